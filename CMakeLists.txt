@@ -1,0 +1,47 @@
+cmake_minimum_required(VERSION 3.16)
+project(gtrain VERSION 0.1.0 LANGUAGES C)
+
+option(GTRAIN_WERROR "Treat compiler warnings as errors" OFF)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_package(Lua 5.4 EXACT REQUIRED)
+find_package(OpenMP REQUIRED)
+find_package(ZLIB REQUIRED)
+find_library(OPENBLAS_LIBRARY openblas REQUIRED)
+
+# Neither math flag changes a result; together they let loops with sqrt or a comparison vectorise.
+add_compile_options(-Wall -Wextra -Wshadow -fno-math-errno -fno-trapping-math
+                    $<$<BOOL:${GTRAIN_WERROR}>:-Werror>)
+add_compile_definitions(_GNU_SOURCE GT_VERSION="${PROJECT_VERSION}")
+include_directories(src .)
+
+# The program carries its Lua modules and kernel text, so it runs from anywhere.
+file(GLOB_RECURSE embedded_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} lua/*.lua kernels/*)
+add_custom_command(
+  OUTPUT ${PROJECT_BINARY_DIR}/embedded_files.c
+  COMMAND ${CMAKE_COMMAND} "-DFILES=${embedded_files}" -DOUTPUT=${PROJECT_BINARY_DIR}/embedded_files.c
+          -P scripts/embed.cmake
+  DEPENDS ${embedded_files} scripts/embed.cmake
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+  VERBATIM)
+
+file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER host_sources EXCLUDE REGEX "/src/(bind|cli)/[^/]*$")
+add_library(gtrain_host OBJECT ${host_sources} ${PROJECT_BINARY_DIR}/embedded_files.c)
+target_link_libraries(gtrain_host PUBLIC OpenMP::OpenMP_C ZLIB::ZLIB ${OPENBLAS_LIBRARY} ${CMAKE_DL_LIBS} m)
+
+file(GLOB bind_sources CONFIGURE_DEPENDS src/bind/*.c)
+add_library(gtrain_bind OBJECT ${bind_sources})
+target_include_directories(gtrain_bind SYSTEM PUBLIC ${LUA_INCLUDE_DIR})
+
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(gtrain ${cli_sources})
+target_link_libraries(gtrain PRIVATE gtrain_host gtrain_bind ${LUA_LIBRARIES})

@@ -1,0 +1,97 @@
+-- Argument checks. Each raises at the line of the script that called into gtrain.
+local core = require "gtrain.core"
+
+local check = {}
+
+---@param format string
+---@param ... any
+function check.fail(format, ...)
+  core.raise(format:format(...))
+end
+
+---A value as a message shows it.
+---@param value any
+---@return string
+function check.describe(value)
+  if type(value) == "string" then return ("%q"):format(value) end
+  if type(value) == "number" or type(value) == "boolean" then return tostring(value) end
+  return core.type_name(value)
+end
+
+---@param holds any
+---@param value any
+---@param what string
+---@param expected string
+function check.that(holds, value, what, expected)
+  if not holds then check.fail("%s must be %s, got %s", what, expected, check.describe(value)) end
+end
+
+---@generic T
+---@param value T
+---@param what string
+---@param name string A Lua type, or a userdata's `__name`.
+---@return T
+function check.type(value, what, name)
+  check.that(type(value) == name or core.type_name(value) == name, value, what, "a " .. name)
+  return value
+end
+
+---@generic T
+---@param value T
+---@param what string
+---@param name string
+---@return T
+function check.optional(value, what, name)
+  if value ~= nil then check.type(value, what, name) end
+  return value
+end
+
+---@param value any
+---@param what string
+---@param least? integer 1 by default.
+---@return integer
+function check.integer(value, what, least)
+  least = least or 1
+  local whole = type(value) == "number" and math.tointeger(value)
+  check.that(whole and whole >= least, value, what, "a whole number of at least " .. least)
+  return whole --[[@as integer]]
+end
+
+---@param value any
+---@param what string
+---@param least? number
+---@param most? number
+---@return number
+function check.number(value, what, least, most)
+  check.that(type(value) == "number" and math.abs(value) < math.huge, value, what, "a finite number")
+  if least then check.that(value >= least, value, what, "at least " .. least) end
+  if most then check.that(value <= most, value, what, "at most " .. most) end
+  return value
+end
+
+---@param options any nil, or a table with no keys but `names`.
+---@param what string
+---@param names string[]
+---@return table
+function check.options(options, what, names)
+  core.check_options(options, what, names)
+  return options or {}
+end
+
+---The entry of `choices` that `name` picks.
+---@generic T
+---@param name any
+---@param what string
+---@param choices table<string, T>
+---@return T
+function check.choice(name, what, choices)
+  if choices[name] == nil then
+    local names = {}
+    for key in pairs(choices) do names[#names + 1] = key end
+    table.sort(names)
+    core.check_choice(name, what, names)
+  end
+  return choices[name]
+end
+
+return check

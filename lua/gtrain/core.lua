@@ -1,0 +1,19 @@
+---@meta gtrain.core
+-- What src/bind provides to the modules beside this one. Not part of the public interface.
+
+---@class gtrain.core
+---@field version string
+---@field devices fun(): string[]
+---@field device fun(name?: string): string
+---@field device_info fun(name?: string): gtrain.DeviceInfo
+---@field seed fun(seed: integer)
+---@field random_key fun(): integer The next 64 bits of the seeded sequence.
+---@field clock fun(): number
+---@field raise fun(message: string) Raises at the script's line.
+---@field userdata fun(metatable: table): any
+---@field type_name fun(value: any): string
+---@field check_choice fun(value: any, what: string, names: string[]): integer
+---@field check_options fun(options: any, what: string, names: string[])
+local core = {}
+
+return core

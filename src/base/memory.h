@@ -1,0 +1,20 @@
+/* memory.h: every host allocation goes through here. Release with free(). */
+#ifndef GT_MEMORY_H
+#define GT_MEMORY_H
+#include <stddef.h>
+
+#include "base/error.h"
+
+#define GT_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define GT_MAX(a, b) ((a) > (b) ? (a) : (b))
+#define GT_LENGTH(array) (sizeof(array) / sizeof *(array))
+
+/* Zeroed room for count items. Returns NULL, explained in *err, when it cannot be had: GT_ENOMEM. */
+void *gt_allocate(size_t count, size_t size, gt_error *err);
+
+/* Resizes the block whose pointer is stored at `address`. Added room is not zeroed. */
+gt_status gt_resize(void *address, size_t count, size_t size, gt_error *err);
+
+/* The machine's memory in bytes. Larger requests are refused rather than left to the OOM killer. */
+size_t gt_host_memory(void);
+#endif

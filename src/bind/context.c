@@ -1,0 +1,186 @@
+#include "bind/context.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/memory.h"
+#include "bind/module.h"
+
+enum { COLLECTOR_SLACK = 64 << 20 };
+
+static const char context_key = 0;
+
+gt_context *gt_context_of(lua_State *L) {
+    lua_rawgetp(L, LUA_REGISTRYINDEX, &context_key);
+    gt_context *context = lua_touserdata(L, -1);
+    lua_pop(L, 1);
+    return context;
+}
+
+/* Pushes "file:line: " for the nearest caller that is neither C nor one of gtrain's own modules. */
+static void push_script_position(lua_State *L) {
+    lua_Debug frame;
+    int level = 1;
+    for (; lua_getstack(L, level, &frame); level++) {
+        lua_getinfo(L, "Sl", &frame);
+        if (frame.currentline > 0 && strncmp(frame.source, GT_CHUNK_PREFIX, strlen(GT_CHUNK_PREFIX)) != 0)
+            break;
+    }
+    luaL_where(L, level);
+}
+
+static _Noreturn void raise_top(lua_State *L) {
+    push_script_position(L);
+    lua_insert(L, -2);
+    lua_concat(L, 2);
+    lua_error(L);
+    __builtin_unreachable();
+}
+
+void gt_raise(lua_State *L, const char *format, ...) {
+    char text[2 * sizeof(gt_error)];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    lua_pushstring(L, text);
+    raise_top(L);
+}
+
+bool gt_must_retry(lua_State *L, const char *what, gt_status status, const gt_error *err, int attempt) {
+    if (status == GT_OK)
+        return false;
+    if (status != GT_ENOMEM || attempt > 0)
+        gt_raise(L, "%s: %s", what, err->text);
+    lua_gc(L, LUA_GCCOLLECT);
+    return true;
+}
+
+void gt_account(lua_State *L, int64_t bytes) {
+    gt_context *context = gt_context_of(L);
+    bool due = bytes > 0 && context->hidden_bytes + bytes > context->collect_above;
+    context->hidden_bytes += bytes;
+    if (bytes < 0)
+        context->collect_above = GT_MAX(context->collect_above + 2 * bytes, COLLECTOR_SLACK);
+    if (!due || lua_gc(L, LUA_GCISRUNNING) != 1)
+        return;
+    /* Like Lua's own pause: collect again once as much has been taken as is now in use. */
+    lua_gc(L, LUA_GCCOLLECT);
+    context->collect_above =
+        2 * context->hidden_bytes + (int64_t)lua_gc(L, LUA_GCCOUNT) * 1024 + COLLECTOR_SLACK;
+}
+
+void *gt_push_scratch(lua_State *L, size_t count, size_t size) {
+    if (count > (1 << 20) && count > gt_host_memory() / size)
+        gt_raise(L, "out of memory: %.0f MB is more than the host has", (double)count * (double)size / 1e6);
+    return memset(lua_newuserdatauv(L, count * size, 0), 0, count * size);
+}
+
+gt_device *gt_check_device(lua_State *L, int index, const char *what) {
+    gt_registry *devices = &gt_context_of(L)->devices;
+    gt_device *device = NULL;
+    const char *name = lua_isnoneornil(L, index) ? NULL : gt_check_string(L, index, "device");
+    GT_CHECK(L, what,
+             name ? gt_registry_find(devices, name, &device, &err)
+                  : gt_registry_default(devices, &device, &err));
+    return device;
+}
+
+gt_device *gt_host_device(lua_State *L) {
+    gt_device *device = NULL;
+    GT_CHECK(L, "cpu", gt_registry_find(&gt_context_of(L)->devices, "cpu", &device, &err));
+    return device;
+}
+
+static int l_devices(lua_State *L) {
+    lua_newtable(L);
+    lua_pushstring(L, gt_backends[0]->name);
+    lua_rawseti(L, -2, 1);
+    for (const gt_backend *const *backend = gt_backends + 1; *backend; backend++) {
+        gt_error why;
+        for (int i = 0, count = (*backend)->count(&why); i < count; i++) {
+            lua_pushfstring(L, "%s:%d", (*backend)->name, i);
+            lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
+        }
+    }
+    return 1;
+}
+
+static int l_device(lua_State *L) {
+    gt_device *device = gt_check_device(L, 1, "gt.device");
+    gt_context_of(L)->devices.chosen = device;
+    lua_pushstring(L, device->name);
+    return 1;
+}
+
+static int l_device_info(lua_State *L) {
+    const gt_device *device = gt_check_device(L, 1, "gt.device_info");
+    lua_newtable(L);
+    lua_pushstring(L, device->name);
+    lua_setfield(L, -2, "name");
+    lua_pushstring(L, device->description);
+    lua_setfield(L, -2, "description");
+    lua_pushinteger(L, (lua_Integer)device->memory_bytes);
+    lua_setfield(L, -2, "memory");
+    lua_pushinteger(L, device->kernels_built);
+    lua_setfield(L, -2, "kernels_built");
+    return 1;
+}
+
+static int l_seed(lua_State *L) {
+    lua_Integer seed = gt_check_integer(L, 1, "gt.seed: the seed", LUA_MININTEGER, LUA_MAXINTEGER);
+    gt_context_of(L)->random = (gt_random){.seed = (uint64_t)seed};
+    return 0;
+}
+
+static int l_random_key(lua_State *L) {
+    lua_pushinteger(L, (lua_Integer)gt_random_key(&gt_context_of(L)->random));
+    return 1;
+}
+
+static int l_clock(lua_State *L) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    lua_pushnumber(L, (double)now.tv_sec + (double)now.tv_nsec * 1e-9);
+    return 1;
+}
+
+static int l_raise(lua_State *L) {
+    luaL_checkstring(L, 1);
+    lua_settop(L, 1);
+    raise_top(L);
+}
+
+/* An empty userdata with the given metatable, for the objects whose state lives in Lua. */
+static int l_userdata(lua_State *L) {
+    luaL_checktype(L, 1, LUA_TTABLE);
+    lua_newuserdatauv(L, 0, 0);
+    lua_pushvalue(L, 1);
+    lua_setmetatable(L, -2);
+    return 1;
+}
+
+static int l_close_context(lua_State *L) {
+    gt_registry_close(&gt_context_of(L)->devices);
+    return 0;
+}
+
+void gt_open_context(lua_State *L) {
+    static const luaL_Reg functions[] = {
+        {"devices", l_devices}, {"device", l_device},         {"device_info", l_device_info},
+        {"seed", l_seed},       {"random_key", l_random_key}, {"clock", l_clock},
+        {"raise", l_raise},     {"userdata", l_userdata},     {NULL, NULL}};
+    luaL_setfuncs(L, functions, 0);
+    if (gt_context_of(L))
+        return;
+    /* Made before any tensor or graph, so finalised after them all. */
+    gt_context *context = gt_push_scratch(L, 1, sizeof *context);
+    context->collect_above = COLLECTOR_SLACK;
+    lua_newtable(L);
+    lua_pushcfunction(L, l_close_context);
+    lua_setfield(L, -2, "__gc");
+    lua_setmetatable(L, -2);
+    lua_rawsetp(L, LUA_REGISTRYINDEX, &context_key);
+}

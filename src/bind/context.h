@@ -1,0 +1,51 @@
+/* context.h: what one Lua state holds for gtrain, and how bindings raise errors. */
+#ifndef GT_CONTEXT_H
+#define GT_CONTEXT_H
+#include <lauxlib.h>
+#include <lua.h>
+
+#include "base/random.h"
+#include "device/registry.h"
+
+typedef struct {
+    gt_registry devices;
+    gt_random random;
+    int64_t hidden_bytes; /* held by userdata where the collector cannot see it */
+    int64_t collect_above;
+} gt_context;
+
+gt_context *gt_context_of(lua_State *L);
+
+/* Raises a printf-style message at the line of the script that called into gtrain. */
+_Noreturn void gt_raise(lua_State *L, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Runs a host call that takes `&err` and raises "what: cause" if it fails. When memory ran out it
+ * collects garbage and tries once more, so the call must be safe to repeat. */
+#define GT_CHECK(L, what, call)                                                                              \
+    do {                                                                                                     \
+        gt_error err;                                                                                        \
+        for (int gt_attempt = 0; gt_must_retry(L, what, (call), &err, gt_attempt); gt_attempt++)             \
+            ;                                                                                                \
+    } while (0)
+bool gt_must_retry(lua_State *L, const char *what, gt_status status, const gt_error *err, int attempt);
+
+/* Records memory that a userdata took (or, negative, gave back). Taking may run the collector. */
+void gt_account(lua_State *L, int64_t bytes);
+
+/* Zeroed memory that Lua owns, left on the stack, so that an error cannot leak it. */
+void *gt_push_scratch(lua_State *L, size_t count, size_t size);
+
+/* The value's __name or else its type, for messages. */
+const char *gt_type_name(lua_State *L, int index);
+lua_Integer gt_check_integer(lua_State *L, int index, const char *what, lua_Integer least, lua_Integer most);
+lua_Number gt_check_number(lua_State *L, int index, const char *what);
+const char *gt_check_string(lua_State *L, int index, const char *what);
+/* The position of the string in `names`, which ends with NULL. An error names the nearest one. */
+int gt_check_choice(lua_State *L, int index, const char *what, const char *const names[]);
+/* Accepts nil, or a table whose keys are all in `names`. An error names the nearest one. */
+void gt_check_options(lua_State *L, int index, const char *what, const char *const names[]);
+
+/* The device named at `index`; for nil, the default one. */
+gt_device *gt_check_device(lua_State *L, int index, const char *what);
+gt_device *gt_host_device(lua_State *L);
+#endif

@@ -1,0 +1,57 @@
+#include "bind/module.h"
+
+#include <lauxlib.h>
+#include <string.h>
+
+#include "base/embedded.h"
+
+static int open_core(lua_State *L) {
+    lua_newtable(L);
+    lua_pushliteral(L, GT_VERSION);
+    lua_setfield(L, -2, "version");
+    gt_open_context(L);
+    gt_open_arguments(L);
+    return 1;
+}
+
+static int load_embedded(lua_State *L) {
+    const gt_embedded_file *file = &gt_embedded_files[lua_tointeger(L, lua_upvalueindex(1))];
+    const char *name = lua_pushfstring(L, GT_CHUNK_PREFIX "%s", file->path);
+    if (luaL_loadbufferx(L, file->text, strlen(file->text), name, "t") != LUA_OK)
+        return lua_error(L);
+    lua_call(L, 0, 1);
+    return 1;
+}
+
+/* "lua/gtrain/fit.lua" is "gtrain.fit", and "lua/gtrain/init.lua" is "gtrain". */
+static void push_module_name(lua_State *L, const char *path) {
+    path += strlen("lua/");
+    const char *init = strstr(path, "/init.lua");
+    lua_pushlstring(L, path, init ? (size_t)(init - path) : strlen(path) - strlen(".lua"));
+    luaL_gsub(L, lua_tostring(L, -1), "/", ".");
+    lua_remove(L, -2);
+}
+
+void gt_preload(lua_State *L) {
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
+    for (int i = 0; gt_embedded_files[i].path; i++) {
+        if (strncmp(gt_embedded_files[i].path, "lua/", strlen("lua/")) != 0)
+            continue;
+        push_module_name(L, gt_embedded_files[i].path);
+        lua_pushinteger(L, i);
+        lua_pushcclosure(L, load_embedded, 1);
+        lua_settable(L, -3);
+    }
+    /* After the files, so that it replaces core.lua, which holds only annotations. */
+    lua_pushcfunction(L, open_core);
+    lua_setfield(L, -2, "gtrain.core");
+    lua_pop(L, 1);
+}
+
+int luaopen_gtrain(lua_State *L) {
+    gt_preload(L);
+    lua_getfield(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
+    lua_getfield(L, -1, "gtrain");
+    lua_call(L, 0, 1);
+    return 1;
+}

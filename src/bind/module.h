@@ -1,0 +1,17 @@
+/* module.h: the Lua module. `gtrain.core` holds what C provides; lua/gtrain builds the public
+ * interface on it. */
+#ifndef GT_MODULE_H
+#define GT_MODULE_H
+#include <lua.h>
+
+/* How the chunk names of embedded modules begin. */
+#define GT_CHUNK_PREFIX "=[gtrain] "
+
+/* Makes `require "gtrain"` and its submodules available without loading them. */
+void gt_preload(lua_State *L);
+__attribute__((visibility("default"))) int luaopen_gtrain(lua_State *L);
+
+/* Each adds its functions to the core table, which is on top of the stack. */
+void gt_open_context(lua_State *L);
+void gt_open_arguments(lua_State *L);
+#endif

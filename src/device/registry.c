@@ -1,0 +1,78 @@
+#include "device/registry.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "device/cpu/cpu.h"
+
+const gt_backend *const gt_backends[] = {&gt_cpu_backend, NULL};
+
+/* Splits "cuda:1". */
+static const gt_backend *parse_name(const char *name, int *index) {
+    size_t length = strcspn(name, ":");
+    const char *digits = name + length + (name[length] == ':');
+    size_t digit_count = strspn(digits, "0123456789");
+    if (digits[digit_count] || digit_count > 4 || (name[length] == ':' && digit_count == 0))
+        return NULL;
+    *index = (int)strtol(digits, NULL, 10);
+    for (const gt_backend *const *backend = gt_backends; *backend; backend++)
+        if (strlen((*backend)->name) == length && strncmp((*backend)->name, name, length) == 0)
+            return *backend;
+    return NULL;
+}
+
+gt_status gt_registry_find(gt_registry *registry, const char *name, gt_device **out, gt_error *err) {
+    int index;
+    const gt_backend *backend = parse_name(name, &index);
+    if (!backend)
+        return GT_FAIL(err, GT_EINVAL, "unknown device '%s'; expected \"cpu\", \"cuda\" or \"cuda:N\"", name);
+    char full_name[sizeof(*out)->name];
+    if (backend == &gt_cpu_backend && index == 0)
+        snprintf(full_name, sizeof full_name, "%s", backend->name);
+    else
+        snprintf(full_name, sizeof full_name, "%s:%d", backend->name, index);
+    for (int i = 0; i < registry->open_count; i++)
+        if (strcmp(registry->open[i]->name, full_name) == 0) {
+            *out = registry->open[i];
+            return GT_OK;
+        }
+
+    gt_error why;
+    int count = backend->count(&why);
+    if (count == 0)
+        return GT_FAIL(err, GT_EDEVICE, "device '%s' is not available: %.900s", name, why.text);
+    if (index >= count)
+        return GT_FAIL(err, GT_EDEVICE, "device '%s' is not available: the last one is %s:%d", name,
+                       backend->name, count - 1);
+    if (registry->open_count == GT_MAX_DEVICES)
+        return GT_FAIL(err, GT_EDEVICE, "at most %d devices can be open", GT_MAX_DEVICES);
+    GT_TRY(backend->open(index, out, err));
+    memcpy((*out)->name, full_name, sizeof full_name);
+    registry->open[registry->open_count++] = *out;
+    return GT_OK;
+}
+
+static const char *default_name(void) {
+    const char *name = getenv("GTRAIN_DEVICE");
+    if (name && *name)
+        return name;
+    gt_error why;
+    for (const gt_backend *const *backend = gt_backends + 1; *backend; backend++)
+        if ((*backend)->count(&why) > 0)
+            return (*backend)->name;
+    return gt_cpu_backend.name;
+}
+
+gt_status gt_registry_default(gt_registry *registry, gt_device **out, gt_error *err) {
+    if (!registry->chosen)
+        GT_TRY(gt_registry_find(registry, default_name(), &registry->chosen, err));
+    *out = registry->chosen;
+    return GT_OK;
+}
+
+void gt_registry_close(gt_registry *registry) {
+    for (int i = 0; i < registry->open_count; i++)
+        registry->open[i]->calls->close(registry->open[i]);
+    *registry = (gt_registry){0};
+}
