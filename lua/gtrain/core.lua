@@ -14,6 +14,13 @@
 ---@field type_name fun(value: any): string
 ---@field check_choice fun(value: any, what: string, names: string[]): integer
 ---@field check_options fun(options: any, what: string, names: string[])
+---@field tensor fun(values: gtrain.TensorLike, options?: gtrain.TensorOptions): gtrain.tensor
+---@field zeros fun(shape: gtrain.Shape, options?: gtrain.TensorOptions): gtrain.tensor
+---@field ones fun(shape: gtrain.Shape, options?: gtrain.TensorOptions): gtrain.tensor
+---@field rand fun(shape: gtrain.Shape, options?: gtrain.TensorOptions): gtrain.tensor
+---@field randn fun(shape: gtrain.Shape, options?: gtrain.TensorOptions): gtrain.tensor
+---@field linspace fun(from: number, to: number, count: integer, options?: gtrain.TensorOptions): gtrain.tensor
+---@field cat fun(list: gtrain.TensorLike[], dim?: integer): gtrain.tensor
 local core = {}
 
 return core

@@ -39,4 +39,48 @@ function gt.device(name) return core.device(name) end
 ---@return gtrain.DeviceInfo
 function gt.device_info(name) return core.device_info(name) end
 
+---A tensor from a nested table of numbers, or a copy of a tensor, by default with its dtype and device.
+---@param values gtrain.TensorLike
+---@param options? gtrain.TensorOptions
+---@return gtrain.tensor
+function gt.tensor(values, options) return core.tensor(values, options) end
+
+---A tensor of zeros.
+---@param shape gtrain.Shape
+---@param options? gtrain.TensorOptions
+---@return gtrain.tensor
+function gt.zeros(shape, options) return core.zeros(shape, options) end
+
+---A tensor of ones.
+---@param shape gtrain.Shape
+---@param options? gtrain.TensorOptions
+---@return gtrain.tensor
+function gt.ones(shape, options) return core.ones(shape, options) end
+
+---A tensor of values drawn uniformly from [0, 1).
+---@param shape gtrain.Shape
+---@param options? gtrain.TensorOptions
+---@return gtrain.tensor
+function gt.rand(shape, options) return core.rand(shape, options) end
+
+---A tensor of values drawn from the normal distribution with mean 0 and variance 1.
+---@param shape gtrain.Shape
+---@param options? gtrain.TensorOptions
+---@return gtrain.tensor
+function gt.randn(shape, options) return core.randn(shape, options) end
+
+---A vector of `count` evenly spaced values, both ends included.
+---@param from number
+---@param to number
+---@param count integer
+---@param options? gtrain.TensorOptions
+---@return gtrain.tensor
+function gt.linspace(from, to, count, options) return core.linspace(from, to, count, options) end
+
+---Joins tensors along a dimension. The result is int32 only if all of them are.
+---@param list gtrain.TensorLike[]
+---@param dim? integer 1 (rows) by default.
+---@return gtrain.tensor
+function gt.cat(list, dim) return core.cat(list, dim) end
+
 return gt

@@ -11,6 +11,7 @@ static int open_core(lua_State *L) {
     lua_setfield(L, -2, "version");
     gt_open_context(L);
     gt_open_arguments(L);
+    gt_open_tensor(L);
     return 1;
 }
 

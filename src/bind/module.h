@@ -14,4 +14,5 @@ __attribute__((visibility("default"))) int luaopen_gtrain(lua_State *L);
 /* Each adds its functions to the core table, which is on top of the stack. */
 void gt_open_context(lua_State *L);
 void gt_open_arguments(lua_State *L);
+void gt_open_tensor(lua_State *L);
 #endif

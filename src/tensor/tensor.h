@@ -31,4 +31,52 @@ static inline int64_t gt_shape_count(const gt_shape *shape) {
 static inline void *gt_tensor_data(const gt_tensor *tensor) {
     return (char *)tensor->buffer.memory + tensor->first * GT_ELEMENT_BYTES;
 }
+
+/* Element `index` of a tensor on the host. A double holds either dtype exactly. */
+static inline double gt_tensor_at(const gt_tensor *tensor, int64_t index) {
+    const void *data = gt_tensor_data(tensor);
+    return tensor->dtype == GT_INT32 ? (double)((const int32_t *)data)[index] : ((const float *)data)[index];
+}
+
+static inline size_t gt_tensor_bytes(const gt_tensor *tensor) {
+    return (size_t)gt_shape_count(&tensor->shape) * GT_ELEMENT_BYTES;
+}
+
+static inline bool gt_fits_int32(double value) {
+    return value >= INT32_MIN && value <= INT32_MAX && value == (int32_t)value;
+}
+
+/* By gt_dtype; ends with NULL. */
+extern const char *const gt_dtype_names[];
+
+typedef struct {
+    char text[GT_MAX_RANK * 24];
+} gt_shape_name;
+
+/* "2 x 3", for messages: `gt_name_shape(&shape).text`. */
+gt_shape_name gt_name_shape(const gt_shape *shape);
+bool gt_shape_equal(const gt_shape *a, const gt_shape *b);
+/* The product of the sizes from dimension `from` (counted from 0) on. */
+int64_t gt_shape_count_from(const gt_shape *shape, int from);
+/* Fails on a negative size, and on sizes whose product could overflow a count of bytes. */
+gt_status gt_shape_check(const gt_shape *shape, gt_error *err);
+
+/* Zeros. The caller owns *out. */
+gt_status gt_tensor_new(gt_device *device, gt_dtype dtype, gt_shape shape, gt_tensor *out, gt_error *err);
+/* Leaves the tensor closed. Accepts a closed one. */
+void gt_tensor_free(gt_tensor *tensor);
+
+/* These work on any device. Positions and counts are in elements, and the caller checks them. */
+gt_status gt_tensor_read(const gt_tensor *from, int64_t first, void *to, int64_t count, gt_error *err);
+gt_status gt_tensor_write(const gt_tensor *to, int64_t first, const void *from, int64_t count, gt_error *err);
+gt_status gt_tensor_copy(const gt_tensor *to, int64_t to_first, const gt_tensor *from, int64_t from_first,
+                         int64_t count, gt_error *err);
+gt_status gt_tensor_get(const gt_tensor *tensor, int64_t index, double *value, gt_error *err);
+/* For int32, the value must fit. */
+gt_status gt_tensor_set(const gt_tensor *tensor, int64_t index, double value, gt_error *err);
+/* Fills `to` with the slices of `from` at `picks` (from 0) along dimension `dim` (from 0). */
+gt_status gt_tensor_gather(const gt_tensor *to, const gt_tensor *from, int dim, const int64_t *picks,
+                           gt_error *err);
+/* Copies all of `from` into `to`, starting at position `at` of dimension `dim`. */
+gt_status gt_tensor_place(const gt_tensor *to, const gt_tensor *from, int dim, int64_t at, gt_error *err);
 #endif
