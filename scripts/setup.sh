@@ -1,0 +1,97 @@
+# shellcheck shell=bash
+# Sourced by the scripts beside it and by .ci/run. Moves to the project's root, and provides the steps
+# that install packages and build.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# Every Debian package that the project uses, after its purpose.
+packages='
+build  build-essential cmake liblua5.4-dev libopenblas-dev zlib1g-dev libedit-dev
+data   dataset-fashion-mnist
+test   lua-busted bsdutils
+lint   clang-format clang-tidy libomp-dev lua-check shellcheck
+'
+
+say() { printf '%s\n' "$*" >&2; }
+
+die() {
+  say "$@"
+  exit 1
+}
+
+packages_for() {
+  local purpose
+  for purpose; do sed -n "s/^$purpose  *//p" <<<"$packages"; done | xargs
+}
+
+has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
+
+apt_get() {
+  local elevate=()
+  if [ "$(id -u)" != 0 ]; then elevate=(sudo); fi
+  "${elevate[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq "$@" >&2 </dev/null
+}
+
+# Installs what is missing for each purpose given. A failure is not fatal: the software may have come
+# from elsewhere, and the step that needs it says so if it has not.
+install_packages() {
+  if [ -n "${GTRAIN_NO_INSTALL:-}" ] || ! has_apt; then return; fi
+  local package missing=()
+  for package in $(packages_for "$@"); do
+    dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -x installed >/dev/null ||
+      missing+=("$package")
+  done
+  if [ ${#missing[@]} = 0 ]; then return; fi
+  say "Installing with apt-get: ${missing[*]}"
+  say "(GTRAIN_NO_INSTALL=1 skips this.)"
+  apt_get update || true
+  apt_get install -y --no-install-recommends "${missing[@]}" || say "The install failed; going on without it."
+}
+
+# Prints the folder that holds a conda-forge package, which is installed on first use.
+conda_prefix() {
+  local package=$1
+  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/gtrain/tools/${package/=/-}
+  if [ ! -e "$prefix/.complete" ]; then
+    command -v micromamba >/dev/null || die "$package is missing. Install it, or micromamba to fetch it."
+    say "Installing with micromamba: $package, into $prefix"
+    rm -rf "$prefix"
+    micromamba create -q -y -p "$prefix" -c conda-forge "$package" >&2 || die "Could not install $package."
+    touch "$prefix/.complete"
+  fi
+  printf '%s\n' "$prefix"
+}
+
+has_fashion_mnist() {
+  [ -d /usr/share/datasets/fashion-mnist ] || { [ -n "${GTRAIN_DATA:-}" ] && [ -d "$GTRAIN_DATA/fashion-mnist" ]; }
+}
+
+explain_fashion_mnist() {
+  say "Fashion-MNIST is missing. Put the four .gz files from https://github.com/zalandoresearch/fashion-mnist"
+  say "(data/fashion) in a folder DIR/fashion-mnist, and set GTRAIN_DATA=DIR."
+}
+
+# Runs a command, and shows its output only if it fails.
+quietly() {
+  local output
+  output=$("$@" 2>&1) || { say "$output" && return 1; }
+}
+
+# CMake remembers GTRAIN_WERROR=ON for later builds.
+configure() {
+  quietly cmake -S . -B build ${GTRAIN_WERROR:+"-DGTRAIN_WERROR=$GTRAIN_WERROR"} && return
+  say "gtrain needs a C compiler with OpenMP, CMake, and the headers of Lua 5.4, OpenBLAS, zlib and libedit."
+  say "On Debian and Ubuntu the packages are: $(packages_for build)"
+  has_fashion_mnist || explain_fashion_mnist
+  return 1
+}
+
+# Installs for the purposes given, and the data set; then makes build/gtrain.
+install_and_build() {
+  local purposes=("$@")
+  has_fashion_mnist || purposes+=(data)
+  install_packages "${purposes[@]}"
+  [ -x build/gtrain ] || say "Building build/gtrain"
+  configure
+  quietly cmake --build build --parallel "$(getconf _NPROCESSORS_ONLN)"
+}
