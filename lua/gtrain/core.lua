@@ -9,6 +9,7 @@
 ---@field seed fun(seed: integer)
 ---@field random_key fun(): integer The next 64 bits of the seeded sequence.
 ---@field clock fun(): number
+---@field terminal_columns fun(stream: file*): integer? nil unless the stream is a terminal.
 ---@field raise fun(message: string) Raises at the script's line.
 ---@field userdata fun(metatable: table): any
 ---@field type_name fun(value: any): string

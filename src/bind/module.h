@@ -15,4 +15,5 @@ __attribute__((visibility("default"))) int luaopen_gtrain(lua_State *L);
 void gt_open_context(lua_State *L);
 void gt_open_arguments(lua_State *L);
 void gt_open_tensor(lua_State *L);
+void gt_open_terminal(lua_State *L);
 #endif
