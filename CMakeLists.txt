@@ -16,6 +16,10 @@ find_package(Lua 5.4 EXACT REQUIRED)
 find_package(OpenMP REQUIRED)
 find_package(ZLIB REQUIRED)
 find_library(OPENBLAS_LIBRARY openblas REQUIRED)
+find_library(JANSSON_LIBRARY jansson REQUIRED)
+find_path(JANSSON_INCLUDE_DIR jansson.h REQUIRED)
+find_library(DEFLATE_LIBRARY deflate)
+find_path(DEFLATE_INCLUDE_DIR libdeflate.h)
 
 # Neither math flag changes a result; together they let loops with sqrt or a comparison vectorise.
 add_compile_options(-Wall -Wextra -Wshadow -fno-math-errno -fno-trapping-math
@@ -37,6 +41,15 @@ file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER host_sources EXCLUDE REGEX "/src/(bind|cli)/[^/]*$")
 add_library(gtrain_host OBJECT ${host_sources} ${PROJECT_BINARY_DIR}/embedded_files.c)
 target_link_libraries(gtrain_host PUBLIC OpenMP::OpenMP_C ZLIB::ZLIB ${OPENBLAS_LIBRARY} ${CMAKE_DL_LIBS} m)
+target_link_libraries(gtrain_host PUBLIC ${JANSSON_LIBRARY})
+target_include_directories(gtrain_host SYSTEM PUBLIC ${JANSSON_INCLUDE_DIR})
+
+# Optional: it unpacks a data set faster than zlib does.
+if(DEFLATE_LIBRARY AND DEFLATE_INCLUDE_DIR)
+  target_link_libraries(gtrain_host PUBLIC ${DEFLATE_LIBRARY})
+  target_include_directories(gtrain_host SYSTEM PRIVATE ${DEFLATE_INCLUDE_DIR})
+  target_compile_definitions(gtrain_host PRIVATE GT_HAVE_LIBDEFLATE)
+endif()
 
 file(GLOB bind_sources CONFIGURE_DEPENDS src/bind/*.c)
 add_library(gtrain_bind OBJECT ${bind_sources})

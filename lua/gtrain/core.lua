@@ -22,6 +22,14 @@
 ---@field randn fun(shape: gtrain.Shape, options?: gtrain.TensorOptions): gtrain.tensor
 ---@field linspace fun(from: number, to: number, count: integer, options?: gtrain.TensorOptions): gtrain.tensor
 ---@field cat fun(list: gtrain.TensorLike[], dim?: integer): gtrain.tensor
+---@field read_tensors fun(what: string, path: string): any, table<string, string>?
+---@field read_images fun(what: string, path: string): gtrain.tensor
+---@field write_npy fun(path: string, tensor: gtrain.TensorLike)
+---@field write_safetensors fun(path: string, tensors: any[], metadata: string[]) Names and values alternate.
+---@field write_table fun(path: string, text: string, numbers?: gtrain.tensor, separator?: string)
+---@field has_extension fun(path: string, extension: string): boolean In any letter case, before any ".gz".
+---@field format_number fun(value: number): string Whatever the locale.
+---@field parse_number fun(text: string, decimal: string): number?
 local core = {}
 
 return core

@@ -83,4 +83,20 @@ function gt.linspace(from, to, count, options) return core.linspace(from, to, co
 ---@return gtrain.tensor
 function gt.cat(list, dim) return core.cat(list, dim) end
 
+gt.data = require "gtrain.data"
+
+---Reads a tensor from `.npy`, IDX, Matrix Market or a `.csv` of numbers, or a table of tensors from `.safetensors`.
+---Any of them may be gzipped. Floats become float32 and integers int32.
+---@param path string
+---@return any value
+---@return table<string, string>? metadata Of a `.safetensors` file.
+function gt.read(path) return require("gtrain.data.files").read(path) end
+
+---Writes, by extension: a tensor to `.npy`; a table of tensors to `.safetensors`; a tensor or rows of strings and
+---numbers to `.csv` or `.tsv`. A further `.gz` compresses. On any failure the previous file stays whole.
+---@param path string
+---@param value gtrain.TensorLike
+---@param options? { header?: string[], metadata?: table<string, string> }
+function gt.write(path, value, options) require("gtrain.data.files").write(path, value, options) end
+
 return gt

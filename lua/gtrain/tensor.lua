@@ -1,5 +1,6 @@
 ---@meta gtrain.tensor
 -- The tensor userdata, which src/bind provides.
+-- luacheck: no unused args
 
 ---A tensor, or a nested table of numbers or tensors.
 ---@alias gtrain.TensorLike gtrain.tensor|table

@@ -15,5 +15,6 @@ __attribute__((visibility("default"))) int luaopen_gtrain(lua_State *L);
 void gt_open_context(lua_State *L);
 void gt_open_arguments(lua_State *L);
 void gt_open_tensor(lua_State *L);
+void gt_open_files(lua_State *L);
 void gt_open_terminal(lua_State *L);
 #endif
