@@ -1,14 +1,31 @@
 #include "bind/module.h"
 
 #include <lauxlib.h>
+#include <stdbool.h>
 #include <string.h>
 
 #include "base/embedded.h"
+
+static bool is_module(const gt_embedded_file *file) {
+    return strncmp(file->path, "lua/", strlen("lua/")) == 0;
+}
+
+static int l_sources(lua_State *L) {
+    lua_newtable(L);
+    for (const gt_embedded_file *file = gt_embedded_files; file->path; file++)
+        if (is_module(file)) {
+            lua_pushstring(L, file->text);
+            lua_setfield(L, -2, file->path);
+        }
+    return 1;
+}
 
 static int open_core(lua_State *L) {
     lua_newtable(L);
     lua_pushliteral(L, GT_VERSION);
     lua_setfield(L, -2, "version");
+    lua_pushcfunction(L, l_sources);
+    lua_setfield(L, -2, "sources");
     gt_open_context(L);
     gt_open_arguments(L);
     gt_open_tensor(L);
@@ -22,6 +39,8 @@ static int load_embedded(lua_State *L) {
     const char *name = lua_pushfstring(L, GT_CHUNK_PREFIX "%s", file->path);
     if (luaL_loadbufferx(L, file->text, strlen(file->text), name, "t") != LUA_OK)
         return lua_error(L);
+    lua_pushvalue(L, lua_upvalueindex(2));
+    lua_setupvalue(L, -2, 1); /* _ENV */
     lua_call(L, 0, 1);
     return 1;
 }
@@ -35,20 +54,35 @@ static void push_module_name(lua_State *L, const char *path) {
     lua_remove(L, -2);
 }
 
+/* The modules get their own copy, so that a script's `error = 0.1` or `table = {}` cannot break them. */
+static void push_copy_of_globals(lua_State *L) {
+    lua_newtable(L);
+    lua_pushglobaltable(L);
+    for (lua_pushnil(L); lua_next(L, -2);) {
+        lua_pushvalue(L, -2);
+        lua_insert(L, -2);
+        lua_rawset(L, -5);
+    }
+    lua_pop(L, 1);
+}
+
 void gt_preload(lua_State *L) {
+    push_copy_of_globals(L);
+    int globals = lua_gettop(L);
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
     for (int i = 0; gt_embedded_files[i].path; i++) {
-        if (strncmp(gt_embedded_files[i].path, "lua/", strlen("lua/")) != 0)
+        if (!is_module(&gt_embedded_files[i]))
             continue;
         push_module_name(L, gt_embedded_files[i].path);
         lua_pushinteger(L, i);
-        lua_pushcclosure(L, load_embedded, 1);
+        lua_pushvalue(L, globals);
+        lua_pushcclosure(L, load_embedded, 2);
         lua_settable(L, -3);
     }
     /* After the files, so that it replaces core.lua, which holds only annotations. */
     lua_pushcfunction(L, open_core);
     lua_setfield(L, -2, "gtrain.core");
-    lua_pop(L, 1);
+    lua_pop(L, 2);
 }
 
 int luaopen_gtrain(lua_State *L) {
