@@ -40,7 +40,7 @@ end
 
 function Session:__close()
   if io.type(self.screen) ~= "file" then return end
-  support.shell("kill " .. self.process)
+  support.shell("kill -KILL " .. self.process)
   self:finish()
 end
 
@@ -53,10 +53,12 @@ return function(arguments, environment)
   for name, value in pairs(environment or {}) do settings[name] = value end
 
   local pipe = support.quote(folder .. "/keyboard")
-  local command = ("stty rows 40 cols %s; exec %s"):format(settings.COLUMNS, support.command(arguments, settings))
-  local launch = "mkfifo %s && echo $$ && exec env SHELL=/bin/sh timeout %d script -qec %s /dev/null <%s"
-  local screen = assert(io.popen(launch:format(pipe, WATCHDOG_SECONDS, support.quote(command), pipe)))
-  local process = assert(screen:read "l")
-  local keyboard = assert(io.open(folder .. "/keyboard", "w"))
-  return setmetatable({ screen = screen, keyboard = keyboard, process = process }, Session)
+  local command = ("stty rows 40 cols %s; echo $$; exec %s")
+    :format(settings.COLUMNS, support.command(arguments, settings))
+  assert(os.execute("mkfifo " .. pipe))
+  local launch = "SHELL=/bin/sh timeout %d script -qec %s /dev/null <%s"
+  local screen = assert(io.popen(launch:format(WATCHDOG_SECONDS, support.quote(command), pipe)))
+  local session = setmetatable({ screen = screen, keyboard = assert(io.open(folder .. "/keyboard", "w")) }, Session)
+  session.process = assert(math.tointeger(tonumber(session:expect "\n")))
+  return session
 end

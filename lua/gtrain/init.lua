@@ -28,6 +28,15 @@ function gt.devices() return core.devices() end
 ---@return string name
 function gt.device(name) return core.device(name) end
 
+---Prints what a name, a function or the type of a value does. Other text is searched for.
+---@param subject? any Without one, all names are listed.
+function gt.help(subject) require("gtrain.help").show(subject) end
+
+---Draws curves, in the terminal or to an SVG file. A value that is not finite leaves a gap.
+---@param data gtrain.PlotData
+---@param options? gtrain.PlotOptions
+function gt.plot(data, options) require "gtrain.plot"(data, options) end
+
 ---@class gtrain.DeviceInfo
 ---@field name string
 ---@field description string The maker's name for it.

@@ -1,0 +1,103 @@
+-- Draws a figure with characters: Braille dots where colour or a single curve allows, and markers otherwise.
+local terminal = require "gtrain.terminal"
+
+local COLOURS = { "cyan", "yellow", "magenta", "green", "red", "blue" }
+local MARKERS = { "*", "o", "x", "#", "@", "%", "&" }
+local BRAILLE_BITS = { [0] = { [0] = 0x01, 0x08 }, { [0] = 0x02, 0x10 }, { [0] = 0x04, 0x20 }, { [0] = 0x40, 0x80 } }
+local UNICODE_FRAME = { side = "│", side_tick = "┤", corner = "└", base = "─", base_tick = "┬" }
+local ASCII_FRAME = { side = "|", side_tick = "+", corner = "+", base = "-", base_tick = "+" }
+local USUAL_ROWS = 15
+
+local function round(value) return math.floor(value + 0.5) end
+
+local function nth(list, i) return list[(i - 1) % #list + 1] end
+
+-- Positions 0 and 1 are the middles of the outer cells, where the frame's ticks are.
+local function mark(canvas, curve, x, y)
+  local dot_x = math.min(math.floor((x * (canvas.columns - 1) + 0.5) * 2), canvas.columns * 2 - 1)
+  local dot_y = math.min(math.floor(((1 - y) * (canvas.rows - 1) + 0.5) * 4), canvas.rows * 4 - 1)
+  local cell = dot_y // 4 * canvas.columns + dot_x // 2
+  canvas.dots[cell], canvas.curves[cell] = (canvas.dots[cell] or 0) | BRAILLE_BITS[dot_y % 4][dot_x % 2], curve
+end
+
+local function draw_run(canvas, curve, run)
+  mark(canvas, curve, run.x[1], run.y[1])
+  for i = 2, #run.x do
+    local dx, dy = run.x[i] - run.x[i - 1], run.y[i] - run.y[i - 1]
+    local across, down = math.abs(dx) * (canvas.columns - 1), math.abs(dy) * (canvas.rows - 1)
+    local steps = math.ceil(canvas.dotted and math.max(across * 2, down * 4, 1) or math.max(across, down, 1))
+    for step = 1, steps do mark(canvas, curve, run.x[i - 1] + dx * step / steps, run.y[i - 1] + dy * step / steps) end
+  end
+end
+
+local function row_text(canvas, row, style)
+  local cells, last = {}, 0
+  for column = 1, canvas.columns do
+    local cell = row * canvas.columns + column - 1
+    local curve = canvas.curves[cell]
+    cells[column] = curve and style(curve, canvas.dots[cell]) or " "
+    if curve then last = column end
+  end
+  return table.concat(cells, "", 1, last)
+end
+
+-- A label that would touch the one before it is left out.
+local function base_lines(ticks, columns, margin, frame)
+  local base, labels = {}, ""
+  for column = 1, columns do base[column] = frame.base end
+  for _, tick in ipairs(ticks) do
+    local column = round(tick.at * (columns - 1))
+    local start = math.min(margin + 1 + column - #tick.label // 2, margin + 1 + columns - #tick.label)
+    base[column + 1] = frame.base_tick
+    if start > #labels then labels = labels .. (" "):rep(start - #labels) .. tick.label end
+  end
+  return (" "):rep(margin) .. frame.corner .. table.concat(base), labels
+end
+
+local function add_legend(lines, figure, margin, width, style)
+  local line
+  for i, curve in ipairs(figure.curves) do
+    local item = curve.name and style(i, 0x12):rep(2) .. " " .. curve.name
+    if item and line and terminal.width(lines[line] .. item) + 3 <= width then
+      lines[line] = lines[line] .. "   " .. item
+    elseif item then
+      line = #lines + 1
+      lines[line] = (" "):rep(margin + 1) .. item
+    end
+  end
+end
+
+---@param figure gtrain.plot.Figure
+---@param width integer
+---@param height? integer Rows above the base line. By default, a number that puts each tick on a row.
+---@param paint gtrain.terminal.Paint
+---@return string
+return function(figure, width, height, paint)
+  local frame = terminal.has_unicode() and UNICODE_FRAME or ASCII_FRAME
+  local dotted = frame == UNICODE_FRAME and (#figure.curves == 1 or paint ~= terminal.plain)
+  local function style(curve, dots)
+    return paint(nth(COLOURS, curve), dotted and utf8.char(0x2800 + dots) or nth(MARKERS, curve))
+  end
+
+  local intervals = #figure.y.ticks - 1
+  local rows, labels, margin = height or round(USUAL_ROWS / intervals) * intervals + 1, {}, 0
+  for _, tick in ipairs(figure.y.ticks) do
+    labels[round((1 - tick.at) * (rows - 1))], margin = tick.label, math.max(margin, #tick.label + 1)
+  end
+  local canvas = { rows = rows, columns = math.max(width - margin - 1, 2), dotted = dotted, dots = {}, curves = {} }
+  for i, curve in ipairs(figure.curves) do
+    for _, run in ipairs(curve.runs) do draw_run(canvas, i, run) end
+  end
+
+  local function centred(text) return (" "):rep(margin + 1 + (canvas.columns - terminal.width(text)) // 2) .. text end
+  local lines = { figure.title and centred(paint("bold", figure.title)) }
+  lines[#lines + 1] = figure.y_label
+  for row = 0, rows - 1 do
+    local label = ("%" .. margin - 1 .. "s "):format(labels[row] or "")
+    lines[#lines + 1] = label .. (labels[row] and frame.side_tick or frame.side) .. row_text(canvas, row, style)
+  end
+  local base, x_labels = base_lines(figure.x.ticks, canvas.columns, margin, frame)
+  table.move({ base, x_labels, figure.x_label and centred(figure.x_label) }, 1, 3, #lines + 1, lines)
+  add_legend(lines, figure, margin, width, style)
+  return table.concat(lines, "\n") .. "\n"
+end
