@@ -1,0 +1,178 @@
+#include "cli/line_editor.h"
+
+#ifdef GT_HAVE_LIBEDIT
+#include <errno.h>
+#include <histedit.h>
+#include <limits.h>
+#include <locale.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+
+enum { HISTORY_LINES = 2000 };
+
+struct gt_line_editor {
+    EditLine *edit;
+    History *history;
+    char history_path[PATH_MAX]; /* empty when there is none */
+    const char *prompt;
+    bool cancelled;
+    gt_completer *completer;
+    void *context;
+};
+
+static gt_line_editor *editor_of(EditLine *edit) {
+    void *editor = NULL;
+    el_get(edit, EL_CLIENTDATA, &editor);
+    return editor;
+}
+
+static const char *current_prompt(EditLine *edit) {
+    return editor_of(edit)->prompt;
+}
+
+static unsigned char on_tab(EditLine *edit, int key) {
+    (void)key;
+    gt_line_editor *editor = editor_of(edit);
+    const LineInfo *line = el_line(edit);
+    gt_completion found =
+        editor->completer(editor->context, line->buffer, (size_t)(line->cursor - line->buffer));
+    if (found.insertion && el_insertstr(edit, found.insertion) == 0)
+        return CC_REFRESH;
+    if (!found.listing)
+        return CC_REFRESH_BEEP;
+    printf("\n%s\n", found.listing);
+    return CC_REDISPLAY;
+}
+
+static unsigned char on_cancel(EditLine *edit, int key) {
+    (void)key;
+    editor_of(edit)->cancelled = true;
+    return CC_NEWLINE;
+}
+
+static void bind_keys(EditLine *edit) {
+    static const char *const bindings[][2] = {
+        {"^I", "gtrain-complete"},     {"^C", "gtrain-cancel"},           {"^R", "em-inc-search-prev"},
+        {"^W", "ed-delete-prev-word"}, {"\\e[3~", "ed-delete-next-char"}, {"\\e[1~", "ed-move-to-beg"},
+        {"\\e[4~", "ed-move-to-end"},  {"\\e[1;5C", "em-next-word"},      {"\\e[1;5D", "ed-prev-word"}};
+    el_set(edit, EL_EDITOR, "emacs");
+    el_set(edit, EL_ADDFN, "gtrain-complete", "Complete a name", on_tab);
+    el_set(edit, EL_ADDFN, "gtrain-cancel", "Drop the entry", on_cancel);
+    /* While editing, Ctrl-C is a key: a signal could arrive just before the read and go unnoticed. */
+    el_set(edit, EL_SETTY, "-d", "intr=", NULL);
+    for (size_t i = 0; i < GT_LENGTH(bindings); i++)
+        el_set(edit, EL_BIND, bindings[i][0], bindings[i][1], NULL);
+    el_source(edit, NULL); /* ~/.editrc */
+}
+
+static void find_history_path(gt_line_editor *editor) {
+    const char *chosen = getenv("GTRAIN_HISTORY"), *home = getenv("HOME");
+    if (chosen)
+        snprintf(editor->history_path, sizeof editor->history_path, "%s", chosen);
+    else if (home)
+        snprintf(editor->history_path, sizeof editor->history_path, "%s/.gtrain_history", home);
+}
+
+/* NULL when memory runs out. *writable is false for a file that saving would destroy. */
+static History *load_history(const char *path, bool *writable) {
+    History *lines = history_init();
+    if (!lines)
+        return NULL;
+    HistEvent event;
+    history(lines, &event, H_SETSIZE, HISTORY_LINES);
+    history(lines, &event, H_SETUNIQUE, 1);
+    struct stat file;
+    *writable = stat(path, &file) != 0 ||
+                (S_ISREG(file.st_mode) && (file.st_size == 0 || history(lines, &event, H_LOAD, path) >= 0));
+    return lines;
+}
+
+/* In the "C" locale libedit drops every character beyond ASCII. */
+static void accept_all_characters(void) {
+    const char *name = setlocale(LC_CTYPE, "");
+    if (!name || strcmp(name, "C") == 0)
+        setlocale(LC_CTYPE, "C.UTF-8");
+}
+
+gt_line_editor *gt_line_editor_open(gt_completer *completer, void *context) {
+    gt_error err;
+    bool on_terminal = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO), writable;
+    gt_line_editor *editor = on_terminal ? gt_allocate(1, sizeof *editor, &err) : NULL;
+    if (!editor)
+        return NULL;
+    editor->completer = completer;
+    editor->context = context;
+    accept_all_characters();
+    find_history_path(editor);
+    editor->history = load_history(editor->history_path, &writable);
+    editor->edit = el_init("gtrain", stdin, stdout, stderr);
+    if (!editor->history || !editor->edit) {
+        gt_line_editor_close(editor);
+        return NULL;
+    }
+    el_set(editor->edit, EL_CLIENTDATA, editor);
+    el_set(editor->edit, EL_PROMPT, current_prompt);
+    el_set(editor->edit, EL_HIST, history, editor->history);
+    el_set(editor->edit, EL_SIGNAL, 1); /* follows resizing, and restores the terminal for Ctrl-Z */
+    bind_keys(editor->edit);
+    return editor;
+}
+
+void gt_line_editor_close(gt_line_editor *editor) {
+    if (!editor)
+        return;
+    if (editor->edit)
+        el_end(editor->edit);
+    if (editor->history)
+        history_end(editor->history);
+    free(editor);
+}
+
+gt_line_status gt_line_editor_read(gt_line_editor *editor, const char *prompt, const char **line) {
+    editor->prompt = prompt;
+    editor->cancelled = false;
+    /* Before the prompt shows, so that no key is taken in the terminal's line mode. */
+    el_set(editor->edit, EL_PREP_TERM, 1);
+    int count;
+    *line = el_gets(editor->edit, &count);
+    if (editor->cancelled || (count < 0 && errno == EINTR))
+        return GT_LINE_CANCELLED;
+    return *line ? GT_LINE_READ : GT_LINE_END;
+}
+
+void gt_line_editor_remember(gt_line_editor *editor, const char *line) {
+    HistEvent event;
+    history(editor->history, &event, H_ENTER, line);
+    /* Read afresh, to keep what other prompts have saved meanwhile. */
+    bool writable;
+    History *saved = load_history(editor->history_path, &writable);
+    if (!saved)
+        return;
+    if (writable && history(saved, &event, H_ENTER, line) >= 0)
+        history(saved, &event, H_SAVE, editor->history_path);
+    history_end(saved);
+}
+#else
+gt_line_editor *gt_line_editor_open(gt_completer *completer, void *context) {
+    (void)completer, (void)context;
+    return NULL;
+}
+
+void gt_line_editor_close(gt_line_editor *editor) {
+    (void)editor;
+}
+
+gt_line_status gt_line_editor_read(gt_line_editor *editor, const char *prompt, const char **line) {
+    (void)editor, (void)prompt, (void)line;
+    return GT_LINE_END;
+}
+
+void gt_line_editor_remember(gt_line_editor *editor, const char *line) {
+    (void)editor, (void)line;
+}
+#endif
