@@ -73,6 +73,12 @@ describe("gtrain as a Lua interpreter", function()
     assert.equal("directory\n", output_of { "-l", "lfs", "-e", "print(lfs.attributes('.', 'mode'))" })
   end)
 
+  it("serves as busted's interpreter", function()
+    local spec = support.temporary_file("a_spec.lua", "it('has the module', function() assert(require 'gtrain') end)")
+    local run_busted = script "require 'busted.runner' { standalone = false }"
+    assert.matches("1 success / 0 failures", output_of { run_busted, "--lua=" .. support.program, spec })
+  end)
+
   it("shows warnings from -W on", function()
     assert.equal("Lua warning: b\n", output_of { "-e", "warn 'a'", "-W", "-e", "warn 'b'" })
   end)

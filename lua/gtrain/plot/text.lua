@@ -12,21 +12,27 @@ local function round(value) return math.floor(value + 0.5) end
 
 local function nth(list, i) return list[(i - 1) % #list + 1] end
 
--- Positions 0 and 1 are the middles of the outer cells, where the frame's ticks are.
+-- The dot at a point, from the top left. 0 and 1 are the middles of the outer cells, where the frame's ticks are.
+local function dot_at(canvas, x, y)
+  return math.floor((x * (canvas.columns - 1) + 0.5) * canvas.dots_across),
+    math.floor(((1 - y) * (canvas.rows - 1) + 0.5) * canvas.dots_down)
+end
+
 local function mark(canvas, curve, x, y)
-  local dot_x = math.min(math.floor((x * (canvas.columns - 1) + 0.5) * 2), canvas.columns * 2 - 1)
-  local dot_y = math.min(math.floor(((1 - y) * (canvas.rows - 1) + 0.5) * 4), canvas.rows * 4 - 1)
-  local cell = dot_y // 4 * canvas.columns + dot_x // 2
-  canvas.dots[cell], canvas.curves[cell] = (canvas.dots[cell] or 0) | BRAILLE_BITS[dot_y % 4][dot_x % 2], curve
+  local cell = y // canvas.dots_down * canvas.columns + x // canvas.dots_across
+  canvas.dots[cell], canvas.curves[cell] = (canvas.dots[cell] or 0) | BRAILLE_BITS[y % 4][x % 2], curve
 end
 
 local function draw_run(canvas, curve, run)
-  mark(canvas, curve, run.x[1], run.y[1])
+  local x, y = dot_at(canvas, run.x[1], run.y[1])
+  mark(canvas, curve, x, y)
   for i = 2, #run.x do
-    local dx, dy = run.x[i] - run.x[i - 1], run.y[i] - run.y[i - 1]
-    local across, down = math.abs(dx) * (canvas.columns - 1), math.abs(dy) * (canvas.rows - 1)
-    local steps = math.ceil(canvas.dotted and math.max(across * 2, down * 4, 1) or math.max(across, down, 1))
-    for step = 1, steps do mark(canvas, curve, run.x[i - 1] + dx * step / steps, run.y[i - 1] + dy * step / steps) end
+    local to_x, to_y = dot_at(canvas, run.x[i], run.y[i])
+    local steps = math.max(math.abs(to_x - x), math.abs(to_y - y))
+    for step = 1, steps do
+      mark(canvas, curve, round(x + (to_x - x) * step / steps), round(y + (to_y - y) * step / steps))
+    end
+    x, y = to_x, to_y
   end
 end
 
@@ -84,7 +90,8 @@ return function(figure, width, height, paint)
   for _, tick in ipairs(figure.y.ticks) do
     labels[round((1 - tick.at) * (rows - 1))], margin = tick.label, math.max(margin, #tick.label + 1)
   end
-  local canvas = { rows = rows, columns = math.max(width - margin - 1, 2), dotted = dotted, dots = {}, curves = {} }
+  local canvas = { rows = rows, columns = math.max(width - margin - 1, 2), dots = {}, curves = {} }
+  canvas.dots_across, canvas.dots_down = dotted and 2 or 1, dotted and 4 or 1
   for i, curve in ipairs(figure.curves) do
     for _, run in ipairs(curve.runs) do draw_run(canvas, i, run) end
   end

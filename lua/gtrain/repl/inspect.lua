@@ -113,7 +113,7 @@ function describe(value, width, state)
   if type(value) == "function" then return "<function>" end
   if not prints_itself(value) then return describe_table(value, width, state) end
   local printed, text = pcall(tostring, value)
-  return printed and text or ("<%s that cannot be printed>"):format(type(value))
+  return printed and (text:gsub("\n", "\n  ")) or ("<%s that cannot be printed>"):format(type(value))
 end
 
 ---Anything but a plain table shows as `print` would show it.
