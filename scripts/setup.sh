@@ -19,6 +19,12 @@ die() {
   exit 1
 }
 
+# Runs a command, and shows its output only if it fails.
+quietly() {
+  local output
+  output=$("$@" 2>&1) || { say "$output" && return 1; }
+}
+
 packages_for() {
   local purpose
   for purpose; do sed -n "s/^$purpose  *//p" <<<"$packages"; done | xargs
@@ -29,7 +35,7 @@ has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
 apt_get() {
   local elevate=()
   if [ "$(id -u)" != 0 ]; then elevate=(sudo); fi
-  "${elevate[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq "$@" >&2 </dev/null
+  quietly "${elevate[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq "$@" </dev/null
 }
 
 # Installs what is missing for each purpose given. A failure is not fatal: the software may have come
@@ -69,12 +75,6 @@ has_fashion_mnist() {
 explain_fashion_mnist() {
   say "Fashion-MNIST is missing. Put the four .gz files from https://github.com/zalandoresearch/fashion-mnist"
   say "(data/fashion) in a folder DIR/fashion-mnist, and set GTRAIN_DATA=DIR."
-}
-
-# Runs a command, and shows its output only if it fails.
-quietly() {
-  local output
-  output=$("$@" 2>&1) || { say "$output" && return 1; }
 }
 
 # CMake remembers GTRAIN_WERROR=ON for later builds.

@@ -5,13 +5,13 @@ local function run_step(step, installed, apt_status)
   local tools = support.temporary_folder()
   for name, body in pairs {
     ["dpkg-query"] = ('for last; do :; done; case " %s " in *" $last "*) echo installed;; esac'):format(installed),
-    ["apt-get"] = ('echo "apt-get $*"; exit %d'):format(apt_status or 0),
+    ["apt-get"] = ('echo "apt-get $*" >&3; exit %d'):format(apt_status or 0),
     sudo = 'exec "$@"',
     cmake = "echo 'no Lua here'; exit 1",
   } do
     support.write_file(tools .. "/" .. name, "#!/bin/sh\n" .. body .. "\n")
   end
-  return support.shell(("chmod +x %s/* && PATH=%s:$PATH GTRAIN_NO_INSTALL= bash -c %s")
+  return support.shell(("chmod +x %s/* && PATH=%s:$PATH GTRAIN_NO_INSTALL= bash -c %s 3>&1")
     :format(support.quote(tools), support.quote(tools), support.quote(". scripts/setup.sh; " .. step)))
 end
 
