@@ -105,6 +105,16 @@ describe("the prompt on a terminal", function()
     assert.equal(0, select(2, session:finish()))
   end)
 
+  it("leaves at a Ctrl-D typed while a command runs", function()
+    local session <close> = open_prompt()
+    session:type "print(6 * 7) io.read()\r"
+    session:expect "42\n"
+    session:type "for the read\r'la' .. 'st'\r\4"
+    local rest, status = session:finish()
+    assert.matches("last", rest)
+    assert.equal(0, status)
+  end)
+
   it("stops the running command at Ctrl-C, each time, and keeps the variables", function()
     local session <close> = open_prompt()
     for round = 1, 4 do

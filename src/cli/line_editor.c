@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -20,7 +21,7 @@ struct gt_line_editor {
     History *history;
     char history_path[PATH_MAX]; /* empty when there is none */
     const char *prompt;
-    bool cancelled;
+    bool cancelled, typed_ahead;
     gt_completer *completer;
     void *context;
 };
@@ -55,14 +56,23 @@ static unsigned char on_cancel(EditLine *edit, int key) {
     return CC_NEWLINE;
 }
 
+/* A Ctrl-D typed while a command ran reaches the editor as a zero byte. */
+static unsigned char on_zero(EditLine *edit, int key) {
+    (void)key;
+    const LineInfo *line = el_line(edit);
+    return editor_of(edit)->typed_ahead && line->lastchar == line->buffer ? CC_EOF : CC_NORM;
+}
+
 static void bind_keys(EditLine *edit) {
     static const char *const bindings[][2] = {
-        {"^I", "gtrain-complete"},     {"^C", "gtrain-cancel"},           {"^R", "em-inc-search-prev"},
-        {"^W", "ed-delete-prev-word"}, {"\\e[3~", "ed-delete-next-char"}, {"\\e[1~", "ed-move-to-beg"},
-        {"\\e[4~", "ed-move-to-end"},  {"\\e[1;5C", "em-next-word"},      {"\\e[1;5D", "ed-prev-word"}};
+        {"^I", "gtrain-complete"},    {"^C", "gtrain-cancel"},       {"^@", "gtrain-zero"},
+        {"^R", "em-inc-search-prev"}, {"^W", "ed-delete-prev-word"}, {"\\e[3~", "ed-delete-next-char"},
+        {"\\e[1~", "ed-move-to-beg"}, {"\\e[4~", "ed-move-to-end"},  {"\\e[1;5C", "em-next-word"},
+        {"\\e[1;5D", "ed-prev-word"}};
     el_set(edit, EL_EDITOR, "emacs");
     el_set(edit, EL_ADDFN, "gtrain-complete", "Complete a name", on_tab);
     el_set(edit, EL_ADDFN, "gtrain-cancel", "Drop the entry", on_cancel);
+    el_set(edit, EL_ADDFN, "gtrain-zero", "Leave after an early Ctrl-D", on_zero);
     /* While editing, Ctrl-C is a key: a signal could arrive just before the read and go unnoticed. */
     el_set(edit, EL_SETTY, "-d", "intr=", NULL);
     for (size_t i = 0; i < GT_LENGTH(bindings); i++)
@@ -139,6 +149,7 @@ gt_line_status gt_line_editor_read(gt_line_editor *editor, const char *prompt, c
     /* Before the prompt shows, so that no key is taken in the terminal's line mode. */
     el_set(editor->edit, EL_PREP_TERM, 1);
     int count;
+    editor->typed_ahead = ioctl(STDIN_FILENO, FIONREAD, &count) == 0 && count > 0;
     *line = el_gets(editor->edit, &count);
     if (editor->cancelled || (count < 0 && errno == EINTR))
         return GT_LINE_CANCELLED;
