@@ -29,6 +29,12 @@
 ---@field write_safetensors fun(path: string, tensors: any[], metadata: string[]) Names and values alternate.
 ---@field write_table fun(path: string, text: string, numbers?: gtrain.tensor, separator?: string)
 ---@field has_extension fun(path: string, extension: string): boolean In any letter case, before any ".gz".
+---@field csv_open fun(what: string, path: string, encoding?: string, na: string[], units: string[]): any, boolean
+---@field csv_sample fun(file: any, layout: table): table[], string?
+---@field csv_rows fun(file: any, layout: table): string[][]
+---@field csv_kind fun(file: any, text: string): string, number, number
+---@field csv_survey fun(file: any, layout: table, columns: table): table
+---@field csv_fill fun(file: any, layout: table, columns: table, x: gtrain.tensor, y?: gtrain.tensor): table
 ---@field format_number fun(value: number): string Whatever the locale.
 ---@field parse_number fun(text: string, decimal: string): number?
 local core = {}

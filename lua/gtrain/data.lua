@@ -18,6 +18,61 @@ local data = {}
 ---@return gtrain.DataSet test
 function data.fashion_mnist(dir) return require "gtrain.data.fashion_mnist"(dir) end
 
+---What is otherwise detected from the file.
+---@class gtrain.LayoutOptions
+---@field separator? string One character; " " is any run of blanks, and "  " a run of two or more.
+---@field header? boolean Whether the table's first row names the columns.
+---@field header_rows? integer How many rows the header takes, as with a row of units; the first names the columns.
+---@field skip? integer Lines above the table.
+---@field max_rows? integer Stops after this many rows, as above a footer.
+---@field pad? boolean Fills short rows with empty cells, which otherwise raise.
+---@field encoding? string A name that iconv knows, such as "CP1251".
+---@field quiet? boolean Prints no notices.
+
+---A column's name or position, or a list of them.
+---@alias gtrain.Columns string|integer|(string|integer)[]
+
+---@class gtrain.CsvOptions: gtrain.LayoutOptions
+---@field target? gtrain.Columns What goes to `y`.
+---@field drop? gtrain.Columns What goes nowhere.
+---@field categorical? gtrain.Columns One-hot, whatever they hold.
+---@field classify? boolean Makes labels of a target that holds numbers.
+---@field decimal? "."|","
+---@field missing? "mean"|"drop"|"error"|"nan" What a missing cell does; "mean" by default.
+---@field na? (string|number)[] Further spellings of a missing cell.
+---@field units? string[] Text to ignore beside a number, such as "$" or "kg".
+---@field like? gtrain.DataSet|userdata Encodes as this data set, or as the one that this graph was last fitted on.
+
+---@class gtrain.EncodedColumn
+---@field name string
+---@field position integer In the training file.
+---@field mean? number Of a column of numbers.
+---@field categories? (string|number)[] Of any other, in the order of its one-hot columns or labels.
+
+---Plain data, which JSON can hold.
+---@class gtrain.Encoding
+---@field features gtrain.EncodedColumn[]
+---@field targets gtrain.EncodedColumn[]
+---@field header boolean Whether the training file had one.
+---@field width integer How many columns it had.
+---@field decimal? string Its decimal mark, if it showed one.
+---@field na string[]
+---@field units string[]
+
+---A data set from a delimited file, which may be gzipped. Text features become one-hot, and a text target becomes
+---labels in sorted order. What is ambiguous raises, and names the option that settles it.
+---@param path string
+---@param options? gtrain.CsvOptions
+---@return gtrain.DataSet
+function data.csv(path, options) return require("gtrain.data.csv").read(path, options) end
+
+---A delimited file's cells as strings. Unquoted cells are trimmed.
+---@param path string
+---@param options? gtrain.LayoutOptions
+---@return string[][] rows
+---@return string[]? header
+function data.rows(path, options) return require("gtrain.data.source").rows(path, options) end
+
 ---Two data sets, the first with `fraction` of the rows. They are shuffled, and stratified when there are `classes`;
 ---with `shuffle = false` the first part is the first rows. Both keep every other field.
 ---@param set gtrain.DataSet

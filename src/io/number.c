@@ -86,6 +86,13 @@ static const char *take_exponent(const char *at, decimal_number *number) {
     return at;
 }
 
+static char *prepend_digits(char *at, uint64_t value) {
+    do
+        *--at = (char)('0' + value % 10);
+    while (value /= 10);
+    return at;
+}
+
 static double value_of(const decimal_number *number) {
     static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
                                     1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
@@ -93,10 +100,11 @@ static double value_of(const decimal_number *number) {
     if (number->digits <= (uint64_t)1 << DBL_MANT_DIG && abs(number->exponent) < (int)GT_LENGTH(powers))
         return number->exponent < 0 ? (double)number->digits / powers[-number->exponent]
                                     : (double)number->digits * powers[number->exponent];
-    /* Written without a decimal mark, it means the same in every locale. */
-    char text[40];
-    snprintf(text, sizeof text, "%llue%d", (unsigned long long)number->digits, number->exponent);
-    return strtod(text, NULL);
+    /* Written without a decimal mark, it means the same in every locale. snprintf would double the time. */
+    char text[40] = "", *at = prepend_digits(text + sizeof text - 1, (uint64_t)abs(number->exponent));
+    *--at = number->exponent < 0 ? '-' : '+';
+    *--at = 'e';
+    return strtod(prepend_digits(at, number->digits), NULL);
 }
 
 bool gt_parse_number(const char *text, char decimal, double *value) {

@@ -43,8 +43,9 @@ local function spell_text(text)
   -- A spreadsheet would run such a cell as a formula. The apostrophe keeps it text, and the reader takes it off.
   local is_formula = text:find "^'*[=+@\t\r-]." and not core.parse_number(text, ".")
   if is_formula then text = "'" .. text end
-  if is_formula or text == "" or text:find '[\0- ",;|#\194]' then return '"' .. text:gsub('"', '""') .. '"' end
-  return text
+  -- Quotes go around whatever a reader might take for padding, a separator, a comment or a ruled line.
+  local is_plain = not is_formula and text:find "[^-=:+]" and not text:find '[\0- ",;|#`\xc2]'
+  return is_plain and text or '"' .. text:gsub('"', '""') .. '"'
 end
 
 local function spell_row(row, name, width, separator)
