@@ -240,6 +240,17 @@ describe(".csv", function()
     assert.same(t:totable(), gt.read(path "a.tsv.gz"):totable())
   end)
 
+  it("writes millions without an exponent", function()
+    assert.equal("2500000\n", written("a.csv", gt.tensor { 2.5e6 }))
+  end)
+
+  it("reads a first row of NaN as a row", function() assert.equal(2, #read("nan,nan\n1,2\n", "a.csv")) end)
+
+  it("takes the options that its errors name", function()
+    local file = support.write_file(path "a.csv", "2019;2020\n1,500;2\n")
+    assert.same({ { 1.5, 2 } }, gt.read(file, { header = true, decimal = "," }):totable())
+  end)
+
   it("writes rows of strings and numbers", function()
     assert.equal('"say ""hi""",0.1,9007199254740993,true\n',
       written("a.csv", { { 'say "hi"', 0.1, (1 << 53) + 1, true } }))

@@ -97,9 +97,10 @@ gt.data = require "gtrain.data"
 ---Reads a tensor from `.npy`, IDX, Matrix Market or a `.csv` of numbers, or a table of tensors from `.safetensors`.
 ---Any of them may be gzipped. Floats become float32 and integers int32.
 ---@param path string
+---@param options? table For a `.csv`: `decimal`, and those of `gt.data.rows`.
 ---@return any value
 ---@return table<string, string>? metadata Of a `.safetensors` file.
-function gt.read(path) return require("gtrain.data.files").read(path) end
+function gt.read(path, options) return require("gtrain.data.files").read(path, options) end
 
 ---Writes, by extension: a tensor to `.npy`; a table of tensors to `.safetensors`; a tensor or rows of strings and
 ---numbers to `.csv` or `.tsv`. A further `.gz` compresses. On any failure the previous file stays whole.

@@ -136,7 +136,9 @@ gt_number_text gt_format_number(double value, bool single) {
                : value > 0  ? (gt_number_text){"inf"}
                             : (gt_number_text){"-inf"};
     gt_number_text number;
-    for (int digits = single ? FLT_DIG : DBL_DIG;; digits++) {
+    /* Millions are written out, not with an exponent. */
+    int fewest = !single ? DBL_DIG : fabs(value) >= 1e6 && fabs(value) < 1e9 ? FLT_DECIMAL_DIG : FLT_DIG;
+    for (int digits = fewest;; digits++) {
         double back = 0;
         snprintf(number.text, sizeof number.text, "%.*g", digits, value);
         replace_decimal_mark(number.text);

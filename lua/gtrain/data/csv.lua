@@ -29,7 +29,6 @@ end
 local function check_options(options)
   options = check.options(options, WHAT, OPTIONS)
   check.optional(options.classify, WHAT .. ": classify", "boolean")
-  if options.decimal ~= nil then core.check_choice(options.decimal, WHAT .. ": decimal", { ".", "," }) end
   if options.missing ~= nil then
     core.check_choice(options.missing, WHAT .. ": missing", { "mean", "drop", "error", "nan" })
   end
@@ -81,9 +80,11 @@ end
 
 ---A file of nothing but numbers, as a matrix. A missing cell is NaN.
 ---@param path string
+---@param options? table
 ---@return gtrain.tensor
-function csv.numbers(path)
-  local file <close> = source.open("gt.read", path, {}, {}, {})
+function csv.numbers(path, options)
+  options = check.options(options, "gt.read", { "decimal", table.unpack(source.OPTIONS) })
+  local file <close> = source.open("gt.read", path, options, {}, {})
   file:find_layout()
   local columns = encode.columns(file)
   local rows = encode.survey(file, columns).rows

@@ -6,11 +6,12 @@ local files = {}
 
 local function is_tensor(value) return core.type_name(value) == "gtrain.tensor" end
 
-function files.read(path)
+function files.read(path, options)
   check.type(path, "gt.read: the path", "string")
   if core.has_extension(path, ".csv") or core.has_extension(path, ".tsv") then
-    return require("gtrain.data.csv").numbers(path)
+    return require("gtrain.data.csv").numbers(path, options)
   end
+  check.options(options, "gt.read", {})
   return core.read_tensors("gt.read", path)
 end
 

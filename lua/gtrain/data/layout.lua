@@ -72,14 +72,16 @@ local function judge_header(source, records, at, width)
   if has_expected_name(source, records[at]) then return "yes" end
   local record, words, numbers, first_word, first_number = records[at], 0, {}, nil, nil
   local numeric, fractions = numeric_columns(records, at, width)
+  local has_word = false
   for column, kind in ipairs(record.kinds) do
+    has_word = has_word or kind == "word"
     if kind == "word" and numeric[column] then words, first_word = words + 1, first_word or column end
     if kind == "number" then numbers[#numbers + 1], first_number = record.values[column], first_number or column end
   end
   local could_be_names = counts_up(numbers, fractions and #records - at > 2)
   if words > #numbers or words > 0 and could_be_names then return "yes" end
   if words > 0 or could_be_names then return "unclear", first_word or first_number end
-  return (#numbers > 0 or recurs_below(records, at)) and "no" or "likely"
+  return (#numbers > 0 or not has_word or recurs_below(records, at)) and "no" or "likely"
 end
 
 -- The width, the fewest cells that a row may have, and the usual number of cells that hold anything.

@@ -59,6 +59,7 @@ local function check_layout_options(caller, options)
     check.integer(options.header_rows, caller .. ": header_rows")
     if options.header == false then check.fail("%s: header_rows needs a header, but header is false", caller) end
   end
+  if options.decimal ~= nil then core.check_choice(options.decimal, caller .. ": decimal", { ".", "," }) end
   check.optional(options.encoding, caller .. ": encoding", "string")
 end
 
