@@ -1,10 +1,11 @@
 /* An open delimited file, for lua/gtrain/data, which makes every decision about it. */
+#include "bind/csv.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
-#include "bind/module.h"
 #include "bind/tensor.h"
 #include "io/columns.h"
 

@@ -1,4 +1,5 @@
 /* Files of tensors, for lua/gtrain/data/files.lua. */
+#include "bind/csv.h"
 #include "bind/module.h"
 #include "bind/tensor.h"
 #include "io/idx.h"
@@ -154,6 +155,7 @@ void gt_open_files(lua_State *L) {
     static const luaL_Reg releasers[] = {
         {"__gc", l_release_safetensors}, {"__close", l_release_safetensors}, {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);
+    gt_open_csv(L);
     luaL_newmetatable(L, SAFETENSORS);
     luaL_setfuncs(L, releasers, 0);
     lua_pop(L, 1);

@@ -30,7 +30,6 @@ static int open_core(lua_State *L) {
     gt_open_arguments(L);
     gt_open_tensor(L);
     gt_open_files(L);
-    gt_open_csv(L);
     gt_open_terminal(L);
     return 1;
 }

@@ -16,6 +16,5 @@ void gt_open_context(lua_State *L);
 void gt_open_arguments(lua_State *L);
 void gt_open_tensor(lua_State *L);
 void gt_open_files(lua_State *L);
-void gt_open_csv(lua_State *L);
 void gt_open_terminal(lua_State *L);
 #endif
