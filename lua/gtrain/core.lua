@@ -12,7 +12,8 @@
 ---@field terminal_columns fun(stream: file*): integer? nil unless the stream is a terminal.
 ---@field sources fun(): table<string, string> The text of each file in lua/, by path.
 ---@field raise fun(message: string) Raises at the script's line.
----@field userdata fun(metatable: table): any
+---@field userdata fun(metatable: table, state: table): any
+---@field state fun(userdata: any): any The table kept with a graph, or with a value from `userdata`.
 ---@field type_name fun(value: any): string
 ---@field check_choice fun(value: any, what: string, names: string[]): integer
 ---@field check_options fun(options: any, what: string, names: string[])
@@ -37,6 +38,70 @@
 ---@field csv_fill fun(file: any, layout: table, columns: table, x: gtrain.tensor, y?: gtrain.tensor): table
 ---@field format_number fun(value: number): string Whatever the locale.
 ---@field parse_number fun(text: string, decimal: string): number?
+---@field ops table<string, integer>
+---@field graph_metatable table
+---@field graph fun(): gtrain.graph
+---@field close fun(g: gtrain.graph)
+---@field is_open fun(g: gtrain.graph): boolean
+---@field check_graph fun(g: any, what: string): gtrain.graph.State
+---@field configure fun(g: gtrain.graph, options: any, what: string)
+---@field settings fun(g: gtrain.graph): string, any, any Device, engine and precision.
+---@field clone fun(g: gtrain.graph): gtrain.graph
+---@field add_leaves fun(g: gtrain.graph, op: string, count: integer, what: string): integer The first one's id.
+---@field add_value fun(g: gtrain.graph, value: number, trainable: boolean): gtrain.node
+---@field targets fun(g: gtrain.graph, count: integer): gtrain.node[]
+---@field set_outputs fun(g: gtrain.graph, nodes: any)
+---@field inputs fun(g: gtrain.graph): gtrain.node[]
+---@field outputs fun(g: gtrain.graph): gtrain.node[]
+---@field params fun(g: gtrain.graph): gtrain.node[]
+---@field node fun(g: gtrain.graph, id: integer): gtrain.node
+---@field stats fun(g: gtrain.graph): gtrain.Stats
+---@field sizes fun(g: gtrain.graph): table
+---@field revision fun(g: gtrain.graph, what: string): integer Changes with every edit.
+---@field slot_values fun(g: gtrain.graph): gtrain.tensor Of all parameters and constants.
+---@field set_slot_values fun(g: gtrain.graph, values: gtrain.tensor)
+---@field graph_of fun(list: any, what: string): gtrain.graph? Checks a list of nodes and numbers.
+---@field sum fun(list: any): gtrain.node
+---@field dot fun(a: any, b: any): gtrain.node
+---@field max fun(a: any, b: any): gtrain.node
+---@field min fun(a: any, b: any): gtrain.node
+---@field less fun(a: any, b: any): gtrain.node
+---@field select fun(condition: any, a: any, b: any): gtrain.node
+---@field derive fun(g: gtrain.graph, y: any, nodes: any): gtrain.node[]
+---@field reserve fun(g: gtrain.graph, what: string, nodes: number, slots: number)
+---@field add_parameters fun(g: any, what: string, size: integer, values: any, pattern: any, width?: integer): integer
+---@field copy_parameters fun(to: gtrain.graph, from: gtrain.graph, block: integer): integer
+---@field add_block fun(g: gtrain.graph, kind: "units"|"sources"|"names", nodes: gtrain.node[]): integer
+---@field block_node fun(g: gtrain.graph, block: integer, position: integer): gtrain.node?
+---@field block_count fun(g: gtrain.graph, block: integer): integer
+---@field read_block fun(g: gtrain.graph, block: integer, shape: integer[], part: string): gtrain.tensor
+---@field write_block fun(g: gtrain.graph, block: integer, values: gtrain.tensor)
+---@field lower_dense fun(g: gtrain.graph, weights: integer, bias: any, ...: any): gtrain.node[]
+---@field grow_dense fun(g: gtrain.graph, weights: integer, bias: any, ...: any): integer
+---@field random_pattern fun(inputs: integer, units: integer, count: number, evenly: boolean): gtrain.tensor
+---@field prune fun(g: gtrain.graph, nodes: any): integer
+---@field prune_smallest fun(g: gtrain.graph, blocks: integer[], fraction: number): integer
+---@field set_frozen fun(g: gtrain.graph, nodes: gtrain.node[], blocks: integer[], frozen: boolean)
+---@field tie fun(g: gtrain.graph, pairs: gtrain.node[])
+---@field replace fun(g: gtrain.graph, pairs: gtrain.Scalar[])
+---@field connect fun(g: gtrain.graph, pairs: gtrain.Scalar[], weights: number[]): gtrain.node[]
+---@field compact fun(g: gtrain.graph)
+---@field conn fun(size: integer, edges: gtrain.TensorLike): gtrain.conn
+---@field matrices fun(g: gtrain.graph): gtrain.Matrices
+---@field from_matrices fun(matrices: gtrain.Matrices): gtrain.graph
+---@field compute_loss fun(y_true: any, y_pred: any, loss: table): number
+---@field loss_node fun(y_true: any, y_pred: any, loss: table): gtrain.node
+---@field check_data fun(g: gtrain.graph, x: any, y: any, loss: table?, what: string): any, any, integer, integer
+---@field predict fun(g: gtrain.graph, x: any): gtrain.tensor
+---@field evaluate fun(g: gtrain.graph, x: any, y: any, loss: table): table
+---@field backward fun(g: gtrain.graph, x: any, y: any, loss: table): number
+---@field trace fun(g: gtrain.graph, x: any, y?: any, loss?: table): gtrain.tensor, gtrain.tensor?
+---@field plan fun(g: gtrain.graph): gtrain.PlanStep[]
+---@field train fun(g: any, x: any, y: any, loss: table, optimizer: table, steps: table, what: string): number?, string?
+---@field rewind fun(g: gtrain.graph)
+---@field new_moments fun(g: gtrain.graph): integer
+---@field release_moments fun(g: gtrain.graph, id: integer)
+---@field steps_taken fun(g: gtrain.graph, id: integer): integer
 local core = {}
 
 return core

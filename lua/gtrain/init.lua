@@ -1,4 +1,10 @@
 local core = require "gtrain.core"
+local dense = require "gtrain.layers.dense"
+local graph = require "gtrain.graph"
+local layers = require "gtrain.layers"
+local losses = require "gtrain.loss"
+local optimizers = require "gtrain.optim"
+local scalar = require "gtrain.scalar"
 
 ---Training on a sparse graph of scalar nodes.
 ---@class gtrain
@@ -91,6 +97,34 @@ function gt.linspace(from, to, count, options) return core.linspace(from, to, co
 ---@param dim? integer 1 (rows) by default.
 ---@return gtrain.tensor
 function gt.cat(list, dim) return core.cat(list, dim) end
+
+---The code of each op in `op_type`: const is 0, multiply 1 and add 2. The codes never change.
+---@type table<string, integer>
+gt.ops = core.ops
+
+gt.graph = graph.new
+gt.sequential = graph.sequential
+gt.from_matrices = graph.from_matrices
+gt.conn = graph.conn
+
+gt.sum = scalar.sum
+gt.dot = scalar.dot
+gt.max = scalar.max
+gt.min = scalar.min
+gt.less = scalar.less
+gt.select = scalar.select
+gt.grad = scalar.grad
+
+gt.layer = layers.custom
+gt.DenseMat = dense.DenseMat
+gt.SparseMat = dense.SparseMat
+
+---@type gtrain.Losses
+gt.loss = losses.makers
+gt.compute_loss = losses.compute
+
+---@type gtrain.Optimizers
+gt.optim = optimizers.makers
 
 gt.data = require "gtrain.data"
 

@@ -55,6 +55,12 @@ void gt_arena_free(gt_arena *arena) {
     }
 }
 
+void gt_arena_overflow(gt_arena *arena, const char *what, int64_t count, int64_t limit) {
+    gt_explain(arena->err, "too large: %lld %s, where the limit is %lld", (long long)count, what,
+               (long long)limit);
+    longjmp(*arena->escape, 1);
+}
+
 void *gt_arena_take(gt_arena *arena, size_t count, size_t size) {
     gt_arena_block *block = gt_allocate(with_header(count, size), 1, arena->err);
     if (!block)
@@ -89,11 +95,8 @@ int32_t *gt_arena_filled(gt_arena *arena, size_t count, int32_t value) {
 }
 
 void gt_arena_grow(gt_arena *arena, void *address, int32_t *capacity, int64_t needed, size_t size) {
-    if (needed > INT32_MAX) {
-        gt_explain(arena->err, "too large: a table of %lld entries passes the limit of %d", (long long)needed,
-                   INT32_MAX);
-        longjmp(*arena->escape, 1);
-    }
+    if (needed > INT32_MAX)
+        gt_arena_overflow(arena, "entries in a table", needed, INT32_MAX);
     int64_t grown = GT_MIN(GT_MAX(needed, (int64_t)*capacity * 2 + 8), INT32_MAX);
     void *block;
     memcpy(&block, address, sizeof block);

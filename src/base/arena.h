@@ -25,6 +25,9 @@ gt_status gt_arena_run(gt_arena *arena, gt_arena_work *work, void *context, gt_e
 gt_status gt_with_arena(gt_arena_work *work, void *context, gt_error *err);
 void gt_arena_free(gt_arena *arena);
 
+/* Leaves the work as a failed allocation does, for a table that would pass its limit. */
+_Noreturn void gt_arena_overflow(gt_arena *arena, const char *what, int64_t count, int64_t limit);
+
 /* Zeroed. */
 void *gt_arena_take(gt_arena *arena, size_t count, size_t size);
 /* Resizes a block of this arena (or NULL). Added room is not zeroed. */

@@ -156,9 +156,18 @@ static int l_raise(lua_State *L) {
 /* An empty userdata with the given metatable, for the objects whose state lives in Lua. */
 static int l_userdata(lua_State *L) {
     luaL_checktype(L, 1, LUA_TTABLE);
-    lua_newuserdatauv(L, 0, 0);
+    lua_settop(L, 2);
+    lua_newuserdatauv(L, 0, 1);
+    lua_pushvalue(L, 2);
+    lua_setiuservalue(L, -2, 1);
     lua_pushvalue(L, 1);
     lua_setmetatable(L, -2);
+    return 1;
+}
+
+static int l_state(lua_State *L) {
+    luaL_checktype(L, 1, LUA_TUSERDATA);
+    lua_getiuservalue(L, 1, 1);
     return 1;
 }
 
@@ -168,10 +177,16 @@ static int l_close_context(lua_State *L) {
 }
 
 void gt_open_context(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"devices", l_devices}, {"device", l_device},         {"device_info", l_device_info},
-        {"seed", l_seed},       {"random_key", l_random_key}, {"clock", l_clock},
-        {"raise", l_raise},     {"userdata", l_userdata},     {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"devices", l_devices},
+                                         {"device", l_device},
+                                         {"device_info", l_device_info},
+                                         {"seed", l_seed},
+                                         {"random_key", l_random_key},
+                                         {"clock", l_clock},
+                                         {"raise", l_raise},
+                                         {"userdata", l_userdata},
+                                         {"state", l_state},
+                                         {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);
     if (gt_context_of(L))
         return;

@@ -29,6 +29,15 @@ static int open_core(lua_State *L) {
     gt_open_context(L);
     gt_open_arguments(L);
     gt_open_tensor(L);
+    gt_open_graph(L);
+    gt_open_node(L);
+    gt_open_block(L);
+    gt_open_edit(L);
+    gt_open_conn(L);
+    gt_open_matrices(L);
+    gt_open_loss(L);
+    gt_open_run(L);
+    gt_open_train(L);
     gt_open_files(L);
     gt_open_terminal(L);
     return 1;

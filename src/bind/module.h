@@ -15,6 +15,15 @@ __attribute__((visibility("default"))) int luaopen_gtrain(lua_State *L);
 void gt_open_context(lua_State *L);
 void gt_open_arguments(lua_State *L);
 void gt_open_tensor(lua_State *L);
+void gt_open_graph(lua_State *L);
+void gt_open_node(lua_State *L);
+void gt_open_block(lua_State *L);
+void gt_open_edit(lua_State *L);
+void gt_open_conn(lua_State *L);
+void gt_open_matrices(lua_State *L);
+void gt_open_loss(lua_State *L);
+void gt_open_run(lua_State *L);
+void gt_open_train(lua_State *L);
 void gt_open_files(lua_State *L);
 void gt_open_terminal(lua_State *L);
 #endif

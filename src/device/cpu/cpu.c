@@ -1,11 +1,13 @@
 #include "device/cpu/cpu.h"
 
+#include <cblas.h>
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
+#include "device/cpu/job.h"
 
 static gt_status allocate(gt_device *device, size_t bytes, void **memory, gt_error *err) {
     (void)device;
@@ -60,6 +62,9 @@ static const gt_device_calls calls = {
     .read = read_bytes,
     .copy = copy_bytes,
     .arithmetic = arithmetic,
+    .load = gt_cpu_load_program,
+    .run = gt_cpu_run,
+    .unload = gt_cpu_unload,
     .close = close_device,
 };
 
@@ -75,6 +80,7 @@ static gt_status open_device(int index, gt_device **out, gt_error *err) {
         return GT_ENOMEM;
     *device = (gt_device){.calls = &calls, .memory_bytes = gt_host_memory(), .is_host = true};
     snprintf(device->description, sizeof device->description, "%d threads", omp_get_max_threads());
+    openblas_set_num_threads(1); /* products are shared out by OpenMP, and two pools would fight */
     *out = device;
     return GT_OK;
 }

@@ -1,0 +1,163 @@
+-- The epoch loop. The device runs many steps a call; between calls the host reports and can be interrupted.
+local check = require "gtrain.check"
+local core = require "gtrain.core"
+local losses = require "gtrain.loss"
+local optimizers = require "gtrain.optim"
+local progress = require "gtrain.progress"
+
+local fit = {}
+
+local CALL_SECONDS = 0.1
+local MOST_STEPS_A_CALL = 4096
+
+---Any table with `x` and `y`. `y` may be absent when a custom loss needs none.
+---@class gtrain.Examples
+---@field x? gtrain.TensorLike
+---@field y? gtrain.TensorLike
+---@field encoding? table How a table's columns became `x`; the graph keeps it.
+
+---@class gtrain.EpochRecord
+---@field epoch integer
+---@field loss number The mean over the epoch's rows, each before its update.
+---@field seconds number
+---@field val_loss? number
+---@field val_accuracy? number
+
+---@class gtrain.FitOptions
+---@field loss gtrain.LossLike
+---@field optimizer? gtrain.optimizer `gt.optim.adam {}` by default.
+---@field epochs? integer 1 by default.
+---@field batch_size? integer 32 by default.
+---@field shuffle? boolean True by default.
+---@field validation? gtrain.Examples Evaluated after each epoch.
+---@field patience? integer Stops after this many epochs with no better `val_loss`, and ends on the best weights.
+---@field on_epoch? fun(record: gtrain.EpochRecord, g: gtrain.graph): boolean? May edit the graph; false stops.
+---@field progress? boolean False for silence. Otherwise a bar on a terminal, else a line an epoch, on stderr.
+
+local OPTIONS = { "loss", "optimizer", "epochs", "batch_size", "shuffle", "validation", "patience", "on_epoch", "progress" }
+
+---@param data any
+---@param what string
+function fit.check_examples(data, what)
+  check.that(type(data) == "table" and (data.x ~= nil or #data == 0), data, what, "a table with the fields x and y")
+end
+
+local function check_options(g, options)
+  options = check.options(options, "fit", OPTIONS)
+  if options.validation ~= nil then fit.check_examples(options.validation, "fit: validation") end
+  if options.patience ~= nil and not options.validation then check.fail "fit: patience needs validation data" end
+  local optimizer = options.optimizer == nil and optimizers.makers.adam() or options.optimizer
+  return {
+    loss = losses.check(options.loss, "fit"),
+    optimizer = optimizers.check(optimizer, g, "fit"),
+    epochs = options.epochs == nil and 1 or check.integer(options.epochs, "fit: epochs"),
+    batch_size = options.batch_size == nil and 32 or check.integer(options.batch_size, "fit: batch_size"),
+    shuffle = check.optional(options.shuffle, "fit: shuffle", "boolean") ~= false,
+    validation = options.validation,
+    patience = options.patience ~= nil and check.integer(options.patience, "fit: patience"),
+    on_epoch = check.optional(options.on_epoch, "fit: on_epoch", "function"),
+    progress = check.optional(options.progress, "fit: progress", "boolean"),
+  }
+end
+
+-- Data that has been checked against the graph and put on its device, for as long as neither changes.
+local Feed = {}
+Feed.__index = Feed
+
+local function new_feed(data, what) return setmetatable({ x = data.x, y = data.y, what = what, copies = {} }, Feed) end
+
+function Feed:prepare(g, loss)
+  local device = core.settings(g)
+  if self.revision == core.revision(g, "fit") and self.device == device then return end
+  local x, y, description = losses.bind(loss, g, self.x, self.y, self.what)
+  self.x, self.y, self.rows = core.check_data(g, x, y, description, self.what)
+  for _, name in ipairs { "x", "y" } do
+    if self[name] and self[name]:device() ~= device then
+      self[name] = self[name]:to(device)
+      self.copies[#self.copies + 1] = self[name]
+    end
+  end
+  self.loss, self.revision, self.device = description, core.revision(g, "fit"), device
+end
+
+function Feed:__close()
+  for _, copy in ipairs(self.copies) do copy:close() end
+end
+
+local rewinder = { __close = function(epoch) if epoch.begun and not epoch.done then core.rewind(epoch.graph) end end }
+
+local function run_epoch(run, epoch)
+  local g, feed, settings = run.graph, run.feed, run.settings
+  local guard <close> = setmetatable({ graph = g }, rewinder)
+  local steps = { batch_size = run.batch_size, shuffle = settings.shuffle, key = run.key + epoch, first = 0, saves = true }
+  local total, problem
+  while steps.first < run.steps do
+    steps.count = math.min(run.steps_a_call, run.steps - steps.first)
+    steps.factors = optimizers.factors(settings.optimizer, (epoch - 1) * run.steps + steps.first, steps.count,
+      settings.epochs * run.steps)
+    if core.revision(g, "fit") ~= feed.revision then check.fail "fit: the graph may only be edited in on_epoch" end
+    local started = core.clock()
+    total, problem = core.train(g, feed.x, feed.y, feed.loss, settings.optimizer, steps, "fit")
+    guard.begun = true
+    if not total then check.fail("fit: in epoch %d, %s", epoch, problem) end
+    local affordable = steps.count * CALL_SECONDS // math.max(core.clock() - started, 1e-9)
+    run.steps_a_call = math.tointeger(math.max(1, math.min(affordable, 16 * run.steps_a_call, MOST_STEPS_A_CALL)))
+    steps.first, steps.saves = steps.first + steps.count, false
+    run.reporter:update(epoch, steps.first, total / math.min(steps.first * run.batch_size, feed.rows))
+  end
+  guard.done = true
+  return total / feed.rows
+end
+
+-- Remembers the best epoch's weights, and says whether patience has run out.
+local function has_stalled(run, record)
+  local best, g = run.best, run.graph
+  if not best or best.revision ~= core.revision(g, "fit") or record.val_loss < best.loss or best.loss ~= best.loss then
+    run.best = { loss = record.val_loss, epoch = record.epoch, values = core.slot_values(g), revision = core.revision(g, "fit") }
+  end
+  return record.epoch - run.best.epoch >= run.settings.patience
+end
+
+---@param g gtrain.graph
+---@param data gtrain.Examples
+---@param options gtrain.FitOptions
+---@return gtrain.EpochRecord[]
+function fit.run(g, data, options)
+  local state = core.check_graph(g, "fit")
+  fit.check_examples(data, "fit: data")
+  local settings = check_options(g, options)
+  local feed <close> = new_feed(data, "fit")
+  local validation <close> = settings.validation and new_feed(settings.validation, "fit: validation")
+  feed:prepare(g, settings.loss)
+  if validation then validation:prepare(g, settings.loss) end
+  optimizers.attach(settings.optimizer, g)
+
+  local batch_size = math.min(settings.batch_size, feed.rows)
+  local steps = (feed.rows + batch_size - 1) // batch_size
+  local reporter <close> = progress.new(settings.progress, settings.epochs, steps)
+  local run = {
+    graph = g, feed = feed, settings = settings, reporter = reporter,
+    batch_size = batch_size, steps = steps, steps_a_call = 1, key = core.random_key(),
+  }
+  local history = {}
+  for epoch = 1, settings.epochs do
+    local started = core.clock()
+    feed:prepare(g, settings.loss)
+    local record = { epoch = epoch, loss = run_epoch(run, epoch) }
+    state.last_loss, state.encoding = settings.loss, data.encoding or state.encoding
+    if validation then
+      validation:prepare(g, settings.loss)
+      local score = core.evaluate(g, validation.x, validation.y, validation.loss)
+      record.val_loss, record.val_accuracy = score.loss, score.accuracy
+    end
+    record.seconds, history[epoch] = core.clock() - started, record
+    reporter:epoch(record)
+    local stalled = settings.patience and has_stalled(run, record)
+    if settings.on_epoch and settings.on_epoch(record, g) == false then break end
+    if stalled and run.best.revision == core.revision(g, "fit") then break end
+  end
+  if run.best and run.best.revision == core.revision(g, "fit") then core.set_slot_values(g, run.best.values) end
+  return history
+end
+
+return fit

@@ -1,0 +1,241 @@
+-- Making graphs, and the methods that build and inspect one.
+local check = require "gtrain.check"
+local core = require "gtrain.core"
+local layers = require "gtrain.layers"
+local Graph = require "gtrain.graph.class"
+require "gtrain.graph.edit"
+require "gtrain.graph.report"
+require "gtrain.graph.run"
+
+local graph = {}
+
+---@class gtrain.GraphOptions
+---@field device? string The default device, unless given.
+---@field engine? "lifted"|"scalar"|"reference" Fast (the default); node by node; or in float64 on the CPU.
+---@field precision? "f32"|"tf32"|"bf16" How matrix products may round, where the device can. "f32" by default.
+
+---What lua/gtrain keeps for each graph.
+---@class (exact) gtrain.graph.State
+---@field layers gtrain.layer[] In order of first call.
+---@field names table<string, integer> The blocks of named parameters.
+---@field custom_losses table<gtrain.loss, table> The nodes that they gave.
+---@field last_loss? gtrain.loss
+---@field encoding? table
+---@field undo? function[] Takes back the layer calls in progress.
+---@field caller? gtrain.layers.State The layer whose call is running.
+
+local function initialise(g, options, what)
+  local state = core.check_graph(g, what)
+  state.layers, state.names, state.custom_losses = {}, {}, setmetatable({}, { __mode = "k" })
+  core.configure(g, options, what)
+  return g
+end
+
+---An empty graph.
+---@param options? gtrain.GraphOptions
+---@return gtrain.graph
+function graph.new(options) return initialise(core.graph(), options, "gt.graph") end
+
+---@class gtrain.Matrices
+---@field conn gtrain.conn|gtrain.TensorLike N x N. Optional on the way in when `operands` is given.
+---@field op_type gtrain.TensorLike N codes of `gt.ops`.
+---@field param_index gtrain.TensorLike N indices into `param_values`, or -1.
+---@field param_values gtrain.TensorLike The values of the const nodes.
+---@field input_ids integer[]
+---@field output_ids integer[]
+---@field operands? gtrain.TensorLike N x 3: operand ids in order, 0 for none.
+---@field trainable? gtrain.TensorLike 1 or 0 for each value. Without it, all are trainable.
+---@field next_node_offset? integer Of a layer's block: N.
+
+---Builds a graph from its matrices. Without `operands`, a two-operand op must be an add or a multiply with two or
+---more feeders, and feeders past two become a chain of new nodes after the given ones.
+---@param matrices gtrain.Matrices
+---@param options? gtrain.GraphOptions
+---@return gtrain.graph
+function graph.from_matrices(matrices, options)
+  return initialise(core.from_matrices(matrices), options, "gt.from_matrices")
+end
+
+---A Conn matrix for `gt.from_matrices`, in memory that follows its number of edges.
+---@param size integer N.
+---@param edges gtrain.TensorLike Pairs `{ i, j }`: node `i` feeds node `j`.
+---@return gtrain.conn
+function graph.conn(size, edges) return core.conn(size, edges) end
+
+---@class gtrain.SequentialOptions: gtrain.GraphOptions
+---@field input_dim? integer May be left to the first layer.
+---@field input_shape? integer[] In its place: `{ channels, height, width }`.
+---@field [integer] gtrain.layer|fun(x: gtrain.Nodes): gtrain.Nodes
+
+local function input_of(named, first)
+  if named.input_dim and named.input_shape then check.fail "gt.sequential: give input_dim or input_shape, not both" end
+  if named.input_dim then return check.integer(named.input_dim, "gt.sequential: input_dim") end
+  local input = check.optional(named.input_shape, "gt.sequential: input_shape", "table")
+    or core.type_name(first) == "gtrain.layer" and core.state(first).input_dim
+  return input or check.fail "gt.sequential: give input_dim or input_shape, or input_dim to the first layer"
+end
+
+---A graph of layers in a row.
+---@param options gtrain.SequentialOptions
+---@return gtrain.graph
+function graph.sequential(options)
+  local named, count = {}, 0
+  for key, value in pairs(check.type(options, "gt.sequential: the argument", "table")) do
+    if math.type(key) == "integer" and key > 0 then count = math.max(count, key) else named[key] = value end
+  end
+  check.options(named, "gt.sequential", { "input_dim", "input_shape", "device", "engine", "precision" })
+  if count == 0 then check.fail "gt.sequential: expected at least one layer" end
+  for i = 1, count do
+    local callable = type(options[i]) == "function" or core.type_name(options[i]) == "gtrain.layer"
+    check.that(callable, options[i], ("gt.sequential: item %d"):format(i), "a layer")
+  end
+  local input = input_of(named, options[1])
+  named.input_dim, named.input_shape = nil, nil
+  local g = initialise(core.graph(), named, "gt.sequential")
+  local calls <close> = layers.transaction(g)
+  local x = g:input(input)
+  for i = 1, count do x = options[i](x) end
+  g:output(x)
+  calls.done = true
+  return g
+end
+
+---Changes the device, engine or precision, and keeps the parameters.
+---@param options gtrain.GraphOptions
+---@return gtrain.graph self
+function Graph:configure(options)
+  core.configure(self, options, "configure")
+  return self
+end
+
+---The device, engine and precision that it runs with.
+---@return gtrain.GraphOptions
+function Graph:settings()
+  local device, engine, precision = core.settings(self)
+  return { device = device, engine = engine, precision = precision }
+end
+
+---Frees its memory. Any later use of it, its nodes or its layers raises.
+function Graph:close() core.close(self) end
+
+---An independent copy, with its layers and the same ids. Optimizers stay with the original.
+---@param options? gtrain.GraphOptions
+---@return gtrain.graph
+function Graph:clone(options)
+  local state = core.check_graph(self, "clone")
+  local copy = initialise(core.clone(self), options, "clone")
+  local copied = core.state(copy)
+  for name, block in pairs(state.names) do copied.names[name] = block end
+  for i, layer in ipairs(state.layers) do copied.layers[i] = layers.copy(layer, copy) end
+  copied.encoding = state.encoding
+  -- A custom loss may hold nodes of the original.
+  if state.last_loss and not core.state(state.last_loss).build then copied.last_loss = state.last_loss end
+  return copy
+end
+
+---New input nodes, fed by the next columns of `x`. With a shape, the list carries it and is still flat.
+---@param count integer|integer[]
+---@return gtrain.node[]
+function Graph:input(count)
+  local nodes, total = {}, 1
+  if type(count) == "table" then
+    nodes.shape, total = layers.check_shape(count, "input: the shape")
+  else
+    total = check.integer(count, "input: the count")
+  end
+  local first = core.add_leaves(self, "input", total, "input")
+  for i = 1, total do nodes[i] = core.node(self, first + i - 1) end
+  return nodes
+end
+
+local function named_node(g, name)
+  local block = core.check_graph(g, "node").names[name]
+  return block and core.block_node(g, block, 1)
+end
+
+---A trainable scalar.
+---@param value number
+---@param name? string For `g:node`.
+---@return gtrain.node
+function Graph:param(value, name)
+  if check.optional(name, "param: the name", "string") and named_node(self, name) then
+    check.fail("param: there is already a parameter named %q", name)
+  end
+  local node = core.add_value(self, value, true)
+  if name then core.state(self).names[name] = core.add_block(self, "names", { node }) end
+  return node
+end
+
+---A fixed scalar.
+---@param value number
+---@return gtrain.node
+function Graph:const(value) return core.add_value(self, value, false) end
+
+---A node that is uniform in [0, 1), fresh for each row and each run or step.
+---@return gtrain.node
+function Graph:random() return core.node(self, core.add_leaves(self, "random", 1, "random")) end
+
+---A node that is 1 wherever gradients are taken (`fit`, `step`, `backward`, `trace` with a loss), and 0 otherwise.
+---@return gtrain.node
+function Graph:training() return core.node(self, core.add_leaves(self, "training", 1, "training")) end
+
+---Sets the output columns.
+---@param nodes gtrain.Nodes|gtrain.node
+---@return gtrain.graph self
+function Graph:output(nodes)
+  core.set_outputs(self, core.type_name(nodes) == "gtrain.node" and { nodes } or nodes)
+  return self
+end
+
+---The input nodes, by column.
+---@return gtrain.node[]
+function Graph:inputs() return core.inputs(self) end
+
+---The output nodes, by column.
+---@return gtrain.node[]
+function Graph:outputs() return core.outputs(self) end
+
+---The trainable parameters, in order of id.
+---@return gtrain.node[]
+function Graph:params() return core.params(self) end
+
+---Finds a node by id, or a parameter by name.
+---@param key integer|string
+---@return gtrain.node
+function Graph:node(key)
+  if type(key) ~= "string" then return core.node(self, key) end
+  local names = core.check_graph(self, "node").names
+  if next(names) == nil then check.fail("node: unknown name '%s'; no parameter has a name", key) end
+  check.choice(key, "node", names)
+  return named_node(self, key) or check.fail("node: the parameter %q has been removed", key)
+end
+
+---The layers, nested ones too, in order of first call.
+---@return gtrain.layer[]
+function Graph:layers()
+  local all = core.check_graph(self, "layers").layers
+  return table.move(all, 1, #all, 1, {})
+end
+
+---Finds a layer by its place in `g:layers()`, or by name.
+---@param key integer|string
+---@return gtrain.layer
+function Graph:layer(key)
+  local all, by_name = core.check_graph(self, "layer").layers, {}
+  if #all == 0 then check.fail "layer: the graph has no layers" end
+  if type(key) ~= "string" then
+    return all[key] or check.fail("layer: expected a name or an index from 1 to %d, got %s", #all, check.describe(key))
+  end
+  for _, layer in ipairs(all) do by_name[layer:name()] = layer end
+  return check.choice(key, "layer", by_name)
+end
+
+---The whole graph as Conn and its sibling arrays. A frozen parameter shows as not trainable.
+---@return gtrain.Matrices
+function Graph:matrices() return core.matrices(self) end
+
+---How the columns of the data that it was last fitted on were encoded, if that data came from a table.
+---@return table?
+function Graph:encoding() return core.check_graph(self, "encoding").encoding end
+
+return graph

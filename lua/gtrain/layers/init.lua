@@ -1,0 +1,317 @@
+-- What all layers share: their parameters, and how calling one joins it to a graph.
+local check = require "gtrain.check"
+local core = require "gtrain.core"
+local initializers = require "gtrain.layers.initializers"
+
+local layers = {}
+
+---What is kept for each layer. Nodes are held as blocks of the graph, which stay true through edits.
+---@class gtrain.layers.State
+---@field kind string
+---@field name? string
+---@field call? fun(self: gtrain.layer, x: gtrain.Nodes, ...): any
+---@field graph? gtrain.graph The one it was called in.
+---@field home? gtrain.graph Where its parameters are: that graph, or before the first call one of its own.
+---@field params table<string, { block: integer, shape: integer[] }>
+---@field order string[] The names of its parameters.
+---@field children integer[] The layers that it called, by their place in the graph.
+---@field calls integer[] For each call that recorded them, the blocks of its sources and its units.
+---@field index? integer Its place in the graph.
+---@field unit_count? integer
+---@field input_dim? integer
+---@field output_shape? integer[]
+---@field dense? table The options of a DenseMat or SparseMat.
+
+---A layer. Calling it on a list of nodes adds its block to their graph and gives a list of nodes. Calling it again in
+---that graph reuses its parameters. An absent (pruned or never wired) entry is 0 in `get`, `grad` and `mask`.
+---@class gtrain.layer
+---@overload fun(x: gtrain.Nodes, ...: any): any
+local Layer = {}
+layers.Layer = Layer
+
+local metatable = { __name = "gtrain.layer", __index = Layer }
+
+---@param layer any
+---@param what string
+---@return gtrain.layers.State
+function layers.state(layer, what)
+  check.that(core.type_name(layer) == "gtrain.layer", layer, what .. ": self", "a layer (methods are called with a colon)")
+  return core.state(layer)
+end
+
+---A layer that has not been called. `fields` has at least its kind and its call.
+---@param fields table
+---@return gtrain.layer
+function layers.new(fields)
+  check.optional(fields.name, ("gt.%s: name"):format(fields.kind), "string")
+  for _, list in ipairs { "params", "order", "children", "calls" } do fields[list] = fields[list] or {} end
+  return core.userdata(metatable, fields)
+end
+
+local function copy_of(fields)
+  local copy = {}
+  for key, value in pairs(fields) do copy[key] = value end
+  return copy
+end
+
+local function snapshot(state)
+  local copy = copy_of(state)
+  for _, list in ipairs { "params", "order", "children", "calls" } do copy[list] = copy_of(state[list]) end
+  return copy
+end
+
+---The same layer in a copy of its graph.
+---@param layer gtrain.layer
+---@param g gtrain.graph
+---@return gtrain.layer
+function layers.copy(layer, g)
+  local fields = snapshot(core.state(layer))
+  fields.graph, fields.home = g, g
+  return layers.new(fields)
+end
+
+local transaction_metatable = {}
+
+function transaction_metatable.__close(transaction)
+  local undo = transaction.state.undo
+  while not transaction.done and #undo > transaction.mark do table.remove(undo)() end
+  if transaction.outermost then transaction.state.undo = nil end
+end
+
+---A value to close. Unless its `done` is set by then, the layers called meanwhile become as they were.
+---@param g gtrain.graph
+---@return { done: boolean? }
+function layers.transaction(g)
+  local state = core.state(g)
+  local outermost = not state.undo
+  state.undo = state.undo or {}
+  return setmetatable({ state = state, mark = #state.undo, outermost = outermost }, transaction_metatable)
+end
+
+local function remember(state, g)
+  local before, all = snapshot(state), core.state(g).layers
+  table.insert(core.state(g).undo, function()
+    if state.graph and not before.graph then table.remove(all) end
+    for key in pairs(state) do state[key] = nil end
+    for key, value in pairs(before) do state[key] = value end
+  end)
+end
+
+local function join(layer, state, g)
+  local all, taken = core.state(g).layers, {}
+  for _, other in ipairs(all) do taken[core.state(other).name] = true end
+  if taken[state.name] then check.fail("the graph already has a layer named %q", state.name) end
+  local number = #all + 1
+  while not state.name do
+    local name = ("%s_%d"):format(state.kind:lower(), number)
+    state.name, number = not taken[name] and name or nil, number + 1
+  end
+  for _, name in ipairs(state.order) do
+    local param = state.params[name]
+    state.params[name] = { block = core.copy_parameters(g, state.home, param.block), shape = param.shape }
+  end
+  state.graph, state.home, state.index, all[#all + 1] = g, g, #all + 1, layer
+end
+
+local function adopt(parent, child)
+  for _, index in ipairs(parent.children) do
+    if index == child.index then return end
+  end
+  if child.index > parent.index then table.insert(parent.children, child.index) end
+end
+
+local caller_metatable = { __close = function(entry) entry.state.caller = entry.outer end }
+
+function metatable.__call(layer, x, ...)
+  local state = core.state(layer)
+  local what = layer:name()
+  if not state.call then check.fail("%s: a layer written in Lua cannot be called after loading", what) end
+  local g = core.graph_of(x, what) or state.graph
+  if #x == 0 then check.fail("%s: the list of inputs is empty", what) end
+  if not g then check.fail("%s: its inputs are all numbers, so there is no graph to add to", what) end
+  if state.graph and state.graph ~= g then
+    check.fail("%s: the layer belongs to another graph; make a new one, or use g:clone()", what)
+  end
+  local graph_state = core.check_graph(g, what)
+  local transaction <close> = layers.transaction(g)
+  remember(state, g)
+  if not state.graph then join(layer, state, g) end
+  if graph_state.caller then adopt(graph_state.caller, state) end
+  local _ <close> = setmetatable({ state = graph_state, outer = graph_state.caller }, caller_metatable)
+  graph_state.caller = state
+
+  local results = table.pack(state.call(layer, x, ...))
+  local y = results[1]
+  check.that(type(y) == "table", y, state.name .. ": the result of call", "a list of nodes")
+  if (core.graph_of(y, state.name) or g) ~= g then check.fail("%s: call gave nodes of another graph", state.name) end
+  state.output_shape = y.shape and copy_of(y.shape) or { #y }
+  transaction.done = true
+  return table.unpack(results, 1, results.n)
+end
+
+function metatable.__tostring(layer)
+  local state, parts = core.state(layer), {}
+  for i, name in ipairs(state.order) do parts[i] = name .. " " .. table.concat(state.params[name].shape, " x ") end
+  return ("gtrain.layer %s%s%s"):format(state.kind, state.name and (" %q"):format(state.name) or "",
+    #parts > 0 and ": " .. table.concat(parts, ", ") or "")
+end
+
+---@param shape any A size or a list of sizes.
+---@param what string
+---@return integer[] shape
+---@return integer count
+function layers.check_shape(shape, what)
+  local sizes, count = {}, 1.0
+  check.that(type(shape) == "number" or type(shape) == "table" and #shape > 0, shape, what, "a size or a list of sizes")
+  for i, size in ipairs(type(shape) == "table" and shape or { shape }) do
+    sizes[i] = check.integer(size, what .. ": each size")
+    count = count * size
+  end
+  return sizes, math.tointeger(count) or math.maxinteger
+end
+
+---Adds a block of parameters where the layer keeps them.
+---@param state gtrain.layers.State
+---@param name string
+---@param shape integer[]
+---@param values gtrain.tensor
+---@param pattern? gtrain.tensor The entries that exist, as ascending pairs (i, j) in a matrix `width` wide.
+---@param width? integer
+function layers.add_parameters(state, name, shape, values, pattern, width)
+  local _, size = layers.check_shape(shape, name)
+  local block = core.add_parameters(state.home, state.name or state.kind, size, values, pattern, width)
+  state.params[name], state.order[#state.order + 1] = { block = block, shape = shape }, name
+end
+
+local function nest(g, block, shape, depth, offset)
+  local list = {}
+  for i = 1, shape[depth] do
+    local position = offset * shape[depth] + i
+    list[i] = depth < #shape and nest(g, block, shape, depth + 1, position - 1) or core.block_node(g, block, position) or 0
+  end
+  return list
+end
+
+---For a layer's `call`: nested lists of parameter nodes, made at the first call. An absent entry is the number 0.
+---@param name string
+---@param shape gtrain.Shape
+---@param initializer? gtrain.Initializer "he" by default.
+---@return table
+function Layer:param(name, shape, initializer)
+  local state = layers.state(self, "param")
+  if not state.graph then check.fail "param: a layer makes its parameters inside its call" end
+  check.type(name, "param: the name", "string")
+  local what = ("%s: param %q"):format(state.name, name)
+  local sizes, count = layers.check_shape(shape, what .. ": the shape")
+  if not state.params[name] then
+    core.reserve(state.graph, what, count, count)
+    local values, pattern = initializers.draw(initializer, sizes, what)
+    layers.add_parameters(state, name, sizes, values, pattern, count)
+  end
+  local made, asked = table.concat(state.params[name].shape, " x "), table.concat(sizes, " x ")
+  if made ~= asked then check.fail("%s was made as %s, but this call needs %s", what, made, asked) end
+  return nest(state.graph, state.params[name].block, sizes, 1, 0)
+end
+
+---For a layer's `call`: records its units before their activation, for `layer:unit`. They keep their ids when pruned.
+---@param units gtrain.node[]
+---@param sources? gtrain.node[]
+function Layer:record_units(units, sources)
+  local state = layers.state(self, "record_units")
+  if not state.graph then check.fail "record_units: a layer records its units inside its call" end
+  local blocks = { core.add_block(state.graph, "sources", sources or {}), core.add_block(state.graph, "units", units) }
+  table.move(blocks, 1, 2, #state.calls + 1, state.calls)
+  state.unit_count = state.unit_count or #units
+end
+
+---Its name: the one it was given, else its kind and, once called, its place in the graph.
+---@return string
+function Layer:name()
+  local state = layers.state(self, "name")
+  return state.name or state.kind
+end
+
+---The names of its parameters.
+---@return string[]
+function Layer:names() return copy_of(layers.state(self, "names").order) end
+
+local function find(layer, name, what)
+  local state = layers.state(layer, what)
+  if #state.order == 0 then
+    check.fail("%s: the layer %s has no parameters%s", what, layer:name(), state.graph and "" or " yet; call or build it")
+  end
+  return state.home, check.choice(name, what, state.params)
+end
+
+local function read(layer, name, what)
+  local home, param = find(layer, name, what)
+  return core.read_block(home, param.block, param.shape, what)
+end
+
+---A copy of a parameter's values.
+---@param name string
+---@return gtrain.tensor
+function Layer:get(name) return read(self, name, "get") end
+
+---A copy of a parameter's gradients, from the last `backward`.
+---@param name string
+---@return gtrain.tensor
+function Layer:grad(name) return read(self, name, "grad") end
+
+---1 for each entry that exists, else 0.
+---@param name string
+---@return gtrain.tensor
+function Layer:mask(name) return read(self, name, "mask") end
+
+---Sets a parameter's values. Those of absent entries are ignored.
+---@param name string
+---@param values gtrain.TensorLike Of the parameter's shape.
+function Layer:set(name, values)
+  local home, param = find(self, name, "set")
+  local tensor = core.type_name(values) == "gtrain.tensor" and values or core.tensor(values) --[[@as gtrain.tensor]]
+  local expected, given = table.concat(param.shape, " x "), table.concat(tensor:shape(), " x ")
+  if given ~= expected then check.fail("set: %q is %s, but the values are %s", name, expected, given) end
+  core.write_block(home, param.block, tensor)
+end
+
+---One entry of a parameter, or nil if it is absent.
+---@param name string
+---@param ... integer An index for each dimension.
+---@return gtrain.node?
+function Layer:node(name, ...)
+  local home, param = find(self, name, "node")
+  if not core.state(self).graph then check.fail("node: the layer %s is not in a graph yet", self:name()) end
+  local position, indices = 0, { ... }
+  if #indices ~= #param.shape then check.fail("node: %q takes %d indices, got %d", name, #param.shape, #indices) end
+  for dimension, size in ipairs(param.shape) do
+    local index = math.type(indices[dimension]) and math.tointeger(indices[dimension])
+    if not index or index < 1 or index > size then
+      check.fail("node: index %d of %q must be from 1 to %d, got %s", dimension, name, size, check.describe(indices[dimension]))
+    end
+    position = position * size + index - 1
+  end
+  return core.block_node(home, param.block, position + 1)
+end
+
+---Unit `j` before its activation, in the layer's first call. nil once `compact` has dropped it.
+---@param j integer
+---@return gtrain.node?
+function Layer:unit(j)
+  local state = layers.state(self, "unit")
+  if #state.calls == 0 then
+    check.fail("unit: the layer %s %s", self:name(), state.graph and "has no units" or "is not in a graph yet")
+  end
+  j = check.integer(j, "unit: the index")
+  check.that(j <= state.unit_count, j, "unit: the index", "at most " .. state.unit_count)
+  return core.block_node(state.graph, state.calls[2], j)
+end
+
+---A layer written in Lua. `call` gets the layer and a list of nodes, and gives a list of nodes.
+---@param options { name?: string, call: fun(self: gtrain.layer, x: gtrain.node[], ...: any): any }
+---@return gtrain.layer
+function layers.custom(options)
+  options = check.options(options, "gt.layer", { "name", "call" })
+  return layers.new { kind = "layer", name = options.name, call = check.type(options.call, "gt.layer: call", "function") }
+end
+
+return layers

@@ -1,0 +1,95 @@
+-- Which connections a SparseMat has. A pattern is an int32 tensor of ascending pairs (input, unit).
+local check = require "gtrain.check"
+local core = require "gtrain.core"
+
+local patterns = {}
+
+patterns.OPTIONS = { "fan_in", "density", "mask", "edges" }
+
+local function as_tensor(value, what)
+  check.that(type(value) == "table" or core.type_name(value) == "gtrain.tensor", value, what, "a tensor or a table")
+  return core.tensor(value, { device = "cpu" })
+end
+
+local function to_pattern(flat) return core.tensor(flat, { dtype = "int32" }):reshape { #flat // 2, 2 } end
+
+local function read_mask(mask, units, inputs, what)
+  mask = as_tensor(mask, what .. ": mask")
+  local shape, flat = mask:shape(), {}
+  if #shape ~= 2 or shape[2] ~= units or shape[1] ~= (inputs or shape[1]) then
+    check.fail("%s: mask must be %s x %d (inputs x units), got %s", what, inputs or "inputs", units, table.concat(shape, " x "))
+  end
+  for i = 1, shape[1] do
+    for j, entry in ipairs(mask[i]:totable()) do
+      if entry == 1 then
+        flat[#flat + 1], flat[#flat + 2] = i, j
+      elseif entry ~= 0 then
+        check.fail("%s: mask must hold only 0 and 1, but has %g at (%d, %d)", what, entry, i, j)
+      end
+    end
+  end
+  return to_pattern(flat), shape[1]
+end
+
+local function read_edges(edges, units, what)
+  if core.type_name(edges) == "gtrain.tensor" then edges = edges:totable() end
+  local positions, flat = {}, {}
+  for k, edge in ipairs(check.type(edges, what .. ": edges", "table")) do
+    local i, j = type(edge) == "table" and math.type(edge[1]) and math.tointeger(edge[1]), nil
+    j = i and #edge == 2 and math.type(edge[2]) and math.tointeger(edge[2])
+    if not j or i < 1 or i >= 1 << 31 or j < 1 or j > units then
+      check.fail("%s: edge %d must be { input, unit }, whole numbers from 1 with the unit at most %d", what, k, units)
+    end
+    positions[k] = (i - 1) * units + j - 1
+  end
+  table.sort(positions)
+  for k, position in ipairs(positions) do
+    flat[2 * k - 1], flat[2 * k] = position // units + 1, position % units + 1
+    if position == positions[k - 1] then check.fail("%s: the edge { %d, %d } is given twice", what, flat[2 * k - 1], flat[2 * k]) end
+  end
+  return to_pattern(flat)
+end
+
+---Copies the wiring from a layer's options to its settings. Gives the number of inputs, if that is known.
+---@param options table
+---@param settings table
+---@param inputs? integer
+---@param what string
+---@return integer?
+function patterns.read_options(options, settings, inputs, what)
+  local given = 0
+  for _, name in ipairs(patterns.OPTIONS) do given = given + (options[name] == nil and 0 or 1) end
+  if given ~= 1 then check.fail("%s: give exactly one of %s", what, table.concat(patterns.OPTIONS, ", ")) end
+  if options.fan_in ~= nil then settings.fan_in = check.integer(options.fan_in, what .. ": fan_in") end
+  if options.density ~= nil then settings.density = check.number(options.density, what .. ": density", 0, 1) end
+  if options.mask ~= nil then settings.pattern, inputs = read_mask(options.mask, settings.units, inputs, what) end
+  if options.edges ~= nil then settings.pattern = read_edges(options.edges, settings.units, what) end
+  return inputs
+end
+
+---How many weights the layer has with this many inputs. A float, since it may be far past any limit.
+---@param settings table
+---@param inputs integer
+---@param what string
+---@return number
+function patterns.count(settings, inputs, what)
+  local pattern, units = settings.pattern, settings.units + 0.0
+  local needed = settings.fan_in or pattern and #pattern > 0 and pattern:get(#pattern, 1) or 0
+  if needed > inputs then
+    check.fail("%s: %s %d, but there are only %d inputs", what, pattern and "an edge names input" or "fan_in is", needed, inputs)
+  end
+  if pattern then return #pattern end
+  return settings.fan_in and settings.fan_in * units or ((settings.density or 1) * inputs * units + 0.5) // 1
+end
+
+---nil for a layer with every connection.
+---@param settings table
+---@param inputs integer
+---@param what string
+---@return gtrain.tensor?
+function patterns.draw(settings, inputs, what)
+  if not (settings.fan_in or settings.density) then return settings.pattern end
+  return core.random_pattern(inputs, settings.units, patterns.count(settings, inputs, what), settings.fan_in ~= nil)
+end
+
+return patterns

@@ -1,0 +1,56 @@
+#include "base/sort.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS, FEW = 32 };
+
+static void insertion_sort(int32_t *order, const int32_t *keys, int32_t count) {
+    for (int32_t i = 1; i < count; i++) {
+        int32_t at = i;
+        for (; at > 0 && keys[order[at - 1]] > keys[i]; at--)
+            order[at] = order[at - 1];
+        order[at] = i;
+    }
+}
+
+int32_t *gt_order_by(gt_arena *arena, const int32_t *keys, int32_t count) {
+    int32_t *order = GT_TAKE(arena, int32_t, count), least = INT32_MAX, most = INT32_MIN;
+    bool sorted = true;
+    for (int32_t i = 0; i < count; i++) {
+        order[i] = i;
+        sorted &= keys[i] >= most;
+        least = GT_MIN(least, keys[i]);
+        most = GT_MAX(most, keys[i]);
+    }
+    if (sorted)
+        return order;
+    if (count <= FEW) {
+        insertion_sort(order, keys, count);
+        return order;
+    }
+    int32_t *other = GT_TAKE(arena, int32_t, count);
+    for (int shift = 0; shift < 32 && ((uint32_t)most - (uint32_t)least) >> shift; shift += DIGIT_BITS) {
+        int32_t start[DIGITS + 1] = {0};
+        for (int32_t i = 0; i < count; i++)
+            start[(((uint32_t)keys[i] - (uint32_t)least) >> shift) % DIGITS + 1]++;
+        for (int digit = 0; digit < DIGITS; digit++)
+            start[digit + 1] += start[digit];
+        for (int32_t i = 0; i < count; i++)
+            other[start[(((uint32_t)keys[order[i]] - (uint32_t)least) >> shift) % DIGITS]++] = order[i];
+        int32_t *swapped = order;
+        order = other;
+        other = swapped;
+    }
+    gt_arena_drop(arena, other);
+    return order;
+}
+
+void gt_sort_by(gt_arena *arena, int32_t *values, const int32_t *keys, int32_t count) {
+    int32_t *order = gt_order_by(arena, keys, count);
+    for (int32_t i = 0; i < count; i++)
+        order[i] = values[order[i]];
+    if (count)
+        memcpy(values, order, (size_t)count * sizeof *values);
+    gt_arena_drop(arena, order);
+}

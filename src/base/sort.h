@@ -1,0 +1,12 @@
+/* sort.h: ordering by integer keys. */
+#ifndef GT_SORT_H
+#define GT_SORT_H
+#include "base/arena.h"
+
+/* The positions 0..count-1 in ascending order of their keys; equal keys keep their order.
+ * The result is in the arena. Takes linear time. */
+int32_t *gt_order_by(gt_arena *arena, const int32_t *keys, int32_t count);
+
+/* Reorders `values` by the key that stands at the same position. */
+void gt_sort_by(gt_arena *arena, int32_t *values, const int32_t *keys, int32_t count);
+#endif

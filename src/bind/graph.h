@@ -1,0 +1,63 @@
+/* graph.h: the graph and node userdata, as other bindings use them. */
+#ifndef GT_BIND_GRAPH_H
+#define GT_BIND_GRAPH_H
+#include "bind/context.h"
+#include "train/model.h"
+
+#define GT_GRAPH "gtrain.graph"
+#define GT_NODE "gtrain.node"
+
+/* Its user values: the table of what lua/gtrain keeps for it, and its nodes' handles by id. */
+enum { GT_GRAPH_STATE = 1, GT_GRAPH_HANDLES };
+
+typedef struct {
+    gt_model model;
+    bool open;
+    int64_t generation; /* grows when ids change, which ends all handles */
+    int64_t accounted;  /* the bytes that the collector has been told of */
+    /* The settings as asked for. Without a device, the default is looked up at the first run. */
+    gt_settings chosen;
+} gt_lua_graph;
+
+/* A graph and its place on the stack. */
+typedef struct {
+    gt_lua_graph *graph;
+    int index;
+} gt_owner;
+
+gt_lua_graph *gt_push_graph(lua_State *L);
+gt_lua_graph *gt_check_graph(lua_State *L, int index, const char *what);
+/* The same, with the newest parameter values in the graph. */
+gt_lua_graph *gt_check_graph_values(lua_State *L, int index, const char *what);
+/* The same, with its device open. */
+gt_lua_graph *gt_check_runnable(lua_State *L, int index, const char *what);
+/* Tells the collector what the graph holds now. */
+void gt_account_graph(lua_State *L, gt_lua_graph *graph);
+void gt_forget_handles(lua_State *L, int index);
+/* Raises if the builder failed. */
+void gt_finish_building(lua_State *L, gt_builder *builder, const char *what);
+
+void gt_push_node(lua_State *L, int graph_index, gt_node node);
+void gt_push_nodes(lua_State *L, int graph_index, const gt_node *nodes, int32_t count);
+
+/* Checks that a value is a number or a current node. All nodes must be of the owner's graph; an
+ * owner without one gets the first node's, which is pushed. */
+void gt_check_operand(lua_State *L, int index, gt_owner *owner, const char *what);
+/* The same for each item of a list. Gives its length. */
+int32_t gt_check_operands(lua_State *L, int index, gt_owner *owner, const char *what);
+/* A checked value as a node; a number becomes a constant. */
+gt_node gt_to_node(lua_State *L, int index, gt_builder *builder);
+/* A checked list as nodes, in scratch memory that is pushed. */
+gt_node *gt_to_nodes(lua_State *L, int index, int32_t count, gt_builder *builder);
+
+/* A node of the graph; a number will not do. */
+gt_node gt_check_node(lua_State *L, int index, gt_lua_graph *graph, const char *what);
+/* A list of such nodes, in scratch memory that is pushed. */
+gt_node *gt_check_nodes(lua_State *L, int index, gt_lua_graph *graph, const char *what, int32_t *count);
+
+int32_t gt_check_block(lua_State *L, int index, const gt_graph *g);
+
+extern const luaL_Reg gt_node_operators[], gt_node_functions[];
+/* Adds a method for each unary op to the table on top. */
+void gt_add_unary_methods(lua_State *L);
+#endif

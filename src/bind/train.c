@@ -1,0 +1,129 @@
+/* Training steps and optimizer state, for lua/gtrain/fit.lua. */
+#include "train/train.h"
+
+#include "bind/module.h"
+#include "bind/run.h"
+
+static double number_field(lua_State *L, int index, const char *name) {
+    lua_getfield(L, index, name);
+    double value = lua_tonumber(L, -1);
+    lua_pop(L, 1);
+    return value;
+}
+
+static bool flag_field(lua_State *L, int index, const char *name) {
+    lua_getfield(L, index, name);
+    bool value = lua_toboolean(L, -1);
+    lua_pop(L, 1);
+    return value;
+}
+
+static int64_t integer_field(lua_State *L, int index, const char *name, int64_t least, int64_t most) {
+    lua_getfield(L, index, name);
+    int64_t value = gt_check_integer(L, -1, name, least, most);
+    lua_pop(L, 1);
+    return value;
+}
+
+static gt_optimizer check_optimizer(lua_State *L, int index) {
+    static const char *const rules[] = {"sgd", "nesterov", "adam", "rmsprop", NULL};
+    luaL_checktype(L, index, LUA_TTABLE);
+    lua_getfield(L, index, "rule");
+    return (gt_optimizer){gt_check_choice(L, -1, "rule", rules), number_field(L, index, "lr"),
+                          number_field(L, index, "momentum"),    number_field(L, index, "smoothing"),
+                          number_field(L, index, "eps"),         number_field(L, index, "weight_decay"),
+                          number_field(L, index, "clip_norm"),   flag_field(L, index, "decoupled")};
+}
+
+static const double *check_factors(lua_State *L, int index, int32_t count) {
+    if (lua_getfield(L, index, "factors") != LUA_TTABLE)
+        return NULL;
+    double *factors = gt_push_scratch(L, (size_t)count, sizeof *factors);
+    for (int32_t i = 0; i < count; i++, lua_pop(L, 1)) {
+        lua_rawgeti(L, -2, i + 1);
+        factors[i] = lua_tonumber(L, -1);
+    }
+    return factors;
+}
+
+/* Gives the sum of the epoch's losses so far, or nil and why training diverged. */
+static int train(lua_State *L, gt_lua_graph *graph, gt_training *training, int64_t moments,
+                 const char *what) {
+    gt_error err;
+    double total = 0;
+    gt_status status;
+    for (int attempt = 0;; attempt++) {
+        training->moments = gt_moments_find(&graph->model, moments);
+        luaL_argcheck(L, training->moments, 5, "no such state");
+        status = gt_model_train(&graph->model, training, &total, &err);
+        if (status == GT_EDIVERGED || !gt_must_retry(L, what, status, &err, attempt))
+            break;
+    }
+    gt_account_graph(L, graph);
+    if (status == GT_OK) {
+        lua_pushnumber(L, total);
+        return 1;
+    }
+    lua_pushnil(L);
+    lua_pushstring(L, err.text);
+    return 2;
+}
+
+/* (graph, x, y, loss, optimizer, steps, what). The targets' values have been checked. */
+static int l_train(lua_State *L) {
+    const char *what = luaL_checkstring(L, 7);
+    gt_lua_graph *graph = gt_check_runnable(L, 1, what);
+    const gt_graph *g = &graph->model.graph;
+    gt_data data = gt_check_data(L, g, what);
+    gt_loss loss = gt_check_loss(L, 4, graph, what);
+    GT_CHECK(L, what, gt_loss_check_targets(&loss, NULL, 0, data.y_columns, g->outputs.count, &err));
+    luaL_checktype(L, 6, LUA_TTABLE);
+    gt_training training = {&data, &loss, check_optimizer(L, 5), .shuffles = flag_field(L, 6, "shuffle"),
+                            .saves = flag_field(L, 6, "saves")};
+    training.batch_size = (int32_t)integer_field(L, 6, "batch_size", 1, data.rows);
+    int32_t steps = (data.rows - 1) / training.batch_size + 1;
+    training.first_step = (int32_t)integer_field(L, 6, "first", 0, steps - 1);
+    training.step_count = (int32_t)integer_field(L, 6, "count", 1, steps - training.first_step);
+    training.factors = check_factors(L, 6, training.step_count);
+    training.key = lua_getfield(L, 6, "key") == LUA_TNIL ? gt_draw_key(L, g) : (uint64_t)lua_tointeger(L, -1);
+    return train(L, graph, &training, integer_field(L, 5, "moments", 1, INT64_MAX), what);
+}
+
+static int l_rewind(lua_State *L) {
+    gt_lua_graph *graph = luaL_checkudata(L, 1, GT_GRAPH);
+    GT_CHECK(L, "fit", gt_model_rewind(&graph->model, &err));
+    return 0;
+}
+
+static int l_new_moments(lua_State *L) {
+    gt_model *model = &gt_check_graph(L, 1, "optimizer")->model;
+    gt_moments *moments = NULL;
+    GT_CHECK(L, "optimizer", gt_moments_new(model, &moments, &err));
+    lua_pushinteger(L, moments->id);
+    return 1;
+}
+
+/* Runs as a finaliser, so a closed graph is no error. */
+static int l_release_moments(lua_State *L) {
+    gt_lua_graph *graph = luaL_checkudata(L, 1, GT_GRAPH);
+    gt_moments_release(&graph->model, luaL_checkinteger(L, 2));
+    gt_account_graph(L, graph);
+    return 0;
+}
+
+static int l_steps_taken(lua_State *L) {
+    const gt_moments *moments =
+        gt_moments_find(&gt_check_graph(L, 1, "optimizer")->model, luaL_checkinteger(L, 2));
+    lua_pushinteger(L, moments ? moments->steps : 0);
+    return 1;
+}
+
+void gt_open_train(lua_State *L) {
+    static const luaL_Reg functions[] = {{"train", l_train},
+                                         {"rewind", l_rewind},
+                                         {"new_moments", l_new_moments},
+                                         {"release_moments", l_release_moments},
+                                         {"steps_taken", l_steps_taken},
+                                         {NULL, NULL}};
+    luaL_setfuncs(L, functions, 0);
+}

@@ -1,0 +1,221 @@
+#include "graph/graph.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "graph/block.h"
+
+enum { NODE_BYTES = sizeof(uint8_t) + 2 * sizeof(gt_node), SLOT_BYTES = sizeof(float) + sizeof(uint8_t) };
+
+#define NAME(code, name, ...) name,
+const char *const gt_op_names[GT_OP_COUNT + 1] = {GT_OPS(NAME) NULL};
+#define ARITY(code, name, arity, ...) arity,
+const uint8_t gt_op_arity[GT_OP_COUNT] = {GT_OPS(ARITY)};
+
+bool gt_op_passes_gradient(gt_op op, int which) {
+    /* NONE is the only adjoint whose text starts with N. */
+#define PASSES(code, name, arity, value, to_a, to_b, to_c) {#to_a, #to_b, #to_c},
+    static const char *const adjoints[GT_OP_COUNT][3] = {GT_OPS(PASSES)};
+    return adjoints[op][which][0] != 'N';
+}
+
+void gt_graph_free(gt_graph *g) {
+    gt_blocks_truncate(g, 0);
+    void *owned[] = {g->op,    g->first,     g->second,     g->branches.at, g->values,
+                     g->roles, g->inputs.at, g->targets.at, g->outputs.at,  g->blocks};
+    for (size_t i = 0; i < GT_LENGTH(owned); i++)
+        free(owned[i]);
+    *g = (gt_graph){0};
+}
+
+size_t gt_graph_bytes(const gt_graph *g) {
+    size_t listed = (size_t)g->branches.capacity + (size_t)g->inputs.capacity + (size_t)g->targets.capacity +
+                    (size_t)g->outputs.capacity;
+    size_t bytes =
+        (size_t)g->capacity * NODE_BYTES + (size_t)g->slot_capacity * SLOT_BYTES + listed * sizeof(gt_node);
+    return bytes + gt_blocks_bytes(g);
+}
+
+/* Growing by a quarter keeps a graph under 16 bytes a node. */
+static int32_t grown(int32_t capacity, int64_t needed) {
+    return (int32_t)GT_MAX(needed, GT_MIN((int64_t)capacity + capacity / 4 + 64, GT_MAX_NODES));
+}
+
+static gt_status reserve_list(gt_nodes *list, int64_t needed, gt_error *err) {
+    if (needed <= list->capacity)
+        return GT_OK;
+    int32_t capacity = grown(list->capacity, needed);
+    GT_TRY(gt_resize(&list->at, (size_t)capacity, sizeof *list->at, err));
+    list->capacity = capacity;
+    return GT_OK;
+}
+
+gt_status gt_graph_reserve(gt_graph *g, int64_t nodes, int64_t slots, gt_error *err) {
+    if (nodes > GT_MAX_NODES - g->count)
+        return GT_FAIL(err, GT_ENOMEM, "the graph would have %.0f nodes; the limit is %d",
+                       (double)g->count + (double)nodes, GT_MAX_NODES);
+    nodes += g->count;
+    slots += g->slot_count;
+    if (nodes > g->capacity) {
+        size_t bytes = (size_t)nodes * NODE_BYTES + (size_t)slots * SLOT_BYTES;
+        if (nodes > (1 << 20) && bytes > gt_host_memory())
+            return GT_FAIL(err, GT_ENOMEM, "a graph of %lld nodes needs %.0f MB; the host has %.0f MB",
+                           (long long)nodes, (double)bytes / 1e6, (double)gt_host_memory() / 1e6);
+        int32_t capacity = grown(g->capacity, nodes);
+        GT_TRY(gt_resize(&g->op, (size_t)capacity, sizeof *g->op, err));
+        GT_TRY(gt_resize(&g->first, (size_t)capacity, sizeof *g->first, err));
+        GT_TRY(gt_resize(&g->second, (size_t)capacity, sizeof *g->second, err));
+        g->capacity = capacity;
+    }
+    if (slots > g->slot_capacity) {
+        int32_t capacity = grown(g->slot_capacity, slots);
+        GT_TRY(gt_resize(&g->values, (size_t)capacity, sizeof *g->values, err));
+        GT_TRY(gt_resize(&g->roles, (size_t)capacity, sizeof *g->roles, err));
+        g->slot_capacity = capacity;
+    }
+    return GT_OK;
+}
+
+static void copy_items(void *to, const void *from, int32_t count, size_t size) {
+    if (count)
+        memcpy(to, from, (size_t)count * size);
+}
+
+static gt_status set_list(gt_nodes *list, const gt_node *nodes, int32_t count, gt_error *err) {
+    GT_TRY(reserve_list(list, count, err));
+    copy_items(list->at, nodes, count, sizeof *nodes);
+    list->count = count;
+    return GT_OK;
+}
+
+static gt_status copy_parts(const gt_graph *g, gt_graph *copy, gt_error *err) {
+    GT_TRY(gt_graph_reserve(copy, g->count, g->slot_count, err));
+    copy_items(copy->op, g->op, g->count, sizeof *g->op);
+    copy_items(copy->first, g->first, g->count, sizeof *g->first);
+    copy_items(copy->second, g->second, g->count, sizeof *g->second);
+    copy_items(copy->values, g->values, g->slot_count, sizeof *g->values);
+    copy_items(copy->roles, g->roles, g->slot_count, sizeof *g->roles);
+    copy->count = g->count;
+    copy->slot_count = g->slot_count;
+    copy->stream_count = g->stream_count;
+    copy->unordered = g->unordered;
+    GT_TRY(set_list(&copy->branches, g->branches.at, g->branches.count, err));
+    GT_TRY(set_list(&copy->inputs, g->inputs.at, g->inputs.count, err));
+    GT_TRY(set_list(&copy->targets, g->targets.at, g->targets.count, err));
+    GT_TRY(set_list(&copy->outputs, g->outputs.at, g->outputs.count, err));
+    for (int32_t i = 0; i < g->block_count; i++)
+        GT_TRY(gt_block_add(copy, &g->blocks[i], err));
+    return GT_OK;
+}
+
+gt_status gt_graph_copy(const gt_graph *g, gt_graph *copy, gt_error *err) {
+    gt_status status = copy_parts(g, copy, err);
+    if (status != GT_OK)
+        gt_graph_free(copy);
+    return status;
+}
+
+gt_status gt_graph_set_outputs(gt_graph *g, const gt_node *nodes, int32_t count, gt_error *err) {
+    GT_TRY(set_list(&g->outputs, nodes, count, err));
+    g->revision++;
+    return GT_OK;
+}
+
+gt_builder gt_build(gt_graph *g, gt_error *err) {
+    return (gt_builder){.graph = g, .err = err, .before = *g};
+}
+
+void gt_build_undo(gt_builder *builder) {
+    gt_graph *g = builder->graph;
+    const gt_graph *before = &builder->before;
+    g->count = before->count;
+    g->slot_count = before->slot_count;
+    g->stream_count = before->stream_count;
+    g->branches.count = before->branches.count;
+    g->inputs.count = before->inputs.count;
+    g->targets.count = before->targets.count;
+    gt_blocks_truncate(g, before->block_count);
+}
+
+gt_status gt_build_finish(gt_builder *builder) {
+    if (builder->status != GT_OK)
+        gt_build_undo(builder);
+    return builder->status;
+}
+
+void gt_build_reserve(gt_builder *builder, int64_t nodes, int64_t slots) {
+    if (builder->status == GT_OK)
+        builder->status = gt_graph_reserve(builder->graph, nodes, slots, builder->err);
+}
+
+static inline gt_node add_node(gt_builder *builder, gt_op op, int32_t first, int32_t second) {
+    gt_graph *g = builder->graph;
+    if (g->count == g->capacity)
+        gt_build_reserve(builder, 1, 0);
+    if (builder->status != GT_OK)
+        return 0;
+    g->op[g->count] = (uint8_t)op;
+    g->first[g->count] = first;
+    g->second[g->count] = second;
+    return g->count++;
+}
+
+static void append(gt_builder *builder, gt_nodes *list, gt_node node) {
+    if (builder->status == GT_OK)
+        builder->status = reserve_list(list, (int64_t)list->count + 1, builder->err);
+    if (builder->status == GT_OK)
+        list->at[list->count++] = node;
+}
+
+gt_node gt_add_value(gt_builder *builder, float value, gt_role role) {
+    gt_graph *g = builder->graph;
+    if (g->slot_count == g->slot_capacity)
+        gt_build_reserve(builder, 1, 1);
+    if (builder->status != GT_OK)
+        return 0;
+    g->values[g->slot_count] = value;
+    g->roles[g->slot_count] = (uint8_t)role;
+    return add_node(builder, GT_OP_CONST, g->slot_count++, 0);
+}
+
+gt_node gt_add_leaf(gt_builder *builder, gt_op op) {
+    gt_graph *g = builder->graph;
+    if (op == GT_OP_RANDOM)
+        return add_node(builder, op, g->stream_count++, 0);
+    if (op != GT_OP_INPUT && op != GT_OP_TARGET)
+        return add_node(builder, op, GT_NO_NODE, 0);
+    gt_nodes *columns = op == GT_OP_INPUT ? &g->inputs : &g->targets;
+    gt_node node = add_node(builder, op, columns->count, 0);
+    append(builder, columns, node);
+    g->revision += op == GT_OP_INPUT;
+    return node;
+}
+
+gt_node gt_add_unary(gt_builder *builder, gt_op op, gt_node a) {
+    return add_node(builder, op, a, 0);
+}
+
+gt_node gt_add_binary(gt_builder *builder, gt_op op, gt_node a, gt_node b) {
+    return add_node(builder, op, a, b);
+}
+
+gt_node gt_add_select(gt_builder *builder, gt_node condition, gt_node a, gt_node b) {
+    gt_nodes *branches = &builder->graph->branches;
+    append(builder, branches, a);
+    append(builder, branches, b);
+    return add_node(builder, GT_OP_SELECT, condition, branches->count - 2);
+}
+
+gt_node gt_add_op(gt_builder *builder, gt_op op, const gt_node operands[3]) {
+    if (op == GT_OP_SELECT)
+        return gt_add_select(builder, operands[0], operands[1], operands[2]);
+    return add_node(builder, op, operands[0], gt_op_arity[op] == 2 ? operands[1] : 0);
+}
+
+gt_node gt_target(gt_builder *builder, int32_t column) {
+    const gt_nodes *targets = &builder->graph->targets;
+    while (builder->status == GT_OK && targets->count <= column)
+        gt_add_leaf(builder, GT_OP_TARGET);
+    return builder->status == GT_OK ? targets->at[column] : 0;
+}

@@ -1,0 +1,41 @@
+/* walk.h: orders and reachability. Nothing here recurses: chains are millions deep. */
+#ifndef GT_WALK_H
+#define GT_WALK_H
+#include "base/arena.h"
+#include "graph/graph.h"
+
+/* Nodes in an order that puts operands first. */
+typedef struct {
+    gt_node *nodes; /* NULL when that is the order of their ids */
+    int32_t count;
+    gt_node cycle; /* a node on a cycle, which leaves the order unfinished; else GT_NO_NODE */
+} gt_order;
+
+static inline gt_node gt_order_at(const gt_order *order, int32_t place) {
+    return order->nodes ? order->nodes[place] : place;
+}
+
+/* The roots and all that they depend on. */
+gt_order gt_order_from(gt_arena *arena, const gt_graph *g, const gt_node *roots, int32_t count);
+/* Every node. Free of cost for a graph that was never edited. */
+gt_order gt_order_all(gt_arena *arena, const gt_graph *g);
+
+/* For each node, whether a root depends on it; with `by_gradient`, whether a root's gradient
+ * reaches it. */
+bool *gt_reached(gt_arena *arena, const gt_graph *g, const gt_node *roots, int32_t count, bool by_gradient);
+
+/* Whether a leaf of this op differs from row to row. */
+static inline bool gt_op_varies(gt_op op) {
+    return op == GT_OP_INPUT || op == GT_OP_TARGET || op == GT_OP_RANDOM;
+}
+
+/* For each node of the order, whether it depends on an input, a target or a random number. */
+bool *gt_varying(gt_arena *arena, const gt_graph *g, const gt_order *order);
+
+typedef struct {
+    int64_t nodes, edges, params, inputs;
+} gt_counts;
+
+/* Counts what is live. */
+gt_status gt_graph_count(const gt_graph *g, gt_counts *counts, gt_error *err);
+#endif

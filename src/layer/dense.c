@@ -1,0 +1,95 @@
+#include "layer/dense.h"
+
+#include "base/arena.h"
+
+gt_status gt_add_parameters(gt_graph *g, int64_t size, const float *values, const int64_t *positions,
+                            int64_t count, gt_error *err) {
+    GT_TRY(gt_graph_reserve(g, count, count, err));
+    gt_block block = {GT_BLOCK_PARAMETERS, size, (int32_t)count, (int64_t *)positions, NULL, g->count};
+    GT_TRY(gt_block_add(g, &block, err));
+    gt_builder builder = gt_build(g, err);
+    for (int64_t i = 0; i < count; i++)
+        gt_add_value(&builder, values[i], GT_TRAINABLE);
+    return gt_build_finish(&builder);
+}
+
+typedef struct {
+    gt_builder builder;
+    const gt_dense *dense;
+    const gt_node *sources;
+    gt_node *units;
+} lowering;
+
+static bool is_whole(const gt_graph *g, const gt_block *block) {
+    bool whole = block->count == block->size && !block->nodes;
+    for (int32_t entry = 0; whole && entry < block->count; entry++)
+        whole = gt_op_of(g, block->first + entry) == GT_OP_CONST;
+    return whole;
+}
+
+/* Each of these leaves unit j's products as the nodes from start[j] up to start[j + 1]. */
+static void add_all_products(lowering *l, const gt_block *weights, gt_node *start) {
+    for (int32_t j = 0; j < l->dense->units; j++) {
+        for (int32_t i = 0; i < l->dense->inputs; i++)
+            gt_add_binary(&l->builder, GT_OP_MULTIPLY, l->sources[i],
+                          weights->first + i * l->dense->units + j);
+        start[j + 1] = l->builder.graph->count;
+    }
+}
+
+static void add_some_products(gt_arena *arena, lowering *l, const gt_block *weights, gt_node *start) {
+    const gt_graph *g = l->builder.graph;
+    int32_t units = l->dense->units;
+    /* A list of each unit's entries, threaded backwards so that it reads in order of input. */
+    int32_t *head = gt_arena_filled(arena, (size_t)units, -1),
+            *next = GT_TAKE(arena, int32_t, weights->count);
+    for (int32_t entry = weights->count - 1; entry >= 0; entry--) {
+        int32_t *first = &head[gt_block_position(weights, entry) % units];
+        next[entry] = *first;
+        *first = entry;
+    }
+    for (int32_t j = 0; j < units; j++) {
+        for (int32_t entry = head[j]; entry >= 0; entry = next[entry]) {
+            gt_node weight = gt_block_node(g, weights, entry);
+            if (weight != GT_NO_NODE)
+                gt_add_binary(&l->builder, GT_OP_MULTIPLY,
+                              l->sources[gt_block_position(weights, entry) / units], weight);
+        }
+        start[j + 1] = g->count;
+    }
+}
+
+static gt_status lower(gt_arena *arena, void *context, gt_error *err) {
+    lowering *l = context;
+    gt_graph *g = l->builder.graph;
+    const gt_block *weights = &g->blocks[l->dense->weights];
+    GT_TRY(gt_graph_reserve(g, 2 * (int64_t)weights->count, 0, err));
+    gt_node *start = GT_TAKE(arena, gt_node, l->dense->units + 1);
+    start[0] = g->count;
+    if (is_whole(g, weights))
+        add_all_products(l, weights, start);
+    else
+        add_some_products(arena, l, weights, start);
+
+    for (int32_t j = 0; j < l->dense->units; j++) {
+        gt_node sum = GT_NO_NODE;
+        gt_node bias =
+            l->dense->bias == GT_NO_BLOCK ? GT_NO_NODE : gt_block_find(g, &g->blocks[l->dense->bias], j);
+        for (gt_node product = start[j]; product < start[j + 1]; product++)
+            sum = gt_add_to_chain(&l->builder, GT_OP_ADD, sum, product);
+        if (sum == GT_NO_NODE) { /* a unit is always a computed node, so that it can gain terms */
+            sum = gt_add_constant(&l->builder, 0);
+            bias = bias == GT_NO_NODE ? sum : bias;
+        }
+        l->units[j] = bias == GT_NO_NODE ? sum : gt_add_binary(&l->builder, GT_OP_ADD, sum, bias);
+    }
+    return l->builder.status;
+}
+
+gt_status gt_lower_dense(gt_graph *g, const gt_dense *dense, const gt_node *sources, gt_node *units,
+                         gt_error *err) {
+    lowering l = {.builder = gt_build(g, err), .dense = dense, .sources = sources};
+    l.units = units;
+    l.builder.status = gt_with_arena(lower, &l, err);
+    return gt_build_finish(&l.builder);
+}

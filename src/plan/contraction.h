@@ -1,0 +1,60 @@
+/* contraction.h: the search for dense products among the weighted sums of one level.
+ *
+ * shared_weights.c joins rows that share weights into units, buckets.c finds units that read the
+ * same sources, and contraction.c writes those as products and all that is left as a sparse sum.
+ * A product only ever claims terms that it computes, so a poor match costs time, never a result. */
+#ifndef GT_CONTRACTION_H
+#define GT_CONTRACTION_H
+#include "plan/lifter.h"
+
+/* One output of a product: a row, or a row for each position of a convolution. Then each edge's
+ * source is a column: a slot (or GT_NONE) for each position, numbered from first_column. */
+typedef struct {
+    gt_term *edges;
+    int32_t edge_count, positions;
+    int32_t first_row; /* in the level's `ordered_rows` */
+    int32_t *terms;    /* edges x positions: the terms behind each edge; NULL for a single row */
+} gt_unit;
+
+typedef struct {
+    gt_lifter *lifter;
+    gt_item *const *rows;
+    int32_t row_count;
+    int32_t *biases;    /* by row; GT_NONE once a product has it */
+    int64_t open_terms; /* weighted, and not yet claimed */
+    int32_t *ordered_rows;
+    GT_LIST(gt_unit) units;
+    gt_interner columns;
+    int32_t first_column;
+    gt_ints spare_rows, spare_slots; /* products still to be added to rows */
+} gt_level;
+
+/* A claimed term has lost its source. */
+static inline bool gt_is_open(gt_term term) {
+    return term.source >= 0 && term.weight >= 0;
+}
+
+/* A union-find step: the root of the set that `member` is in. */
+static inline int32_t gt_find_set(int32_t *parents, int32_t member) {
+    while (parents[member] != member)
+        member = parents[member] = parents[parents[member]];
+    return member;
+}
+
+/* Makes a zero-filled list at least this long. */
+void gt_extend_with_zeros(gt_arena *arena, gt_ints *list, int32_t count);
+
+/* Fills the level's units, ordered_rows and columns. */
+void gt_find_units(gt_level *level);
+
+/* weights[m * source_count + k] is a place in U or GT_NONE. */
+typedef struct {
+    const int32_t *units, *sources, *weights;
+    int32_t unit_count, source_count;
+    int64_t terms;
+} gt_bucket;
+
+/* Claims the terms of each bucket that is worth a product, and calls gt_write_product on it. */
+void gt_find_buckets(gt_level *level);
+void gt_write_product(gt_level *level, const gt_bucket *bucket);
+#endif

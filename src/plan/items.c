@@ -1,0 +1,289 @@
+/* Condenses a graph into items, from its structure alone. */
+#include "plan/lifter.h"
+
+enum {
+    VARYING = GT_MARK_VARYING,
+    LEAF_VALUE = 2, /* a const */
+    LEARNED = 4,    /* uniform, and depends on a parameter */
+    READ = 8,
+    READ_TWICE = 16,
+    UNDER_SELECT = 32
+};
+
+/* A sum or max with no more terms than this is cheaper inside a map. */
+enum { FEW_TERMS = 4, FEW_FIXED_WEIGHTS = 2 };
+
+/* What `owners` holds besides an item's number plus one. */
+enum { UNNEEDED = 0, NEEDS_MEMORY = -1 };
+
+typedef struct {
+    gt_lifter *lifter;
+    const gt_graph *graph;
+    uint8_t *marks;
+    int32_t *owners; /* by node: the item that computes it */
+    gt_ints stack;
+} finder;
+
+static void mark_forward(finder *f, const gt_order *order) {
+    const gt_graph *g = f->graph;
+    for (int32_t place = 0; place < order->count; place++) {
+        gt_node node = gt_order_at(order, place);
+        gt_op op = gt_op_of(g, node);
+        unsigned inherited = gt_op_varies(op) ? VARYING : 0;
+        for (int which = 0; which < gt_op_arity[op]; which++)
+            inherited |= f->marks[gt_operand(g, node, which)];
+        f->marks[node] = op == GT_OP_CONST ? LEAF_VALUE | (gt_is_parameter(g, node) ? LEARNED : 0)
+                                           : inherited & (VARYING | LEARNED);
+    }
+}
+
+static void mark_backward(finder *f, const gt_order *order) {
+    const gt_graph *g = f->graph;
+    for (int32_t place = order->count - 1; place >= 0; place--) {
+        gt_node node = gt_order_at(order, place);
+        unsigned mark = f->marks[node];
+        gt_op op = gt_op_of(g, node);
+        for (int which = 0; (mark & READ) && which < gt_op_arity[op]; which++) {
+            uint8_t *operand = &f->marks[gt_operand(g, node, which)];
+            bool is_branch = op == GT_OP_SELECT && which > 0;
+            *operand |=
+                READ | (*operand & READ ? READ_TWICE : 0) | (is_branch ? UNDER_SELECT : mark & UNDER_SELECT);
+        }
+    }
+}
+
+static bool varies(const finder *f, gt_node node) {
+    return f->marks[node] & VARYING;
+}
+
+static bool is_computed(const gt_graph *g, gt_node node) {
+    return gt_arity_of(g, node) > 0 || gt_op_of(g, node) == GT_OP_RANDOM;
+}
+
+/* Whether the node can vanish into the item that reads it. */
+static bool is_inner(const finder *f, gt_node node, gt_op op, gt_node root) {
+    return gt_op_of(f->graph, node) == op &&
+           (f->marks[node] & (READ_TWICE | VARYING)) == (f->marks[root] & VARYING);
+}
+
+typedef struct {
+    int32_t weighted, learned;
+} tally;
+
+static gt_term read_term(finder *f, gt_item *item, gt_node leaf, tally *seen) {
+    const gt_graph *g = f->graph;
+    const gt_lifter *l = f->lifter;
+    if (item->uniform)
+        return (gt_term){GT_NONE, gt_refer(l, leaf)};
+    if (!varies(f, leaf))
+        return (gt_term){gt_refer(l, leaf), GT_NONE};
+    if (item->kind != GT_ITEM_SUM || gt_op_of(g, leaf) != GT_OP_MULTIPLY)
+        return (gt_term){GT_NONE, gt_reference_to(leaf)};
+    gt_node source = gt_operand(g, leaf, 0), weight = gt_operand(g, leaf, 1);
+    if (!varies(f, source)) {
+        weight = source;
+        source = gt_operand(g, leaf, 1);
+    }
+    unsigned mark = f->marks[weight];
+    if (mark & VARYING)
+        return (gt_term){GT_NONE, gt_reference_to(leaf)};
+    seen->weighted++;
+    seen->learned += (mark & LEARNED) != 0;
+    item->may_share_weights |= (mark & READ_TWICE) != 0;
+    item->nodes += !(f->marks[leaf] & READ_TWICE);
+    return (gt_term){mark & LEAF_VALUE ? gt_leaf_number(g, weight) : gt_refer(l, weight),
+                     gt_reference_to(source)};
+}
+
+/* Appends the leaves of the item's tree, right to left: a chain then needs no stack. */
+static tally flatten(finder *f, gt_item *item) {
+    gt_lifter *l = f->lifter;
+    gt_op op = gt_op_of(f->graph, item->node);
+    tally seen = {0};
+    for (gt_node node = item->node;;) {
+        if (node == item->node || is_inner(f, node, op, item->node)) {
+            GT_PUSH(l->arena, f->stack, gt_operand(f->graph, node, 0));
+            node = gt_operand(f->graph, node, 1);
+            item->nodes++;
+            continue;
+        }
+        gt_term term = read_term(f, item, node, &seen);
+        GT_PUSH(l->arena, l->terms, term);
+        if (f->stack.count == 0)
+            break;
+        node = f->stack.at[--f->stack.count];
+    }
+    item->count = l->terms.count - item->first;
+    for (gt_term *a = l->terms.at + item->first, *b = a + item->count - 1; a < b; a++, b--) {
+        gt_term swapped = *a;
+        *a = *b;
+        *b = swapped;
+    }
+    return seen;
+}
+
+/* In a sum with no uniform weights, the products of two like values become terms too. */
+static void split_products(finder *f, gt_item *item) {
+    gt_lifter *l = f->lifter;
+    for (gt_term *term = l->terms.at + item->first; term < l->terms.at + l->terms.count; term++) {
+        gt_node node = -2 - term->source;
+        if (term->source < GT_NONE && is_inner(f, node, GT_OP_MULTIPLY, item->node)) {
+            *term = (gt_term){gt_refer(l, gt_operand(f->graph, node, 0)),
+                              gt_refer(l, gt_operand(f->graph, node, 1))};
+            item->nodes++;
+        }
+    }
+}
+
+static void add_item(finder *f, gt_item item) {
+    GT_PUSH(f->lifter->arena, f->lifter->items, item);
+    f->owners[item.node] = f->lifter->items.count;
+}
+
+static gt_item new_item(const finder *f, gt_node node, gt_item_kind kind) {
+    return (gt_item){node, kind, f->lifter->terms.count, .uniform = !varies(f, node),
+                     .under_select = f->marks[node] & UNDER_SELECT};
+}
+
+static void require(finder *f, int32_t reference) {
+    if (reference < GT_NONE)
+        f->owners[-2 - reference] = NEEDS_MEMORY;
+}
+
+/* Makes an item of the tree of adds, maxes or mins that ends at the node, if it is worth one. */
+static bool try_tree(finder *f, gt_node node, gt_op op) {
+    gt_lifter *l = f->lifter;
+    gt_item item = new_item(f, node,
+                            op == GT_OP_ADD   ? GT_ITEM_SUM
+                            : op == GT_OP_MAX ? GT_ITEM_MAX
+                                              : GT_ITEM_MIN);
+    tally seen = flatten(f, &item);
+    if (seen.learned > 0 || seen.weighted > FEW_FIXED_WEIGHTS ||
+        (seen.weighted > 0 && item.count > FEW_TERMS)) {
+        item.kind = GT_ITEM_CONTRACTION;
+    } else if (item.count <= FEW_TERMS) {
+        l->terms.count = item.first;
+        return false;
+    } else if (op == GT_OP_ADD) {
+        split_products(f, &item);
+    }
+    for (int32_t i = item.first; i < l->terms.count; i++) {
+        require(f, l->terms.at[i].weight);
+        require(f, l->terms.at[i].source);
+    }
+    add_item(f, item);
+    return true;
+}
+
+/* The node joins the map of its readers when they are all in one, and that has room. */
+static void join_map(finder *f, gt_node node) {
+    gt_lifter *l = f->lifter;
+    if (f->owners[node] == NEEDS_MEMORY || l->items.at[f->owners[node] - 1].nodes == GT_MAX_MAP_OPS)
+        add_item(f, new_item(f, node, varies(f, node) ? GT_ITEM_MAP : GT_ITEM_NODE));
+    int32_t owner = f->owners[node];
+    l->items.at[owner - 1].nodes++;
+    for (int which = 0; which < gt_arity_of(f->graph, node); which++) {
+        gt_node operand = gt_operand(f->graph, node, which);
+        int32_t *its = &f->owners[operand];
+        bool joins =
+            varies(f, operand) && is_computed(f->graph, operand) && (*its == UNNEEDED || *its == owner);
+        *its = joins ? owner : NEEDS_MEMORY;
+    }
+}
+
+typedef struct {
+    gt_node nodes[GT_MAX_EXPRESSION];
+    int32_t code[GT_MAX_EXPRESSION];
+    int count;
+} expression;
+
+/* Recurses at most GT_MAX_MAP_OPS deep. Appends a term for each leaf. */
+static int write_expression(finder *f, expression *e, gt_node node, int32_t owner) {
+    const gt_graph *g = f->graph;
+    gt_lifter *l = f->lifter;
+    for (int i = e->count - 1; i >= 0; i--)
+        if (e->nodes[i] == node)
+            return i;
+    gt_op op = f->owners[node] == owner ? gt_op_of(g, node) : varies(f, node) ? GT_OP_INPUT : GT_OP_CONST;
+    int operands[3] = {0};
+    for (int which = 0; which < gt_op_arity[op]; which++)
+        operands[which] = write_expression(f, e, gt_operand(g, node, which), owner);
+    if (gt_op_arity[op] == 0) {
+        gt_term leaf = {GT_NONE, op == GT_OP_RANDOM ? gt_leaf_number(g, node) : gt_refer(l, node)};
+        GT_PUSH(l->arena, l->terms, leaf);
+    }
+    e->nodes[e->count] = node;
+    e->code[e->count] = gt_instruction(op, operands[0], operands[1], operands[2]);
+    return e->count++;
+}
+
+static void describe(finder *f, gt_item *item, int32_t owner) {
+    gt_lifter *l = f->lifter;
+    item->first = l->terms.count;
+    if (item->kind == GT_ITEM_MAP) {
+        expression e;
+        e.count = 0;
+        write_expression(f, &e, item->node, owner);
+        item->expression = gt_intern(l->arena, &l->writer.program->expressions, e.code, e.count);
+    } else {
+        for (int which = 0; which < gt_arity_of(f->graph, item->node); which++)
+            GT_PUSH(l->arena, l->terms,
+                    (gt_term){GT_NONE, gt_refer(l, gt_operand(f->graph, item->node, which))});
+    }
+    item->count = l->terms.count - item->first;
+}
+
+static inline void wait_for(const finder *f, gt_item *item, int32_t reference) {
+    int32_t owner = reference < GT_NONE ? f->owners[-2 - reference] : 0;
+    if (owner <= 0)
+        return;
+    const gt_item *read = &f->lifter->items.at[owner - 1];
+    if (read->uniform == item->uniform &&
+        (read->depth > item->depth || (read->depth == item->depth && read->stage > item->stage))) {
+        item->depth = read->depth;
+        item->stage = read->stage;
+    }
+}
+
+static void find_level(const finder *f, gt_item *item) {
+    const gt_term *terms = f->lifter->terms.at + item->first;
+    for (int32_t i = 0; i < item->count; i++) {
+        wait_for(f, item, terms[i].weight);
+        wait_for(f, item, terms[i].source);
+    }
+    /* Uniform nodes order themselves inside their batch, so only sums separate their levels. */
+    bool deepens = item->uniform ? item->kind != GT_ITEM_NODE : item->kind == GT_ITEM_CONTRACTION;
+    item->depth += deepens;
+    item->stage = deepens ? 0 : item->uniform ? 1 : item->stage + 1;
+}
+
+void gt_find_items(gt_lifter *l, const gt_node *roots, int32_t count) {
+    const gt_graph *g = l->graph;
+    l->marks = GT_TAKE(l->arena, uint8_t, g->count);
+    finder f = {.lifter = l, .graph = g, .marks = l->marks, .owners = GT_TAKE(l->arena, int32_t, g->count)};
+    gt_order order = g->unordered ? gt_order_from(l->arena, g, roots, count) : gt_order_all(l->arena, g);
+    mark_forward(&f, &order);
+    for (int32_t i = 0; i < count; i++) {
+        f.marks[roots[i]] |= READ | READ_TWICE;
+        f.owners[roots[i]] = NEEDS_MEMORY;
+    }
+    mark_backward(&f, &order);
+
+    GT_RESERVE(l->arena, l->terms, order.count / 3 + 1);
+    for (int32_t place = order.count - 1; place >= 0; place--) {
+        gt_node node = gt_order_at(&order, place);
+        if (f.owners[node] == UNNEEDED || !is_computed(g, node))
+            continue;
+        gt_op op = gt_op_of(g, node);
+        if (!((op == GT_OP_ADD || op == GT_OP_MAX || op == GT_OP_MIN) && try_tree(&f, node, op)))
+            join_map(&f, node);
+    }
+    for (int32_t i = l->items.count - 1; i >= 0; i--) {
+        gt_item *item = &l->items.at[i];
+        if (item->kind == GT_ITEM_MAP || item->kind == GT_ITEM_NODE)
+            describe(&f, item, i + 1);
+        find_level(&f, item);
+    }
+    gt_arena_drop(l->arena, f.owners);
+    gt_arena_drop(l->arena, order.nodes);
+}

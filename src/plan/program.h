@@ -1,0 +1,140 @@
+/* program.h: a graph compiled for one purpose: a list of tasks that any device can run, for any
+ * number of rows. kernels/tasks.h gives each task's contract. */
+#ifndef GT_PROGRAM_H
+#define GT_PROGRAM_H
+#include "base/map.h"
+#include "graph/walk.h"
+#include "kernels/step.h"
+#include "kernels/tasks.h"
+
+typedef enum { GT_LIFTED, GT_SCALAR, GT_REFERENCE } gt_engine;
+typedef enum { GT_F32, GT_TF32, GT_BF16 } gt_precision;
+
+typedef enum {
+    GT_PREDICT,  /* outputs */
+    GT_EVALUATE, /* outputs and the loss */
+    GT_BACKWARD, /* the loss and the gradient of everything uniform */
+    GT_TRAIN,    /* the loss and an update */
+    GT_TRACE     /* every node's value and, with a loss, gradient */
+} gt_purpose;
+
+typedef enum {
+    GT_TASK_LOAD,
+    GT_TASK_STORE,
+    GT_TASK_PRODUCT,
+    GT_TASK_OUTER,
+    GT_TASK_SUM,
+    GT_TASK_DOTS,
+    GT_TASK_EXTREME,
+    GT_TASK_EXTREME_ADJOINT,
+    GT_TASK_MAP,
+    GT_TASK_MAP_ADJOINT,
+    GT_TASK_NODES,
+    GT_TASK_NODES_ADJOINT,
+    GT_TASK_LOSS,
+    GT_TASK_NORM, /* the squared norm of the gradients, when the step clips them */
+    GT_TASK_UPDATE,
+    GT_TASK_REFERENCE /* the whole reference engine; CPU only */
+} gt_task_kind;
+
+typedef struct {
+    gt_task_kind kind;
+    bool uniform;
+    bool under_select; /* a product whose operands may be not finite where its gradient is zero */
+    union {
+        gt_load load;
+        gt_store store;
+        gt_product product;
+        gt_sum sum;
+        gt_extreme extreme;
+        gt_map_task map;
+        gt_nodes_task nodes;
+        gt_loss_task loss;
+        gt_update_task update;
+    };
+} gt_task;
+
+/* An expression is a list of instructions, the last of which is its value. Each is an op and the
+ * positions of its operands, a byte each. Its leaves are, in order, the map's operands: an input
+ * is a slot of V, a const a place in U, and a random a stream. */
+enum { GT_MAX_MAP_OPS = 64, GT_MAX_EXPRESSION = 3 * GT_MAX_MAP_OPS + 1 };
+
+static inline int32_t gt_instruction(gt_op op, int a, int b, int c) {
+    return (int32_t)((uint32_t)op | (uint32_t)a << 8 | (uint32_t)b << 16 | (uint32_t)c << 24);
+}
+
+static inline gt_op gt_instruction_op(int32_t instruction) {
+    return (gt_op)(instruction & 0xff);
+}
+
+static inline int gt_instruction_operand(int32_t instruction, int which) {
+    return (int)((uint32_t)instruction >> (8 * which + 8) & 0xff);
+}
+
+typedef enum { GT_STEP_DENSE, GT_STEP_SPARSE, GT_STEP_MAP, GT_STEP_REDUCE } gt_step_kind;
+
+/* What the lifter found, as g:plan() shows it. */
+typedef struct {
+    gt_step_kind kind;
+    int64_t nodes, terms;
+    int32_t lanes, sources, positions;
+    bool uniform, interpreted;
+} gt_plan_step;
+
+typedef struct {
+    gt_node node;
+    int32_t place;
+} gt_node_place;
+
+struct gt_program {
+    gt_arena arena; /* owns the lists */
+    gt_purpose purpose;
+    gt_precision precision;
+    GT_LIST(gt_task) tasks;
+    gt_ints tables;
+    GT_LIST(gt_operand_places) operands;
+    gt_interner expressions;
+    GT_LIST(gt_plan_step) steps;
+
+    int32_t slot_count, uniform_count;         /* the sizes of V and U */
+    int32_t slot_gradients, uniform_gradients; /* from a value to its gradient */
+    int32_t most_positions;                    /* of any product */
+    int32_t parameter_count;                   /* U starts with this many of the graph's slots, */
+    GT_LIST(float) literals;                   /* and goes on with these */
+
+    GT_LIST(gt_node_place) traced;  /* GT_TRACE: slots of V */
+    GT_LIST(gt_node_place) watched; /* GT_BACKWARD: computed uniform nodes with a place in U */
+
+    struct {
+        gt_graph graph;
+        gt_order order;
+        gt_node loss;
+        int32_t x, y;                 /* where the loaded columns start; y is -1 without targets */
+        GT_LIST(gt_node_place) shown; /* the nodes whose values and gradients go to V */
+    } reference;
+};
+typedef struct gt_program gt_program;
+
+typedef struct {
+    gt_purpose purpose;
+    gt_engine engine;
+    gt_precision precision;
+    gt_node loss;           /* or GT_NO_NODE */
+    int32_t target_columns; /* how many target slots y fills */
+    bool labels;
+    int32_t own_nodes, own_slots; /* those after these were added for the loss, and will be taken back */
+} gt_request;
+
+/* The caller owns *out, which does not refer to the graph. */
+gt_status gt_program_new(const gt_graph *g, const gt_request *request, gt_program **out, gt_error *err);
+/* Accepts NULL. */
+void gt_program_free(gt_program *program);
+
+static inline int32_t gt_at(const gt_program *program, gt_index index, int32_t i) {
+    return index.table < 0 ? index.base + i * index.stride : program->tables.at[index.table + i];
+}
+
+static inline bool gt_index_is_none(gt_index index) {
+    return index.table < 0 && index.base < 0 && index.stride == 0;
+}
+#endif

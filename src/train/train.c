@@ -1,0 +1,112 @@
+#include "train/train.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/random.h"
+
+static int32_t rows_of_step(const gt_training *t, int32_t i) {
+    return (int32_t)GT_MIN(t->batch_size, t->data->rows - (int64_t)(t->first_step + i) * t->batch_size);
+}
+
+static gt_step describe_step(const gt_training *t, int32_t i) {
+    return (gt_step){
+        .number = i + 1,
+        .first_row = (t->first_step + i) * t->batch_size,
+        .shuffled_rows = t->shuffles ? t->data->rows : 0,
+        .shuffle_key = (unsigned)gt_mix(t->key, 0),
+        .random_key = (unsigned)gt_mix(t->key, (uint64_t)t->first_step + (uint64_t)i + 1),
+        .row_weight = 1 / (float)rows_of_step(t, i),
+        .update =
+            gt_optimizer_update(&t->optimizer, t->moments->steps + i + 1, t->factors ? t->factors[i] : 1),
+    };
+}
+
+static gt_status save(gt_model *model, const gt_compiled *compiled, const gt_moments *moments,
+                      gt_error *err) {
+    size_t bytes = (size_t)compiled->program->parameter_count * sizeof(float);
+    const gt_buffer *parts[] = {&compiled->uniforms, &moments->first, &moments->second};
+    GT_TRY(gt_buffer_reserve(&model->saved.buffer, model->settings.device, GT_LENGTH(parts) * bytes, err));
+    for (size_t i = 0; i < GT_LENGTH(parts); i++)
+        GT_TRY(gt_buffer_copy(&model->saved.buffer, i * bytes, parts[i], 0, bytes, err));
+    model->saved.count = compiled->program->parameter_count;
+    model->saved.steps = moments->steps;
+    model->saved.moments_id = moments->id;
+    return GT_OK;
+}
+
+gt_status gt_model_rewind(gt_model *model, gt_error *err) {
+    const gt_buffer *saved = &model->saved.buffer;
+    size_t bytes = (size_t)model->saved.count * sizeof(float);
+    if (!saved->device)
+        return GT_OK;
+    GT_TRY(gt_model_pull(model, err));
+    GT_TRY(gt_buffer_read(saved, 0, model->graph.values, bytes, err));
+    gt_model_touch(model);
+    gt_moments *moments = gt_moments_find(model, model->saved.moments_id);
+    if (!moments)
+        return GT_OK;
+    moments->steps = model->saved.steps;
+    GT_TRY(gt_buffer_copy(&moments->first, 0, saved, bytes, bytes, err));
+    return gt_buffer_copy(&moments->second, 0, saved, 2 * bytes, bytes, err);
+}
+
+/* The full batches in one run, and a short last one in another. */
+static gt_status run_steps(gt_model *model, const gt_training *t, gt_compiled *compiled, gt_run *run,
+                           gt_error *err) {
+    gt_step *steps = gt_allocate((size_t)t->step_count, sizeof *steps, err);
+    if (!steps)
+        return GT_ENOMEM;
+    for (int32_t i = 0; i < t->step_count; i++)
+        steps[i] = describe_step(t, i);
+    model->newest = compiled;
+    compiled->values_version = ++model->values_version;
+    gt_status status = GT_OK;
+    for (int32_t first = 0; status == GT_OK && first < t->step_count; first += run->step_count) {
+        run->rows = rows_of_step(t, first);
+        run->steps = steps + first;
+        run->step_count = t->step_count - first - (rows_of_step(t, t->step_count - 1) != run->rows);
+        status = model->settings.device->calls->run(compiled->executable, run, err);
+    }
+    free(steps);
+    return status;
+}
+
+static gt_status explain_failed_update(gt_model *model, gt_error *err) {
+    const gt_graph *g = &model->graph;
+    GT_TRY(gt_model_pull(model, err));
+    gt_node node = 0;
+    while (node < g->count - 1 &&
+           !(gt_is_trainable(g, node) && !isfinite(g->values[gt_leaf_number(g, node)])))
+        node++;
+    return GT_FAIL(
+        err, GT_EDIVERGED,
+        "an update left node %d (a parameter) not finite, since its gradient was not finite or too large",
+        node + 1);
+}
+
+gt_status gt_model_train(gt_model *model, const gt_training *t, double *loss_total, gt_error *err) {
+    gt_compiled *compiled;
+    gt_run run;
+    GT_TRY(gt_model_compile(model, GT_TRAIN, t->loss, t->data->y_columns, &compiled, err));
+    if (model->newest && model->newest != compiled) /* it may hold slots that this program lacks */
+        GT_TRY(gt_model_pull(model, err));
+    GT_TRY(gt_moments_reserve(t->moments, model->settings.device, compiled->program->parameter_count, err));
+    GT_TRY(gt_model_begin_run(model, compiled, t->data, rows_of_step(t, 0),
+                              t->first_step > 0 ? &model->epoch : NULL, &run, err));
+    run.first_moments = t->moments->first;
+    run.second_moments = t->moments->second;
+    if (t->saves)
+        GT_TRY(save(model, compiled, t->moments, err));
+    GT_TRY(run_steps(model, t, compiled, &run, err));
+
+    GT_TRY(gt_model_read_report(model, &model->epoch, loss_total, err));
+    if (model->epoch.failed_step) {
+        int32_t done = model->epoch.failed_step - 1;
+        gt_step failed = describe_step(t, done);
+        t->moments->steps += done;
+        return gt_explain_divergence(model, t, &failed, rows_of_step(t, done), err);
+    }
+    t->moments->steps += t->step_count;
+    return model->epoch.update_failed ? explain_failed_update(model, err) : GT_OK;
+}
