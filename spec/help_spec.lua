@@ -139,6 +139,19 @@ describe("gt.help", function()
     assert.matches("^gt%.zeros%(shape, %[options%]%)\n\n  A tensor of zeros%..*\n    dtype ", help "gt.zeros")
   end)
 
+  it("spells out the choices that an option takes", function()
+    assert.matches('\n  Activation +"relu"|', help "gt.DenseMat")
+  end)
+
+  it("knows the type of each kind of object", function()
+    for type, value in pairs {
+      graph = "gt.graph()", node = "gt.graph():param(1)", layer = "gt.DenseMat { units = 1 }",
+      loss = "gt.loss.mse()", optimizer = "gt.optim.sgd {}", conn = "gt.conn(2, { { 1, 2 } })",
+    } do
+      assert.matches("^gtrain%." .. type .. "\n", help(value))
+    end
+  end)
+
   it("describes a method written in C", function()
     assert.matches("^tensor:norm%(%)", help "gt.ones(1).norm")
   end)

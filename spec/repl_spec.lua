@@ -126,6 +126,17 @@ describe("the prompt on a terminal", function()
     end
   end)
 
+  it("stops fit at Ctrl-C, and keeps the model as trained so far", function()
+    local session <close> = open_prompt()
+    enter(session, "local net = gt.sequential { input_dim = 1, gt.DenseMat { units = 1, initializer = 'zeros' } }")
+    enter(session, "local data = { x = { 1, 2 }, y = { 2, 4 } }")
+    session:type "net:fit(data, { loss = 'mse', epochs = 1e9 })\r"
+    session:expect " 3/1000000000  loss"
+    session:type "\3"
+    assert.matches("interrupted!", session:expect(PROMPT))
+    assert.equal("true", enter(session, "net:evaluate(data, 'mse').loss < (2 ^ 2 + 4 ^ 2) / 2"))
+  end)
+
   it("takes pasted lines, tabs and all", function()
     local session <close> = open_prompt()
     session:type "local t = {\r\ta = 40,\t-- note\r}\rfunction f()\r\treturn t.a + 2\rend\rf()\r"

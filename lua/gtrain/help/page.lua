@@ -20,15 +20,16 @@ function page.signature(topic)
   return ("%s(%s)"):format(topic.name, table.concat(names, ", "))
 end
 
----Whether the topic is a class of plain fields, such as a table of options.
+---Whether the topic is a class of plain fields, such as a table of options. A userdata's class has its
+---`__name`, which is in lower case.
 ---@param topic? gtrain.help.Topic
 ---@return boolean
 function page.is_record(topic)
-  if not (topic and topic.class) then return false end
+  if not (topic and topic.class and topic.name:find "%u") then return false end
   for _, member in ipairs(topic.members) do
-    if member.entry.params or member.entry.is_method then return false end
+    if member.entry.is_method then return false end
   end
-  return #topic.members > 0
+  return true
 end
 
 local function first_sentence(text)
@@ -95,16 +96,26 @@ local function typed(entry)
   return type .. (type ~= "" and entry.description ~= "" and ". " or "") .. entry.description
 end
 
--- The fields of a table of options, and the meaning of an alias, are shown where they are used.
+-- The fields of a table of options are shown where it is used.
 local function part_rows(parts, catalogue)
   local rows = {}
   for _, part in ipairs(parts or {}) do
-    rows[#rows + 1] = { part.name or "", typed(part) }
     local type = catalogue.by_name[(part.type or ""):match "^[%w_.]*"]
-    if page.is_record(type) then
-      for _, field in ipairs(type.members) do rows[#rows + 1] = { "  " .. field.entry.name, typed(field.entry) } end
-    elseif type and not type.class and part.description == "" then
-      rows[#rows][2] = typed { type = part.type, description = type.entry.description }
+    local row = part.name and { part.name, typed(part) } or { page.type_text(part.type), part.description }
+    row.type, rows[#rows + 1] = part.type, row
+    for _, field in ipairs(page.is_record(type) and type.members or {}) do
+      rows[#rows + 1] = { "  " .. field.entry.name, typed(field.entry), type = field.entry.type }
+    end
+  end
+  return rows
+end
+
+local function alias_rows(parameter_rows, catalogue)
+  local rows, seen = {}, {}
+  for _, row in ipairs(parameter_rows) do
+    for name in (row.type or ""):gmatch "[%w_.]+" do
+      local alias = not seen[name] and catalogue.index.aliases[name]
+      if alias then rows[#rows + 1], seen[name] = { page.type_text(name), typed(alias) }, true end
     end
   end
   return rows
@@ -139,7 +150,9 @@ function page.show(stream, topic, catalogue)
       writer:line(topic.name .. page.type_text(overload):gsub("^fun", ""))
     end
     writer:prose(entry.description)
-    writer:table("Parameters", part_rows(entry.params, catalogue))
+    local parameter_rows = part_rows(entry.params, catalogue)
+    writer:table("Parameters", parameter_rows)
+    writer:table("Where", alias_rows(parameter_rows, catalogue))
     writer:table("Returns", part_rows(entry.returns, catalogue))
     writer:table(nil, summary_rows(topic.members or {}))
     if topic ~= catalogue.root then return end
