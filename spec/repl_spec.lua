@@ -49,6 +49,9 @@ describe("the prompt", function()
     ["prints a record a line"] = {
       "{ { s = ('a'):rep(40) }, { s = ('b'):rep(40) } }",
       ('{\n  { s = "%s" },\n  { s = "%s" },\n}'):format(("a"):rep(40), ("b"):rep(40)) },
+    ["prints a history in columns"] = {
+      "h = {} for i = 1, 3 do h[i] = { epoch = i, loss = 1 / i } end\nh",
+      "     epoch       loss\n[1]      1        1.0\n[2]      2        0.5\n[3]      3  0.3333333" },
     ["marks a cycle"] = { "t = {} t.t = t\nt", "{ t = <cycle> }" },
     ["cuts deep tables"] = { "{{{{{ 1, 2 }}}}}", "{ { { { { ... 2 items } } } } }" },
     ["lets a value print itself"] = { "{ setmetatable({}, { __tostring = function() return 'me' end }) }", "{ me }" },

@@ -116,11 +116,48 @@ function describe(value, width, state)
   return printed and (text:gsub("\n", "\n  ")) or ("<%s that cannot be printed>"):format(type(value))
 end
 
+-- The field names, if the value is a list of records that hold numbers under the same names, as a history is.
+local function shared_fields(value)
+  local length, keys = split_keys(value)
+  if length < 2 or #keys > 0 or prints_itself(value[1]) then return nil end
+  local _, names = split_keys(value[1])
+  for i = 1, length do
+    if prints_itself(value[i]) then return nil end
+    local count = 0
+    for name, field in next, value[i] do
+      if type(name) ~= "string" or type(field) ~= "number" or rawget(value[1], name) == nil then return nil end
+      count = count + 1
+    end
+    if count ~= #names then return nil end
+  end
+  return #names > 1 and names or nil
+end
+
+local function tabulate(records, names)
+  local rows, widths = { { "", table.unpack(names) } }, {}
+  for i, record in ipairs(records) do
+    rows[i + 1] = { ("[%d]"):format(i) }
+    for j, name in ipairs(names) do rows[i + 1][j + 1] = format_number(record[name]) end
+  end
+  for _, row in ipairs(rows) do
+    for j, cell in ipairs(row) do widths[j] = math.max(widths[j] or 0, #cell) end
+  end
+  for i, row in ipairs(rows) do
+    for j, cell in ipairs(row) do row[j] = (" "):rep(widths[j] - #cell) .. cell end
+    rows[i] = table.concat(row, "  ")
+  end
+  return table.concat(rows, "\n"), #rows[1]
+end
+
 ---Anything but a plain table shows as `print` would show it.
 ---@param value any
 ---@param width integer
 ---@return string
 return function(value, width)
   if prints_itself(value) then return cut_text(tostring(value)) end
-  return cut_text(describe(value, width, { open = {}, depth = 0, values = 0 }))
+  local text = describe(value, width, { open = {}, depth = 0, values = 0 })
+  local names = text:find "\n" and shared_fields(value)
+  if not names then return cut_text(text) end
+  local columns, columns_width = tabulate(value, names)
+  return cut_text(columns_width <= width and columns or text)
 end
