@@ -78,22 +78,27 @@ static int l_compute_loss(lua_State *L) {
     return 1;
 }
 
-/* (y_true, y_pred, loss), of which the first two are lists of equal length with a node among them. */
+/* (y_true, y_pred, loss), of which the first two are lists with a node among them. They have equal
+ * lengths, unless y_true is one label for cross entropy. */
 static int l_loss_node(lua_State *L) {
     gt_loss loss = gt_check_loss(L, 3, NULL, "loss");
     const char *what = gt_loss_names[loss.kind];
     gt_owner owner = {0};
     int32_t count = gt_check_operands(L, 1, &owner, what), width = gt_check_operands(L, 2, &owner, what);
     luaL_argcheck(L, owner.graph, 2, "no nodes");
-    if (count != width)
+    bool labelled = loss.kind == GT_LOSS_CROSS_ENTROPY && count == 1;
+    if (count != width && !labelled)
         gt_raise(L, "%s: y_true has %d items, but y_pred has %d", what, count, width);
     GT_CHECK(L, what, gt_loss_check_width(&loss, width, &err));
     gt_error err;
+    gt_node *scratch = gt_push_scratch(L, (size_t)width, sizeof *scratch);
     gt_builder builder = gt_build(&owner.graph->model.graph, &err);
-    const gt_node *targets = gt_to_nodes(L, 1, width, &builder),
+    const gt_node *targets = gt_to_nodes(L, 1, count, &builder),
                   *predictions = gt_to_nodes(L, 2, width, &builder);
-    gt_node node =
-        builder.status == GT_OK ? gt_lower_loss(&builder, &loss, targets, predictions, width, true) : 0;
+    gt_node node = GT_NO_NODE;
+    if (builder.status == GT_OK)
+        node = labelled ? gt_lower_label_loss(&builder, &loss, targets[0], predictions, width, scratch)
+                        : gt_lower_loss(&builder, &loss, targets, predictions, width, true);
     gt_finish_building(L, &builder, what);
     gt_push_node(L, owner.index, node);
     return 1;

@@ -1,5 +1,6 @@
 #include "layer/loss.h"
 
+#include <float.h>
 #include <math.h>
 
 const char *const gt_loss_names[] = {"mse",           "mae",    "huber", "bce", "bce_with_logits",
@@ -114,4 +115,15 @@ gt_node gt_lower_loss(gt_builder *b, const gt_loss *loss, const gt_node *targets
         sum = gt_add_to_chain(b, GT_OP_ADD, sum,
                               element_loss(b, loss, targets[k], predictions[k], prefer_logits));
     return width == 1 ? sum : APPLY2(DIVIDE, sum, gt_add_constant(b, (float)width));
+}
+
+gt_node gt_lower_label_loss(gt_builder *b, const gt_loss *loss, gt_node label, const gt_node *logits,
+                            int32_t width, gt_node *scratch) {
+    gt_node matches = GT_NO_NODE;
+    for (int32_t k = 0; k < width; k++) {
+        gt_node distance = APPLY1(ABS, APPLY2(SUBTRACT, label, gt_add_constant(b, (float)(k + 1))));
+        scratch[k] = APPLY2(LESS, distance, gt_add_constant(b, FLT_EPSILON));
+        matches = gt_add_to_chain(b, GT_OP_ADD, matches, scratch[k]);
+    }
+    return APPLY2(DIVIDE, cross_entropy(b, loss, scratch, logits, width), matches);
 }

@@ -40,4 +40,8 @@ gt_status gt_loss_check_targets(const gt_loss *loss, const float *y, int64_t row
 /* One row's loss. With `prefer_logits`, bce of a sigmoid node is taken from its operand. */
 gt_node gt_lower_loss(gt_builder *builder, const gt_loss *loss, const gt_node *targets,
                       const gt_node *predictions, int32_t width, bool prefer_logits);
+
+/* Cross entropy against a node that holds a class label. Any other value there gives NaN. */
+gt_node gt_lower_label_loss(gt_builder *builder, const gt_loss *loss, gt_node label, const gt_node *logits,
+                            int32_t width, gt_node *scratch /* `width` of them */);
 #endif
