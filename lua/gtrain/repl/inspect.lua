@@ -134,7 +134,7 @@ local function shared_fields(value)
 end
 
 local function tabulate(records, names)
-  local rows, widths = { { "", table.unpack(names) } }, {}
+  local rows, widths, lines = { { "", table.unpack(names) } }, {}, {}
   for i, record in ipairs(records) do
     rows[i + 1] = { ("[%d]"):format(i) }
     for j, name in ipairs(names) do rows[i + 1][j + 1] = format_number(record[name]) end
@@ -144,9 +144,9 @@ local function tabulate(records, names)
   end
   for i, row in ipairs(rows) do
     for j, cell in ipairs(row) do row[j] = (" "):rep(widths[j] - #cell) .. cell end
-    rows[i] = table.concat(row, "  ")
+    lines[i] = table.concat(row, "  ")
   end
-  return table.concat(rows, "\n"), #rows[1]
+  return table.concat(lines, "\n"), #lines[1]
 end
 
 ---Anything but a plain table shows as `print` would show it.
