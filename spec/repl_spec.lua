@@ -167,7 +167,9 @@ describe("line editing", function()
 
   it("drops the unfinished entry at Ctrl-C", function()
     local session <close> = open_prompt()
-    session:type "if true then\rx = 1\3"
+    session:type "if true then\r"
+    session:expect "..> "
+    session:type "x = 1\3"
     session:expect(PROMPT)
     assert.equal("nil", enter(session, "x"))
   end)

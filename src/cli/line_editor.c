@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -73,8 +74,6 @@ static void bind_keys(EditLine *edit) {
     el_set(edit, EL_ADDFN, "gtrain-complete", "Complete a name", on_tab);
     el_set(edit, EL_ADDFN, "gtrain-cancel", "Drop the entry", on_cancel);
     el_set(edit, EL_ADDFN, "gtrain-zero", "Leave after an early Ctrl-D", on_zero);
-    /* While editing, Ctrl-C is a key: a signal could arrive just before the read and go unnoticed. */
-    el_set(edit, EL_SETTY, "-d", "intr=", NULL);
     for (size_t i = 0; i < GT_LENGTH(bindings); i++)
         el_set(edit, EL_BIND, bindings[i][0], bindings[i][1], NULL);
     el_source(edit, NULL); /* ~/.editrc */
@@ -143,11 +142,22 @@ void gt_line_editor_close(gt_line_editor *editor) {
     free(editor);
 }
 
+/* As a signal, Ctrl-C could arrive just before the read and go unnoticed. libedit undoes this when it
+ * leaves its raw mode. */
+static void make_ctrl_c_a_key(void) {
+    struct termios mode;
+    if (tcgetattr(STDIN_FILENO, &mode) != 0 || (mode.c_lflag & ICANON))
+        return;
+    mode.c_cc[VINTR] = _POSIX_VDISABLE;
+    tcsetattr(STDIN_FILENO, TCSANOW, &mode);
+}
+
 gt_line_status gt_line_editor_read(gt_line_editor *editor, const char *prompt, const char **line) {
     editor->prompt = prompt;
     editor->cancelled = false;
     /* Before the prompt shows, so that no key is taken in the terminal's line mode. */
     el_set(editor->edit, EL_PREP_TERM, 1);
+    make_ctrl_c_a_key();
     int count;
     editor->typed_ahead = ioctl(STDIN_FILENO, FIONREAD, &count) == 0 && count > 0;
     *line = el_gets(editor->edit, &count);
