@@ -1,8 +1,12 @@
 local core = require "gtrain.core"
 local dense = require "gtrain.layers.dense"
+local dropout = require "gtrain.layers.dropout"
 local graph = require "gtrain.graph"
+local image = require "gtrain.layers.image"
 local layers = require "gtrain.layers"
 local losses = require "gtrain.loss"
+local network = require "gtrain.layers.network"
+local normalize = require "gtrain.layers.normalize"
 local optimizers = require "gtrain.optim"
 local scalar = require "gtrain.scalar"
 
@@ -118,6 +122,14 @@ gt.grad = scalar.grad
 gt.layer = layers.custom
 gt.DenseMat = dense.DenseMat
 gt.SparseMat = dense.SparseMat
+gt.Network = network.Network
+gt.Conv2d = image.Conv2d
+gt.MaxPool2d = image.MaxPool2d
+gt.LayerNorm = normalize.LayerNorm
+gt.Dropout = dropout.Dropout
+gt.Softmax = normalize.Softmax
+gt.Standardize = normalize.Standardize
+gt.Rescale = normalize.Rescale
 
 ---@type gtrain.Losses
 gt.loss = losses.makers

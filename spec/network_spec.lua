@@ -1,0 +1,163 @@
+local gt = require "gtrain"
+local support = require "spec.support"
+
+local assert_close, assert_raises = support.assert_close, support.assert_raises
+
+-- h = 2a - b and y = 3h + 5a, listed out of order.
+local function diamond(options)
+  options = options or {}
+  options.edges = { { "h", "y", 3 }, { "a", "h", 2 }, { "b", "h", -1 }, { "a", "y", 5 } }
+  options.inputs, options.outputs = options.inputs or { "a", "b" }, options.outputs or { "y" }
+  return options
+end
+
+support.each_device(function(device)
+  describe("Network", function()
+    local function model(options)
+      local layer = gt.Network(options)
+      return gt.sequential { device = device, layer }, layer
+    end
+
+    it("computes each neuron after those that feed it", function()
+      local net, layer = model(diamond { outputs = { "y", "h", "b" } })
+      layer:set("bias", { 10, 100 })
+      assert_close({ 3 * 17 + 5 * 4 + 100, 17, 1 }, net:predict { 4, 1 })
+    end)
+
+    it("has one weight an edge, in order, with the gradients derived by hand", function()
+      local net, layer = model(diamond())
+      net:backward { 4, 1 }
+      assert_close({ 3, 2, -1, 5 }, layer:get "weights")
+      assert_close({ 7, 3 * 4, 3 * 1, 4 }, layer:grad "weights")
+      assert_close({ 3, 1 }, layer:grad "bias")
+    end)
+
+    it("applies one activation to every neuron but the inputs", function()
+      assert_close({ { 0 }, { 3 * 7 - 5 } }, model(diamond { activation = "relu" }):predict { { -1, 0 }, { -1, -9 } })
+    end)
+
+    it("takes activations by name, and none for the others", function()
+      local net = model(diamond { activation = { h = function(z) return z * z end } })
+      assert_close({ 3 * 4 - 5 * 4 }, net:predict { -4, -6 })
+    end)
+
+    it("keeps duplicate edges apart, and leaves out those into inputs", function()
+      local net, layer = model { edges = { { 1, 2, 3 }, { 2, 1, 9 }, { 1, 2, 4 } }, inputs = { 1 }, outputs = { 2 } }
+      assert_close({ { 14 } }, net:predict { 2 })
+      assert_close({ 1, 0, 1 }, layer:mask "weights")
+      assert.equal(3, net:stats().params)
+    end)
+
+    it("gives activation(bias) for a neuron that nothing feeds", function()
+      local net, layer = model { edges = { { "y", "a" } }, inputs = { "a" }, outputs = { "y" }, activation = "tanh" }
+      layer:set("bias", { 0.5 })
+      assert_close({ { 1 - 2 / (math.exp(1) + 1) } }, net:predict { 7 })
+    end)
+
+    it("takes neurons without edges, and their order, from a list", function()
+      local net, layer = model(diamond {
+        neurons = { "a", "b", "idle", "y", "alone", "h" }, inputs = { "a", "b", "idle" }, outputs = { "y", "alone" },
+      })
+      layer:set("bias", { 100, 0.5, 10 })
+      assert_close({ 171, 0.5 }, net:predict { 4, 1, 9 })
+    end)
+
+    it("updates all neurons together from zero, with the inputs held", function()
+      -- h' = a + h / 2 + 1 and y' = 10 h, with a = 3.
+      for steps, expected in ipairs { { 4, 0 }, { 6, 40 }, { 7, 60 } } do
+        local net, layer = model {
+          edges = { { "a", "h", 1 }, { "h", "h", 0.5 }, { "h", "y", 10 } },
+          inputs = { "a" }, outputs = { "h", "y" }, steps = steps,
+        }
+        layer:set("bias", { 1, 0 })
+        assert_close({ expected }, net:predict { 3 })
+      end
+    end)
+
+    it("sums a weight's gradient over the steps", function()
+      -- After three steps h = v a (1 + w + w^2).
+      local net, layer = model {
+        edges = { { "a", "h", 2 }, { "h", "h", 3 } }, inputs = { "a" }, outputs = { "h" }, steps = 3, bias = false,
+      }
+      assert_close(2 * 5 * 13, net:backward { 5 })
+      assert_close({ 5 * 13, 2 * 5 * (1 + 2 * 3) }, layer:grad "weights")
+    end)
+
+    it("gives every neuron's node as a second result", function()
+      local g <close> = gt.graph { device = device }
+      local _, neurons = gt.Network(diamond())(g:input(2))
+      assert_close({ 7, 4 }, g:output({ neurons.h, neurons.a }):predict { 4, 1 })
+    end)
+
+    it("lets a unit gain a connection", function()
+      local net, layer = model(diamond())
+      net:connect(net:inputs()[2], layer:unit(1), 100)
+      assert_close({ 3 * 107 + 20 }, net:predict { 4, 1 })
+    end)
+
+    it("loses its weakest edge to pruning, in later calls too", function()
+      local net, layer = model(diamond())
+      net:prune { fraction = 0.25 }
+      assert_close({ 3 * 8 + 20 }, net:predict { 4, 1 })
+      assert_close({ 3 * 2 + 5 }, net:output(layer { net:inputs()[2], 50 }):predict { 4, 1 })
+    end)
+  end)
+end)
+
+describe("Network", function()
+  it("draws weights by each neuron's own fan-in", function()
+    local edges = {}
+    for i = 1, 4000 do edges[i], edges[4000 + i] = { "a", "wide" }, { "a", i } end
+    local layer = gt.Network { edges = edges, inputs = { "a" }, outputs = { "wide" } }
+    gt.sequential { layer }
+    assert_close(2 / 4000, layer:get("weights"):rows(1, 4000):norm() ^ 2 / 4000, { rtol = 0.1 })
+    assert_close(2, layer:get("weights"):rows(4001, 8000):norm() ^ 2 / 4000, { rtol = 0.1 })
+  end)
+
+  it("gives an initializer the names of edges that have no first weight", function()
+    local layer = gt.Network {
+      edges = gt.tensor { { 1, 2 }, { 2, 3 } }, inputs = { 1 }, outputs = { 3 },
+      initializer = function(from, to) return 10 * from + to end,
+    }
+    gt.sequential { layer }
+    assert_close({ 12, 23 }, layer:get "weights")
+  end)
+
+  it("orders a chain of 50,000 neurons", function()
+    local edges = {}
+    for i = 1, 50000 do edges[i] = { i + 1, i, -1 } end
+    local net <close> = gt.sequential { gt.Network { edges = edges, inputs = { 50001 }, outputs = { 1, 2 } } }
+    assert_close({ { 3, -3 } }, net:predict { 3 })
+  end)
+
+  it("names a cycle that has no steps", function()
+    local edges = { { "y", "out" }, { "a", "h" }, { "h", "k" }, { "k", "y" }, { "y", "h" } }
+    assert_raises("a cycle (y -> h -> k -> y); give steps", function()
+      gt.Network { edges = edges, inputs = { "a" }, outputs = { "out" } }
+    end)
+    assert_raises("a cycle (h -> h)", function()
+      gt.Network { edges = { { "a", "h" }, { "h", "h" } }, inputs = { "a" }, outputs = { "h" } }
+    end)
+  end)
+
+  it("refuses an unknown neuron, and names the nearest", function()
+    local edges = { { "sensor", "motor" } }
+    assert_raises("'motor'", function() gt.Network { edges = edges, inputs = { "sensor" }, outputs = { "moter" } } end)
+    assert_raises("inputs: there is no neuron 7", function() gt.Network(diamond { inputs = { 7 } }) end)
+    assert_raises("activation", function() gt.Network(diamond { activation = { z = "relu" } }) end)
+    assert_raises("edge 3", function() gt.Network(diamond { neurons = { "a", "h", "y" } }) end)
+  end)
+
+  it("refuses malformed lists", function()
+    local function with_edge(edge) gt.Network { edges = { { 1, 2 }, edge }, inputs = { 1 }, outputs = { 2 } } end
+    assert_raises("edge 2 must be { from, to }", function() with_edge { 1 } end)
+    assert_raises('the weight of edge 2 must be a finite number, got "3"', function() with_edge { 1, 2, "3" } end)
+    assert_raises('inputs has "a" twice', function() gt.Network(diamond { inputs = { "a", "a" } }) end)
+    assert_raises("the list of outputs is empty", function() gt.Network(diamond { outputs = {} }) end)
+    assert_raises("steps must be a whole number", function() gt.Network(diamond { steps = 0 }) end)
+  end)
+
+  it("refuses another number of inputs", function()
+    assert_raises("expected 2 inputs, got 3", function() gt.sequential { input_dim = 3, gt.Network(diamond()) } end)
+  end)
+end)
