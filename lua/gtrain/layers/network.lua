@@ -83,7 +83,7 @@ end
 ---@field inputs (string|number)[] The neurons that take the layer's inputs. Edges into them are absent.
 ---@field outputs (string|number)[]
 ---@field neurons? (string|number)[] All names, also those with no edge. By default, as they first appear in `edges`.
----@field activation? gtrain.Activation|table<string|number, gtrain.Activation> One for all, or by name. None by default.
+---@field activation? gtrain.Activation|table<string|number, gtrain.Activation> For all, or by name. None by default.
 ---@field steps? integer All neurons update together this many times, from zero, with the inputs held.
 ---@field initializer? gtrain.Initializer "he" by default, by each neuron's own edges. A function gets `from, to`.
 ---@field bias? boolean False leaves it out.
