@@ -104,6 +104,16 @@ static void group_units(search *s) {
     }
 }
 
+static bool has_hidden_row(const gt_level *level, const gt_ints *units) {
+    for (int32_t m = 0; m < units->count; m++) {
+        const gt_unit *unit = &level->units.at[units->at[m]];
+        for (int32_t p = 0; p < unit->positions; p++)
+            if (level->rows[level->ordered_rows[unit->first_row + p]]->hidden)
+                return true;
+    }
+    return false;
+}
+
 /* Drops the group's stray units, and judges what is left. */
 static bool is_worth_a_product(const search *s, group *g, double least_fill, int32_t least_sources) {
     int64_t edges = 0, units = 0, sources = g->sources.count;
@@ -115,6 +125,9 @@ static bool is_worth_a_product(const search *s, group *g, double least_fill, int
     g->units.count = (int32_t)units;
     if (units == 0 || sources < least_sources || (double)edges < least_fill * (double)(units * sources) ||
         units * sources > INT32_MAX)
+        return false;
+    /* A zero for an absent weight would carry a NaN out of the branch that a select hides it in. */
+    if (edges < units * sources && has_hidden_row(s->level, &g->units))
         return false;
     int64_t terms = edges * s->level->units.at[g->units.at[0]].positions;
     return terms >= s->level_terms || (terms >= MANY_TERMS && units >= 4 && sources >= 4) ||

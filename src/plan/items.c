@@ -7,7 +7,9 @@ enum {
     LEARNED = 4,    /* uniform, and depends on a parameter */
     READ = 8,
     READ_TWICE = 16,
-    UNDER_SELECT = 32
+    UNDER_SELECT = 32, /* some path to a root goes through a branch of a select */
+    EXPOSED = 64,      /* some path does not */
+    AFTER_SELECT = 128 /* is, or depends on, a select */
 };
 
 /* A sum or max with no more terms than this is cheaper inside a map. */
@@ -29,12 +31,27 @@ static void mark_forward(finder *f, const gt_order *order) {
     for (int32_t place = 0; place < order->count; place++) {
         gt_node node = gt_order_at(order, place);
         gt_op op = gt_op_of(g, node);
-        unsigned inherited = gt_op_varies(op) ? VARYING : 0;
+        unsigned inherited = gt_op_varies(op) ? VARYING : op == GT_OP_SELECT ? AFTER_SELECT : 0;
         for (int which = 0; which < gt_op_arity[op]; which++)
             inherited |= f->marks[gt_operand(g, node, which)];
         f->marks[node] = op == GT_OP_CONST ? LEAF_VALUE | (gt_is_parameter(g, node) ? LEARNED : 0)
-                                           : inherited & (VARYING | LEARNED);
+                                           : inherited & (VARYING | LEARNED | AFTER_SELECT);
     }
+}
+
+static bool is_gated(const finder *f, gt_node gradient, gt_node otherwise) {
+    return (f->marks[gradient] & AFTER_SELECT) && (f->marks[otherwise] & LEAF_VALUE);
+}
+
+/* Whether a select may make the operand irrelevant. In a derivative it does so by zeroing a
+ * gradient, which the operand then scales, or gates as the condition of a relu or a max. */
+static bool is_branch(const finder *f, gt_node node, gt_op op, int which) {
+    if (op == GT_OP_SCALE)
+        return f->marks[gt_operand(f->graph, node, 1 - which)] & AFTER_SELECT;
+    if (op != GT_OP_SELECT)
+        return false;
+    gt_node if_true = gt_operand(f->graph, node, 1), if_false = gt_operand(f->graph, node, 2);
+    return which > 0 || is_gated(f, if_true, if_false) || is_gated(f, if_false, if_true);
 }
 
 static void mark_backward(finder *f, const gt_order *order) {
@@ -45,9 +62,8 @@ static void mark_backward(finder *f, const gt_order *order) {
         gt_op op = gt_op_of(g, node);
         for (int which = 0; (mark & READ) && which < gt_op_arity[op]; which++) {
             uint8_t *operand = &f->marks[gt_operand(g, node, which)];
-            bool is_branch = op == GT_OP_SELECT && which > 0;
-            *operand |=
-                READ | (*operand & READ ? READ_TWICE : 0) | (is_branch ? UNDER_SELECT : mark & UNDER_SELECT);
+            *operand |= READ | (*operand & READ ? READ_TWICE : 0) |
+                        (is_branch(f, node, op, which) ? UNDER_SELECT : mark & (UNDER_SELECT | EXPOSED));
         }
     }
 }
@@ -141,8 +157,12 @@ static void add_item(finder *f, gt_item item) {
 }
 
 static gt_item new_item(const finder *f, gt_node node, gt_item_kind kind) {
-    return (gt_item){node, kind, f->lifter->terms.count, .uniform = !varies(f, node),
-                     .under_select = f->marks[node] & UNDER_SELECT};
+    return (gt_item){node,
+                     kind,
+                     f->lifter->terms.count,
+                     .uniform = !varies(f, node),
+                     .under_select = f->marks[node] & UNDER_SELECT,
+                     .hidden = !(f->marks[node] & EXPOSED)};
 }
 
 static void require(finder *f, int32_t reference) {
@@ -264,7 +284,7 @@ void gt_find_items(gt_lifter *l, const gt_node *roots, int32_t count) {
     gt_order order = g->unordered ? gt_order_from(l->arena, g, roots, count) : gt_order_all(l->arena, g);
     mark_forward(&f, &order);
     for (int32_t i = 0; i < count; i++) {
-        f.marks[roots[i]] |= READ | READ_TWICE;
+        f.marks[roots[i]] |= READ | READ_TWICE | EXPOSED;
         f.owners[roots[i]] = NEEDS_MEMORY;
     }
     mark_backward(&f, &order);

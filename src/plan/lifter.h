@@ -33,6 +33,7 @@ typedef struct {
     int32_t depth, stage; /* contractions on the longest path to it, and items since the last */
     int32_t expression;
     bool uniform, under_select, may_share_weights;
+    bool hidden; /* read only through branches of selects, so it may be NaN in a sound model */
 } gt_item;
 
 /* Nodes on their way into one interpreted task. Their places are consecutive. */
