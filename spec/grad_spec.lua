@@ -79,6 +79,26 @@ describe("gt.grad", function()
       end
     end)
 
+    it("keeps from a product's weights a NaN that select hides from the derivative", function()
+      local g <close> = gt.graph(options())
+      local x = g:input(1)[1]
+      local layer = gt.DenseMat { units = 8, activation = "sin", initializer = "zeros" }
+      local roots = random.list(8, function() return x:sqrt() end)
+      g:output(gt.grad(gt.select(gt.less(0, x), gt.sum(layer(roots)), 3 * x), { x }))
+      assert_close(3 / 2, g:backward { 4, -4 })
+      assert_close(gt.ones { 8, 8 } / 8, layer:grad "weights")
+    end)
+
+    it("keeps a NaN that select hides out of the slope of relu in the other branch", function()
+      local g <close> = gt.graph(options())
+      local x = g:input(8)
+      local function expert(sources)
+        return gt.sum(gt.DenseMat { units = 8, activation = "relu", initializer = function() return -0.5 end }(sources))
+      end
+      local y = gt.select(gt.less(0, x[1]), expert { x[1]:sqrt(), table.unpack(x) }, expert(x))
+      assert_close(gt.ones(8) * -4, g:output(gt.grad(y, x)):predict(-gt.ones(8)))
+    end)
+
     it("can be used in a loss", function()
       local g <close> = gt.graph(options())
       local x, w = g:input(1)[1], g:param(3)
@@ -103,10 +123,17 @@ describe("gt.grad", function()
       engines.assert_agree(case, device)
     end)
 
-    for seed = 1, 3 do
-      it("gives engines that agree on the derivatives of tangle " .. seed, function()
-        local g = random.tangle(seed).graph
-        engines.assert_agree(random.case(g:output(gt.grad(gt.sum(g:outputs()), g:inputs()))), device)
+    local function assert_agree_on_slopes(g)
+      engines.assert_agree(random.case(g:output(gt.grad(gt.sum(g:outputs()), g:inputs()))), device)
+    end
+
+    for seed = 1, 3 * random.ROUNDS do
+      it("gives engines that agree on the slopes of tangle " .. seed, function()
+        assert_agree_on_slopes(random.tangle(seed).graph)
+      end)
+
+      it("gives engines that agree on the slopes of network " .. seed .. ", which hides NaNs", function()
+        assert_agree_on_slopes(networks.make(seed, { block = "guarded", widest = 12 }).graph)
       end)
     end
   end)

@@ -152,6 +152,18 @@ describe("operators", function()
       assert_close(gt.ones { 24, 24 }, layer:grad "weights")
     end)
 
+    it("keep a NaN in one branch of select out of a product in the other", function()
+      local g <close> = gt.graph(options())
+      local x = g:input(8)
+      local with_root = { x[1]:sqrt(), table.unpack(x) }
+      local function expert(sources)
+        local layer = gt.DenseMat { units = 8, activation = method "abs", initializer = function() return 0.5 end }
+        return gt.sum(layer(sources))
+      end
+      g:output { gt.select(gt.less(0, x[1]), expert(with_root), expert(x)) }
+      assert_close({ { 36 }, { 32 } }, g:predict(gt.cat { gt.ones { 1, 8 }, -gt.ones { 1, 8 } }))
+    end)
+
     it("let a NaN through relu, max and min", function()
       local g <close> = gt.graph(options())
       local nan = g:input(1)[1]:sqrt()

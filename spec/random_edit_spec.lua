@@ -5,9 +5,6 @@ local support = require "spec.support"
 
 local pick, list = random.pick, random.list
 
--- Each edit costs a kernel compile on a GPU at most. For a longer search, set GTRAIN_SPEC_ROUNDS.
-local ROUNDS = tonumber(os.getenv "GTRAIN_SPEC_ROUNDS") or 1
-
 local function network(seed)
   gt.seed(seed)
   local g = gt.graph { device = "cpu" }
@@ -71,7 +68,7 @@ local EDITS = {
 
 describe("a random sequence of edits and steps", function()
   support.each_device(function(device)
-    for seed = 1, 4 * ROUNDS do
+    for seed = 1, 4 * random.ROUNDS do
       it("leaves every engine equal to the reference, from seed " .. seed, function()
         local case = network(seed)
         local runs = list(3, function(k)

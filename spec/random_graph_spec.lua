@@ -3,11 +3,8 @@ local networks = require "spec.random_networks"
 local random = require "spec.random_graphs"
 local support = require "spec.support"
 
--- Each graph costs a kernel compile on a GPU. For a longer search, set GTRAIN_SPEC_ROUNDS.
-local ROUNDS = tonumber(os.getenv "GTRAIN_SPEC_ROUNDS") or 1
-
 describe("the reference engine's gradient equals finite differences", function()
-  for seed = 1, 60 * ROUNDS do
+  for seed = 1, 60 * random.ROUNDS do
     it("in tangle " .. seed, function()
       engines.assert_finite_differences(random.tangle(seed, { detach = false }), 12)
     end)
@@ -22,11 +19,15 @@ end)
 
 describe("engines", function()
   support.each_device(function(device)
-    for seed = 1, 30 * ROUNDS do
+    for seed = 1, 30 * random.ROUNDS do
       it("agree on tangle " .. seed, function() engines.assert_agree(random.tangle(seed), device) end)
     end
 
-    for seed = 1, 2 * #networks.BLOCKS * ROUNDS do
+    for seed = 1, 12 * random.ROUNDS do
+      it("agree on lattice " .. seed, function() engines.assert_agree(random.lattice(seed), device) end)
+    end
+
+    for seed = 1, 2 * #networks.BLOCKS * random.ROUNDS do
       local block = networks.BLOCKS[seed % #networks.BLOCKS + 1]
       it(("agree on network %d, with the block %s"):format(seed, block), function()
         engines.assert_agree(networks.make(seed, { block = block }), device)
@@ -39,11 +40,11 @@ describe("engines", function()
       end)
     end
 
-    for seed = 1, 5 * ROUNDS do
+    for seed = 1, 5 * random.ROUNDS do
       it("train tangle " .. seed .. " alike", function() engines.assert_train_alike(random.tangle(seed), device) end)
     end
 
-    for seed = 1, 10 * ROUNDS do
+    for seed = 1, 10 * random.ROUNDS do
       it("train network " .. seed .. " alike", function() engines.assert_train_alike(networks.make(seed), device) end)
     end
   end)

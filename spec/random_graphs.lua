@@ -3,6 +3,9 @@ local gt = require "gtrain"
 
 local random = {}
 
+---A factor on the number of seeds. Each graph costs a kernel compile on a GPU, so a long search is by request.
+random.ROUNDS = tonumber(os.getenv "GTRAIN_SPEC_ROUNDS") or 1
+
 function random.chance(probability) return math.random() < probability end
 
 function random.pick(list) return list[math.random(#list)] end
@@ -159,6 +162,59 @@ function random.tangle(seed, options)
   if random.chance(0.3) then outputs[#outputs + 1] = random.pick(uniform) end
   if random.chance(0.3) then outputs[#outputs + 1] = outputs[1] end
   return random.case(g:output(random.shuffled(outputs)))
+end
+
+local function whole(most) return math.random(-most, most) end
+
+---Sums, products, extremes and selects of small whole numbers, wired with no constants between them.
+---Arithmetic on these is exact, so ties are common and every engine must break them alike.
+function random.lattice(seed)
+  gt.seed(seed)
+  local g = gt.graph { device = "cpu" }
+  local inputs = g:input(math.random(8))
+  local weights = random.list(math.random(12), function()
+    return random.chance(0.8) and g:param(whole(2)) or g:const(whole(2))
+  end)
+  local pool, sizes = table.move(weights, 1, #weights, #inputs + 1, { table.unpack(inputs) }), {}
+  local function size(node) return sizes[node] or 2 end
+  local function sized(node, bound)
+    sizes[node] = bound
+    if bound <= 200 and random.chance(0.15) then pool[#pool + 1] = node end
+    return node
+  end
+  local function plus(a, b) return sized(a + b, size(a) + size(b)) end
+  local function times(a, b) return sized(random.chance(0.5) and a * b or b * a, size(a) * size(b)) end
+  local function extreme(op) return function(a, b) return sized(op(a, b), math.max(size(a), size(b))) end end
+  local function any() return random.pick(pool) end
+  local function weighted(source)
+    return times(random.chance(0.5) and random.pick(weights) or g:param(whole(2)), source)
+  end
+
+  local outputs = {}
+  for _ = 1, random.pick { 2, 6, 20 } do
+    local sources = several(any, random.pick { 3, 9, 20 })
+    local join = random.pick { plus, plus, plus, extreme(gt.max), extreme(gt.min) }
+    local term = random.pick {
+      weighted, weighted, any, function(source) return times(source, random.pick(inputs)) end,
+      function(source) return random.pick { weighted(source), source, random.pick(weights) } end,
+      function(source) return sized(gt.select(any(), source, random.pick(weights)), size(source) + 200) end,
+    }
+    for _ = 1, random.pick { 1, 1, 4, 18 } do
+      local node = random.fold(random.list(#sources, function(i) return term(sources[i]) end), join)
+      if size(node) > 30 then node = sized(gt.min(gt.max(node, -6), 6), 6) end
+      pool[#pool + 1] = node
+      if random.chance(0.2) then outputs[#outputs + 1] = node end
+      if random.chance(0.2) and pcall(node.value, node) then weights[#weights + 1] = node end
+    end
+  end
+  outputs[#outputs + 1] = pool[#pool]
+
+  local rows = random.pick { 1, 2, 8, 64 }
+  local function wholes(columns)
+    return random.list(rows, function() return random.list(columns, function() return whole(2) end) end)
+  end
+  local loss = gt.loss.custom(gt.dot)
+  return { graph = g:output(outputs), x = wholes(#inputs), y = wholes(#outputs), loss = loss }
 end
 
 return random

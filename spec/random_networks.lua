@@ -219,6 +219,21 @@ function blocks.derivative(b, x)
   return squash(gt.grad(y, x))
 end
 
+-- Where the gate is negative, everything in the branch that is not taken is NaN.
+function blocks.guarded(b, x)
+  local gate = pick(b.layers[1]) + 0.003
+  local root = gate:sqrt()
+  local taps = b.taps
+  b.taps = {}
+  local name = pick {
+    "dense", "sparse", "residual", "gate", "transposed", "siamese", "recurrence", "convolution", "pool", "softmax",
+    "normalize", "attention", "narrow", "derivative",
+  }
+  local branch = blocks[name](b, list(#x, function(i) return x[i] + 0.5 * root end))
+  b.taps = taps
+  return list(#branch, function(i) return gt.select(gt.less(0, gate), branch[i], pick(x)) end)
+end
+
 local networks = {}
 
 ---The kinds of block, sorted.
