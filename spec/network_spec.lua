@@ -83,6 +83,16 @@ support.each_device(function(device)
       assert_close({ 5 * 13, 2 * 5 * (1 + 2 * 3) }, layer:grad "weights")
     end)
 
+    it("learns on its edges alone, whatever the data asks for", function()
+      local net = model {
+        edges = { { "a", "y" }, { "b", "y" }, { "b", "z" } }, inputs = { "a", "b" }, outputs = { "y", "z" },
+        bias = false,
+      }
+      local data = { x = { { 1, 0 }, { 0, 1 } }, y = { { 1, 2 }, { 3, 4 } } }
+      net:fit(data, { loss = "mse", epochs = 40, optimizer = gt.optim.sgd { lr = 1 }, progress = false })
+      assert_close({ { 1, 0 }, { 3, 4 } }, net:predict(data.x))
+    end)
+
     it("gives every neuron's node as a second result", function()
       local g <close> = gt.graph { device = device }
       local _, neurons = gt.Network(diamond())(g:input(2))
@@ -146,6 +156,15 @@ describe("Network", function()
     assert_raises("inputs: there is no neuron 7", function() gt.Network(diamond { inputs = { 7 } }) end)
     assert_raises("activation", function() gt.Network(diamond { activation = { z = "relu" } }) end)
     assert_raises("edge 3", function() gt.Network(diamond { neurons = { "a", "h", "y" } }) end)
+  end)
+
+  it("does not list hundreds of neurons in that error", function()
+    local edges = {}
+    for i = 1, 300 do edges[i] = { "n" .. i, "motor" } end
+    local message = assert_raises("did you mean 'n77'?", function()
+      gt.Network { edges = edges, inputs = { "n77 " }, outputs = { "motor" } }
+    end)
+    assert.is_true(#message < 200)
   end)
 
   it("refuses malformed lists", function()

@@ -65,6 +65,7 @@ static int find_name(lua_State *L, const char *word, const char *what, const cha
             return i;
     if (!names[0])
         gt_raise(L, "%s: unknown %s '%s'; it takes none", what, kind, word);
+    enum { LONGEST_LIST = 400 }; /* in characters; a Network's neurons may be thousands */
     const char *nearest = names[0];
     luaL_Buffer all;
     luaL_buffinit(L, &all);
@@ -75,6 +76,8 @@ static int find_name(lua_State *L, const char *word, const char *what, const cha
         luaL_addstring(&all, names[i]);
     }
     luaL_pushresult(&all);
+    if (lua_rawlen(L, -1) > LONGEST_LIST)
+        gt_raise(L, "%s: unknown %s '%s'; did you mean '%s'?", what, kind, word, nearest);
     gt_raise(L, "%s: unknown %s '%s'; did you mean '%s'? (expected one of: %s)", what, kind, word, nearest,
              lua_tostring(L, -1));
 }
