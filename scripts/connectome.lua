@@ -1,0 +1,49 @@
+-- Wires a recurrent network from an edge list, such as the connectome of C. elegans, and teaches it which of its
+-- stimulated neurons got the strongest signal. The file is a CSV whose first two columns name source and target.
+-- usage: gtrain [--device NAME] scripts/connectome.lua [--small] EDGES.csv
+local gt = require "gtrain"
+
+local small = arg[1] == "--small"
+local path = arg[small and 2 or 1] or error("usage: gtrain scripts/connectome.lua [--small] EDGES.csv", 0)
+local CHOICES, STEPS = 4, 5
+
+local edges, names, sent, received = {}, {}, {}, {}
+for i, row in ipairs((gt.data.rows(path))) do
+  edges[i] = { row[1], row[2] }
+  for _, name in ipairs(edges[i]) do
+    if not sent[name] then names[#names + 1], sent[name], received[name] = name, 0, 0 end
+  end
+  sent[row[1]], received[row[2]] = sent[row[1]] + 1, received[row[2]] + 1
+end
+assert(#names >= 2 * CHOICES, "the edge list needs at least 8 neurons")
+
+-- Those that mostly send are stimulated, and those that mostly receive answer.
+table.sort(names, function(a, b)
+  local lead = (sent[a] - received[a]) - (sent[b] - received[b])
+  return lead > 0 or lead == 0 and a < b
+end)
+local inputs, outputs = { table.unpack(names, 1, CHOICES) }, { table.unpack(names, #names - CHOICES + 1) }
+print(("%d neurons, %d edges; %s -> %s"):format(#names, #edges, table.concat(inputs, " "), table.concat(outputs, " ")))
+
+local activation = {}
+for i = CHOICES + 1, #names - CHOICES do activation[names[i]] = "tanh" end -- the outputs stay logits
+local brain = gt.Network {
+  edges = edges, inputs = inputs, outputs = outputs, activation = activation, steps = STEPS, initializer = "xavier",
+}
+local net = gt.sequential { brain }
+
+local function examples(count)
+  local x = gt.randn { count, CHOICES }
+  return { x = x, y = x:argmax() }
+end
+
+net:fit(examples(small and 1000 or 10000), {
+  loss = "cross_entropy",
+  epochs = small and 5 or 10,
+  batch_size = 64,
+  optimizer = gt.optim.adam { lr = 1e-2, schedule = "cosine" },
+})
+print(("test accuracy on %s: %.4f (chance is 0.25)"):format(gt.device(), net:evaluate(examples(2000)).accuracy))
+
+-- There is no other place for a weight: the layer has one for each edge, less those into inputs.
+print(("%d weights on the %d edges, of %d possible"):format(brain:mask("weights"):sum(), #edges, #names * #names))

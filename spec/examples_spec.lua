@@ -1,0 +1,220 @@
+-- Runs each example of scripts/ in its small mode, and judges what it prints.
+local gt = require "gtrain"
+local support = require "spec.support"
+
+local assert_close = support.assert_close
+
+-- The pattern's captures as numbers. Text that is no number, such as "nan", fails.
+local function numbers(text, pattern)
+  local found = { text:match(pattern) }
+  assert(#found > 0, ("no match for %q in:\n%s"):format(pattern, text))
+  for i, word in ipairs(found) do found[i] = assert(tonumber(word), word .. " is not a number") end
+  return table.unpack(found)
+end
+
+local function all_numbers(text)
+  local list = {}
+  for word in text:gmatch "%-?%d+" do list[#list + 1] = tonumber(word) end
+  return list
+end
+
+local function assert_between(least, value, most)
+  assert(value >= least and value <= most, ("expected %g to %g, got %g"):format(least, most, value))
+end
+
+-- The printed plan's steps of one kind, as text without thousands separators.
+local function steps_of(output, kind)
+  local steps = {}
+  for text in output:gmatch("\n *%d+  " .. kind .. " +[%d,]+  ([^\n]+)") do
+    steps[#steps + 1] = text:gsub("(%d),(%d)", "%1%2")
+  end
+  return steps
+end
+
+local function has_fashion_mnist()
+  local found, problem = pcall(gt.data.fashion_mnist)
+  collectgarbage()
+  return found or not problem:find("dataset-fashion-mnist", 1, true)
+end
+
+local with_images = has_fashion_mnist() and it or function(name) pending(name .. " (no Fashion-MNIST)") end
+
+support.each_device(function(device)
+  local outputs = {}
+
+  local function run(name, ...)
+    local arguments = { "--device", device, ("scripts/%s.lua"):format(name), ... }
+    local key = table.concat(arguments, " ")
+    if not outputs[key] then
+      local output, status = support.run(arguments)
+      assert(status == 0, output)
+      assert.matches(" on " .. device .. ":", output, 1, true)
+      outputs[key] = output
+    end
+    return outputs[key]
+  end
+
+  local function accuracy(output) return numbers(output, "test accuracy on %S+ (%S+)") end
+
+  describe("matmul_graph.lua", function()
+    it("has 32 constants, 64 multiplies and 48 adds, in that order", function()
+      local output, codes, indices = run "matmul_graph", {}, {}
+      for id = 1, 144 do codes[id], indices[id] = id <= 32 and 0 or id <= 96 and 1 or 2, id <= 32 and id or -1 end
+      assert.same(codes, all_numbers(output:match "OpType:([^\n]*)"))
+      assert.same(indices, all_numbers(output:match "ParamIndex:([^\n]*)"))
+    end)
+
+    it("prints the 50 x 50 corner of Conn", function()
+      local expected = gt.zeros { 50, 50 }
+      for product = 0, 50 - 33 do
+        local i, j, k = product // 16, product // 4 % 4, product % 4
+        expected:set(4 * i + k + 1, 33 + product, 1):set(16 + 4 * k + j + 1, 33 + product, 1)
+      end
+      assert_close(expected:reshape(-1), all_numbers(run("matmul_graph"):match "50 x 50:(.-)outputs"))
+    end)
+
+    it("has the last add of each chain as an output", function()
+      assert_close(gt.linspace(99, 144, 16), all_numbers(run("matmul_graph"):match "outputs:([^\n]*)"))
+    end)
+
+    it("multiplies 1..16 by 16..1", function()
+      assert.same({ 80, 70, 60, 50, 240, 214, 188, 162, 400, 358, 316, 274, 560, 502, 444, 386 },
+        all_numbers(run("matmul_graph"):match "{{.*"))
+    end)
+  end)
+
+  describe("prune.lua", function()
+    local function stage(name)
+      return numbers(run("prune", "--small"), name .. "[^\n]-: (%d+) parameters, (%d+) nodes, test accuracy (%S+)")
+    end
+
+    with_images("keeps the biases and at most a tenth of the weights, each with its product and its add", function()
+      local weights, biases = 784 * 256 + 256 * 128 + 128 * 10, 256 + 128 + 10
+      local dense_params, dense_nodes = stage "dense"
+      local params, nodes = stage "pruned"
+      assert.equal(weights + biases, dense_params)
+      assert_between(0.095 * weights, params - biases, weights // 10 + 1) -- fewer where a unit feeds nothing now
+      assert_between(0.095, nodes / dense_nodes, 0.105)
+      assert.equal(params, (stage "retrained"))
+    end)
+
+    with_images("wins back most of its accuracy", function()
+      assert_between(0.7, select(3, stage "retrained"), 1)
+      assert_between(0.1, select(3, stage "retrained") - select(3, stage "pruned"), 1)
+    end)
+  end)
+
+  describe("convnet.lua", function()
+    with_images("plans one dense step a layer", function()
+      local output, shapes = run("convnet", "--small"), {}
+      for i, step in ipairs(steps_of(output, "dense")) do shapes[i] = step:match "^[^,]+" end
+      assert.same({ "9 -> 16 at 784 positions", "144 -> 32 at 196 positions", "1568 -> 128", "128 -> 10" }, shapes)
+      assert.same({}, steps_of(output, "sparse"))
+    end)
+
+    with_images("learns", function() assert_between(0.68, accuracy(run("convnet", "--small")), 1) end)
+  end)
+
+  describe("rewire.lua", function()
+    local function round(epoch)
+      local line = run("rewire", "--small"):match("epoch " .. epoch .. ":[^\n]*")
+      local moved, params, size, kernels = numbers(line, "moved (%d+) of (%d+) .* graph (%d+) kB; (%d+) kernels")
+      return { moved = moved, params = params, size = size, kernels = kernels }
+    end
+
+    with_images("moves connections, and keeps their number and the graph's size", function()
+      for epoch = 2, 5 do
+        assert_between(1000, round(epoch).moved, 6000)
+        assert_close(round(1).params, round(epoch).params, { rtol = 0.01 })
+        assert_close(round(1).size, round(epoch).size, { rtol = 0.01 })
+      end
+    end)
+
+    -- The second epoch is the first to run an edited graph.
+    with_images("compiles no kernel after the first round", function()
+      assert.equal(round(2).kernels, round(6).kernels)
+    end)
+
+    with_images("learns", function() assert_between(0.7, accuracy(run("rewire", "--small")), 1) end)
+
+    it("has a loop that leaves memory flat over 200 rounds", function()
+      local layer = gt.SparseMat { units = 16, density = 0.5, activation = "tanh" }
+      local net <close> = gt.sequential { input_dim = 32, device = device, layer, gt.DenseMat { units = 1 } }
+      local sizes = {}
+      net:fit({ x = gt.randn { 8, 32 }, y = gt.randn(8) }, {
+        loss = "mse", epochs = 200, progress = false,
+        on_epoch = function(record)
+          layer:grow(net:prune { fraction = 0.3, layers = { layer } })
+          net:compact()
+          sizes[record.epoch] = net:size()
+        end,
+      })
+      assert.equal(256, layer:mask("weights"):sum())
+      assert_close(sizes[1], sizes[200], { rtol = 0.05 })
+    end)
+  end)
+
+  describe("pinn.lua", function()
+    it("ends within 1e-2 of sin(x)", function()
+      assert_between(0, numbers(run("pinn", "--small"), "distance from sin%(x%) on %S+ (%S+)"), 1e-2)
+    end)
+
+    it("runs the hidden product and its three derivatives as dense steps", function()
+      local output, products, sparse_terms = run("pinn", "--small"), 0, 0
+      for _, step in ipairs(steps_of(output, "dense")) do
+        if step:find "^32 %-> 32" then products = products + (step:match "at (%d+) positions" or 1) end
+      end
+      for _, step in ipairs(steps_of(output, "sparse")) do
+        sparse_terms = sparse_terms + numbers(step, "(%d+) terms")
+      end
+      assert.equal(4, products)
+      assert_between(0, sparse_terms, 4 * 32)
+    end)
+  end)
+
+  describe("connectome.lua", function()
+    local function check_learns(path)
+      local output, rows = run("connectome", "--small", path), gt.data.rows(path)
+      assert_between(0.85, accuracy(output), 1)
+      local is_input, usable = {}, 0
+      for name in output:match("edges; (.-) %->"):gmatch "%S+" do is_input[name] = true end
+      for _, row in ipairs(rows) do usable = usable + (is_input[row[2]] and 0 or 1) end
+      assert.same({ usable, #rows }, { numbers(output, "(%d+) weights on the (%d+) edges") })
+      return output
+    end
+
+    it("learns on a random edge list, with a weight for each edge and no other", function()
+      gt.seed(0)
+      local lines = { "source,target" }
+      for i = 1, 400 do lines[i + 1] = ("n%d,n%d"):format(math.random(40), math.random(40)) end
+      check_learns(support.temporary_file("edges.csv", table.concat(lines, "\n")))
+    end)
+
+    local worm = support.shared_data "celegans.csv"
+    if worm then
+      it("learns on C. elegans", function() assert.matches("448 neurons, 7379 edges", check_learns(worm)) end)
+    else
+      pending "learns on C. elegans (no shared data)"
+    end
+  end)
+
+  describe("formula.lua", function()
+    it("recovers the four parameters", function()
+      for name, value in pairs { amplitude = 2, decay = 0.3, frequency = 2.5, phase = 0.8 } do
+        assert_close(value, numbers(run("formula", "--small"), name .. " +(%S+)"), { rtol = 0.03 })
+      end
+    end)
+  end)
+
+  describe("gru.lua", function()
+    it("learns the adding task", function()
+      assert_between(0, numbers(run("gru", "--small"), "rmse on %S+ (%S+)"), 0.1)
+    end)
+
+    it("has about as many dense steps as products", function()
+      local times, steps, dense = numbers(run("gru", "--small"), "(%d+) time steps .* as (%d+) steps, (%d+) of them")
+      assert_between(times, dense, 2 * times + 1)
+      assert_between(dense, steps, 3 * dense)
+    end)
+  end)
+end)
