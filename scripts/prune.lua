@@ -13,8 +13,8 @@ local net = gt.sequential {
   gt.DenseMat { units = 10 },
 }
 
-local function fit(epochs)
-  local optimizer = gt.optim.adam { lr = 1e-3, schedule = "cosine" }
+local function fit(epochs, lr)
+  local optimizer = gt.optim.adam { lr = lr, schedule = "cosine" }
   net:fit(train, { loss = "cross_entropy", epochs = epochs, batch_size = 128, optimizer = optimizer })
 end
 
@@ -23,10 +23,10 @@ local function report(stage)
   print(("%s: %d parameters, %d nodes, test accuracy %.4f"):format(stage, stats.params, stats.nodes, accuracy))
 end
 
-fit(small and 3 or 15)
+fit(small and 3 or 15, 1e-3)
 report "dense"
 net:prune { fraction = 0.9 }
 report "pruned"
-fit(small and 3 or 10)
+fit(small and 3 or 10, 3e-3) -- fewer weights can take longer steps
 report("retrained on " .. gt.device())
 print(net:plan())
