@@ -1,15 +1,14 @@
 -- Wires a recurrent network from an edge list, such as the connectome of C. elegans, and teaches it which of its
 -- stimulated neurons got the strongest signal. The file is a CSV whose first two columns name source and target.
--- usage: gtrain [--device NAME] scripts/connectome.lua [--small] EDGES.csv
 local gt = require "gtrain"
 
 local small = arg[1] == "--small"
-local path = arg[small and 2 or 1] or error("usage: gtrain scripts/connectome.lua [--small] EDGES.csv", 0)
+assert(#arg == (small and 2 or 1), "usage: gtrain [--device NAME] scripts/connectome.lua [--small] EDGES.csv")
 local CHOICES, STEPS = 4, 5
 
 local edges, names, sent, received = {}, {}, {}, {}
-for i, row in ipairs((gt.data.rows(path))) do
-  edges[i] = { row[1], row[2] }
+for i, row in ipairs((gt.data.rows(arg[#arg]))) do
+  edges[i] = { row[1], (assert(row[2], "the edge list needs two columns: source and target")) }
   for _, name in ipairs(edges[i]) do
     if not sent[name] then names[#names + 1], sent[name], received[name] = name, 0, 0 end
   end

@@ -1,8 +1,8 @@
 -- A convolutional network on Fashion-MNIST. Its layers only add scalar nodes; the plan shows the products found there.
--- usage: gtrain [--device NAME] scripts/convnet.lua [--small]
 local gt = require "gtrain"
 
 local small = arg[1] == "--small"
+assert(#arg == (small and 1 or 0), "usage: gtrain [--device NAME] scripts/convnet.lua [--small]")
 local train, test = gt.data.fashion_mnist()
 if small then
   train = { x = train.x:rows(1, 2000), y = train.y:rows(1, 2000) }

@@ -1,8 +1,8 @@
 -- Recovers the four parameters of a damped oscillation from noisy samples. The formula is the model.
--- usage: gtrain [--device NAME] scripts/formula.lua [--small]
 local gt = require "gtrain"
 
 local small = arg[1] == "--small"
+assert(#arg == (small and 1 or 0), "usage: gtrain [--device NAME] scripts/formula.lua [--small]")
 local truth = { amplitude = 2, decay = 0.3, frequency = 2.5, phase = 0.8 }
 
 local times = gt.linspace(0, 8, small and 200 or 2000)

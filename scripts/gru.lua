@@ -1,8 +1,8 @@
 -- A GRU written with gt.layer learns the adding task: of a sequence of values, sum the two that are marked.
--- usage: gtrain [--device NAME] scripts/gru.lua [--small]
 local gt = require "gtrain"
 
 local small = arg[1] == "--small"
+assert(#arg == (small and 1 or 0), "usage: gtrain [--device NAME] scripts/gru.lua [--small]")
 local STEPS, UNITS = small and 8 or 20, small and 16 or 32
 
 -- weights * x + bias, with parameters that the layer makes once and reuses at every step.

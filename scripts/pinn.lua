@@ -1,8 +1,8 @@
 -- Solves u'' = -sin(x) on [0, pi] with u = 0 at both ends, from the equation and those two conditions alone.
--- usage: gtrain [--device NAME] scripts/pinn.lua [--small]
 local gt = require "gtrain"
 
 local small = arg[1] == "--small"
+assert(#arg == (small and 1 or 0), "usage: gtrain [--device NAME] scripts/pinn.lua [--small]")
 local layers = {
   gt.DenseMat { units = 32, activation = "tanh", initializer = "glorot" },
   gt.DenseMat { units = 32, activation = "tanh", initializer = "glorot" },

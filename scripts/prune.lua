@@ -1,8 +1,8 @@
 -- Trains 784-256-128-10 on Fashion-MNIST, removes 90% of its weights from the graph, and trains what is left.
--- usage: gtrain [--device NAME] scripts/prune.lua [--small]
 local gt = require "gtrain"
 
 local small = arg[1] == "--small"
+assert(#arg == (small and 1 or 0), "usage: gtrain [--device NAME] scripts/prune.lua [--small]")
 local train, test = gt.data.fashion_mnist()
 if small then train = { x = train.x:rows(1, 3000), y = train.y:rows(1, 3000) } end
 

@@ -1,10 +1,10 @@
 -- Sparse training on Fashion-MNIST: after every epoch, each sparse layer drops its weakest connections and grows as
 -- many new ones at random.
--- usage: gtrain [--device NAME] scripts/rewire.lua [--small] [EPOCHS]
 local gt = require "gtrain"
 
 local small = arg[1] == "--small"
 local epochs = tonumber(arg[small and 2 or 1] or small and 6 or 20)
+assert(epochs and #arg <= (small and 2 or 1), "usage: gtrain [--device NAME] scripts/rewire.lua [--small] [EPOCHS]")
 local train, test = gt.data.fashion_mnist()
 if small then train = { x = train.x:rows(1, 2000), y = train.y:rows(1, 2000) } end
 

@@ -218,3 +218,13 @@ support.each_device(function(device)
     end)
   end)
 end)
+
+describe("an example", function()
+  it("does not ignore an option placed after its name", function()
+    for _, name in ipairs { "prune", "convnet", "rewire", "pinn", "connectome", "formula", "gru" } do
+      local output, status = support.run { ("scripts/%s.lua"):format(name), "--device", "cpu" }
+      assert.equal(1, status)
+      assert.matches("usage: gtrain [--device NAME] scripts/" .. name, output, 1, true)
+    end
+  end)
+end)
