@@ -152,6 +152,15 @@ describe("operators", function()
       assert_close(gt.ones { 24, 24 }, layer:grad "weights")
     end)
 
+    it("hide from a product's sources a weight that is NaN and that select does not take", function()
+      local g <close> = gt.graph(options())
+      local x, first = g:input(2), g:param(1)
+      local sum = g:param(2) * (first * x[1]):sin() + g:param(-1):sqrt() * (first * x[2]):sin()
+      g:output { gt.select(gt.less(x[1], 0), sum, first * x[2]) }
+      assert_close(3, g:backward { 2, 3 })
+      assert_close({ 3, 0, 0 }, collect(g:params(), "grad"))
+    end)
+
     it("keep a NaN in one branch of select out of a product in the other", function()
       local g <close> = gt.graph(options())
       local x = g:input(8)

@@ -62,8 +62,9 @@ describe("running a graph", function()
       local g = gt.graph(options())
       local x, w = g:input(1)[1], g:param(3)
       local square = w * w
-      g:output({ square * x }):backward { { 1 }, { 4 } }
-      assert_close({ 2.5, 15 }, { square:grad(), w:grad() })
+      local held, sign = w:detach(), gt.less(0, w)
+      g:output({ square * x + 2 * held * sign }):backward { { 1 }, { 4 } }
+      assert_close({ 2.5, 15, 2, 6 }, collect({ square, w, held, sign }, "grad"))
     end)
 
     it("traces the value of every node", function()

@@ -95,7 +95,7 @@ static void write_product_adjoint(const gt_gradients *g, const gt_task *task) {
                            gt_prepare_gradients(g, sources)};
         int32_t extent =
             (forward->sources - 1) * forward->source_stride + (forward->units - 1) * forward->unit_stride + 1;
-        if (task->under_select && forward->weights >= w->program->parameter_count)
+        if (task->under_select && forward->weights + extent > w->program->parameter_count)
             back.weights = gt_write_unary(w, true, GT_OP_FINITE, forward->weights, extent);
         gt_write_task(w, (gt_task){GT_TASK_PRODUCT, .product = back});
     }

@@ -156,6 +156,11 @@ static void write_backward(compilation *c) {
     if (p->purpose == GT_BACKWARD) {
         gt_flag_all(&g, gt_place_range(true, 0, p->parameter_count), GT_NEEDS_GRADIENT);
         g.flags[true][c->lifter.training_place] = GT_NEEDS_GRADIENT;
+        /* A less or a detach has a gradient of its own, though it passes none on. */
+        for (int32_t i = 0; i < p->watched.count; i++)
+            g.flags[true][p->watched.at[i].place] = GT_NEEDS_GRADIENT;
+        for (int32_t i = 0; i < c->watched_count; i++)
+            g.flags[false][c->slots[c->result_count + i]] = GT_NEEDS_GRADIENT;
     }
     if (p->purpose == GT_TRACE)
         gt_flag_all(&g, gt_place_range(false, 0, p->slot_gradients), GT_NEEDS_GRADIENT);
@@ -173,7 +178,6 @@ static void write_backward(compilation *c) {
     gt_shares watched = {.kind = {.dots = true}};
     for (int32_t i = 0; i < c->watched_count; i++) {
         int32_t slot = c->slots[c->result_count + i];
-        g.flags[true][p->watched.at[i].place] = GT_NEEDS_GRADIENT;
         if (gt_flagged(&g, false, slot, GT_HAS_GRADIENT))
             gt_add_share(&g, &watched, p->watched.at[i].place, gt_gradient_place(&g, false, slot), GT_NONE);
     }
