@@ -214,6 +214,20 @@ function blocks.narrow(b, x)
   return joined(state, x)
 end
 
+-- One formula for all lanes, too long for one map and with about as many leaves as ops.
+function blocks.formula(b, x)
+  local links, gate = pick { 12, 40 }, gt.less(0.003, x[1])
+  local shared = list(links, function() return b:weight(1) end)
+  return list(math.min(#x, 20), function(i)
+    local node = x[i]
+    for k, weight in ipairs(shared) do
+      local other = x[(i + k) % #x + 1]
+      node = node - (gt.select(gate, weight, other) * node - other):sin() / links
+    end
+    return node
+  end)
+end
+
 function blocks.derivative(b, x)
   local y = gt.sum(squash(b:dense(x)))
   return squash(gt.grad(y, x))
