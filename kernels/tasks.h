@@ -95,4 +95,40 @@ typedef struct {
     gt_index slots;
     int count, gradient_offset;
 } gt_update_task;
+
+typedef enum {
+    GT_TASK_LOAD,
+    GT_TASK_STORE,
+    GT_TASK_PRODUCT,
+    GT_TASK_OUTER,
+    GT_TASK_SUM,
+    GT_TASK_DOTS,
+    GT_TASK_EXTREME,
+    GT_TASK_EXTREME_ADJOINT,
+    GT_TASK_MAP,
+    GT_TASK_MAP_ADJOINT,
+    GT_TASK_NODES,
+    GT_TASK_NODES_ADJOINT,
+    GT_TASK_LOSS,
+    GT_TASK_NORM, /* the squared norm of the gradients, when the step clips them */
+    GT_TASK_UPDATE,
+    GT_TASK_REFERENCE /* the whole reference engine; CPU only */
+} gt_task_kind;
+
+typedef struct {
+    gt_task_kind kind;
+    int uniform;
+    int under_select; /* a product whose operands may be not finite where its gradient is zero */
+    union {
+        gt_load load;
+        gt_store store;
+        gt_product product;
+        gt_sum sum;
+        gt_extreme extreme;
+        gt_map_task map;
+        gt_nodes_task nodes;
+        gt_loss_task loss;
+        gt_update_task update;
+    };
+} gt_task;
 #endif

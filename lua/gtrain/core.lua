@@ -45,7 +45,8 @@
 ---@field is_open fun(g: gtrain.graph): boolean
 ---@field check_graph fun(g: any, what: string): gtrain.graph.State
 ---@field configure fun(g: gtrain.graph, options: any, what: string)
----@field settings fun(g: gtrain.graph): string, any, any Device, engine and precision.
+---@field settings fun(g: gtrain.graph): string, any, any, any Device, engine, precision and schedule.
+---@field compile_cuda fun(text: string?, architecture: integer) Without a text, the static kernels.
 ---@field clone fun(g: gtrain.graph): gtrain.graph
 ---@field add_leaves fun(g: gtrain.graph, op: string, count: integer, what: string): integer The first one's id.
 ---@field add_value fun(g: gtrain.graph, value: number, trainable: boolean): gtrain.node

@@ -9,6 +9,7 @@ local fit = {}
 
 local CALL_SECONDS = 0.1
 local MOST_STEPS_A_CALL = 4096
+local LONG_RUN_STEPS = 256 -- from here on a GPU compiles kernels for the model
 
 ---Any table with `x` and `y`. `y` may be absent when a custom loss needs none.
 ---@class gtrain.Examples
@@ -90,6 +91,7 @@ local function run_epoch(run, epoch)
   local g, feed, settings = run.graph, run.feed, run.settings
   local guard <close> = setmetatable({ graph = g }, rewinder)
   local steps = { batch_size = run.batch_size, shuffle = settings.shuffle, key = run.key + epoch, first = 0, saves = true }
+  steps.long = settings.epochs * run.steps >= LONG_RUN_STEPS
   local total, problem
   while steps.first < run.steps do
     steps.count = math.min(run.steps_a_call, run.steps - steps.first)

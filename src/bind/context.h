@@ -14,6 +14,9 @@ typedef struct {
     int64_t collect_above;
 } gt_context;
 
+/* By gt_schedule_kind; ends with NULL. */
+extern const char *const gt_schedule_names[];
+
 gt_context *gt_context_of(lua_State *L);
 
 /* Raises a printf-style message at the line of the script that called into gtrain. */

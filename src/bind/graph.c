@@ -7,6 +7,7 @@
 #include "bind/tensor.h"
 
 static const char *const engine_names[] = {"lifted", "scalar", "reference", NULL};
+const char *const gt_schedule_names[] = {"auto", "steps", "tile", "resident", NULL};
 static const char *const precision_names[] = {"f32", "tf32", "bf16", NULL};
 
 void gt_forget_handles(lua_State *L, int index) {
@@ -99,7 +100,8 @@ static int l_check_graph(lua_State *L) {
 
 static void apply_settings(lua_State *L, gt_lua_graph *graph, gt_settings chosen, const char *what) {
     GT_CHECK(L, what,
-             gt_model_configure(&graph->model, (gt_settings){NULL, chosen.engine, chosen.precision}, &err));
+             gt_model_configure(&graph->model,
+                                (gt_settings){NULL, chosen.engine, chosen.precision, chosen.schedule}, &err));
     graph->chosen = chosen;
     gt_account_graph(L, graph);
 }
@@ -107,7 +109,7 @@ static void apply_settings(lua_State *L, gt_lua_graph *graph, gt_settings chosen
 static int l_configure(lua_State *L) {
     const char *what = luaL_checkstring(L, 3);
     gt_lua_graph *graph = gt_check_graph(L, 1, what);
-    gt_check_options(L, 2, what, (const char *const[]){"device", "engine", "precision", NULL});
+    gt_check_options(L, 2, what, (const char *const[]){"device", "engine", "precision", "schedule", NULL});
     if (lua_isnil(L, 2))
         return 0;
     gt_settings chosen = graph->chosen;
@@ -115,6 +117,8 @@ static int l_configure(lua_State *L) {
         chosen.engine = (gt_engine)gt_check_choice(L, -1, "engine", engine_names);
     if (lua_getfield(L, 2, "precision") != LUA_TNIL)
         chosen.precision = (gt_precision)gt_check_choice(L, -1, "precision", precision_names);
+    if (lua_getfield(L, 2, "schedule") != LUA_TNIL)
+        chosen.schedule = (gt_schedule_kind)gt_check_choice(L, -1, "schedule", gt_schedule_names);
     if (lua_getfield(L, 2, "device") != LUA_TNIL)
         chosen.device = gt_check_device(L, -1, what);
     apply_settings(L, gt_check_graph(L, 1, what), chosen, what);
@@ -126,7 +130,8 @@ static int l_settings(lua_State *L) {
     lua_pushstring(L, settings->device->name);
     lua_pushstring(L, engine_names[settings->engine]);
     lua_pushstring(L, precision_names[settings->precision]);
-    return 3;
+    lua_pushstring(L, gt_schedule_names[settings->schedule]);
+    return 4;
 }
 
 static int l_clone(lua_State *L) {

@@ -80,6 +80,7 @@ static int l_train(lua_State *L) {
     luaL_checktype(L, 6, LUA_TTABLE);
     gt_training training = {&data, &loss, check_optimizer(L, 5), .shuffles = flag_field(L, 6, "shuffle"),
                             .saves = flag_field(L, 6, "saves")};
+    training.is_long = flag_field(L, 6, "long");
     training.batch_size = (int32_t)integer_field(L, 6, "batch_size", 1, data.rows);
     int32_t steps = (data.rows - 1) / training.batch_size + 1;
     training.first_step = (int32_t)integer_field(L, 6, "first", 0, steps - 1);

@@ -55,6 +55,7 @@ struct gt_device {
     char description[128]; /* the maker's name for it */
     size_t memory_bytes;
     bool is_host;
+    int last_schedule;     /* a GPU's: the gt_schedule_kind of its last run */
     int64_t kernels_built; /* modules compiled or read from the cache so far */
 };
 

@@ -5,8 +5,9 @@
 #include <string.h>
 
 #include "device/cpu/cpu.h"
+#include "device/cuda/cuda.h"
 
-const gt_backend *const gt_backends[] = {&gt_cpu_backend, NULL};
+const gt_backend *const gt_backends[] = {&gt_cpu_backend, &gt_cuda_backend, NULL};
 
 /* Splits "cuda:1". */
 static const gt_backend *parse_name(const char *name, int *index) {

@@ -12,7 +12,9 @@ struct gt_run {
     gt_buffer x, y, result;
     size_t x_first, y_first; /* in elements */
     gt_buffer first_moments, second_moments;
-    int32_t rows; /* of every step */
+    int32_t rows;       /* of every step */
+    int32_t usual_rows; /* at least `rows`: those of a full batch */
+    bool is_long;       /* many steps are to come, so kernels made for this program will pay */
     int32_t step_count;
     const gt_step *steps; /* on the host, needed only during the call; all clip, or none does */
 };

@@ -1,7 +1,7 @@
 #include "plan/adjoint.h"
 
 static gt_places weights_of(const gt_product *p) {
-    bool by_source = p->source_stride == 1 && p->unit_stride >= p->sources;
+    bool by_source = gt_weights_run_by_source(p);
     return (gt_places){true, gt_consecutive(p->weights), p->units * p->sources,
                        by_source ? p->sources : p->units, by_source ? p->unit_stride : p->source_stride};
 }

@@ -9,6 +9,8 @@
 
 typedef enum { GT_LIFTED, GT_SCALAR, GT_REFERENCE } gt_engine;
 typedef enum { GT_F32, GT_TF32, GT_BF16 } gt_precision;
+/* On a GPU. One that a program does not fit gives way to the one before it. */
+typedef enum { GT_ANY_SCHEDULE, GT_STEPS_SCHEDULE, GT_TILE_SCHEDULE, GT_RESIDENT_SCHEDULE } gt_schedule_kind;
 
 typedef enum {
     GT_PREDICT,  /* outputs */
@@ -17,42 +19,6 @@ typedef enum {
     GT_TRAIN,    /* the loss and an update */
     GT_TRACE     /* every node's value and, with a loss, gradient */
 } gt_purpose;
-
-typedef enum {
-    GT_TASK_LOAD,
-    GT_TASK_STORE,
-    GT_TASK_PRODUCT,
-    GT_TASK_OUTER,
-    GT_TASK_SUM,
-    GT_TASK_DOTS,
-    GT_TASK_EXTREME,
-    GT_TASK_EXTREME_ADJOINT,
-    GT_TASK_MAP,
-    GT_TASK_MAP_ADJOINT,
-    GT_TASK_NODES,
-    GT_TASK_NODES_ADJOINT,
-    GT_TASK_LOSS,
-    GT_TASK_NORM, /* the squared norm of the gradients, when the step clips them */
-    GT_TASK_UPDATE,
-    GT_TASK_REFERENCE /* the whole reference engine; CPU only */
-} gt_task_kind;
-
-typedef struct {
-    gt_task_kind kind;
-    bool uniform;
-    bool under_select; /* a product whose operands may be not finite where its gradient is zero */
-    union {
-        gt_load load;
-        gt_store store;
-        gt_product product;
-        gt_sum sum;
-        gt_extreme extreme;
-        gt_map_task map;
-        gt_nodes_task nodes;
-        gt_loss_task loss;
-        gt_update_task update;
-    };
-} gt_task;
 
 /* An expression is a list of instructions, the last of which is its value. Each is an op and the
  * positions of its operands, a byte each. Its leaves are, in order, the map's operands: an input
@@ -90,6 +56,7 @@ struct gt_program {
     gt_arena arena; /* owns the lists */
     gt_purpose purpose;
     gt_precision precision;
+    gt_schedule_kind schedule;
     GT_LIST(gt_task) tasks;
     gt_ints tables;
     GT_LIST(gt_operand_places) operands;
@@ -123,6 +90,7 @@ typedef struct {
     int32_t target_columns; /* how many target slots y fills */
     bool labels;
     int32_t own_nodes, own_slots; /* those after these were added for the loss, and will be taken back */
+    gt_schedule_kind schedule;
 } gt_request;
 
 /* The caller owns *out, which does not refer to the graph. */
@@ -132,6 +100,11 @@ void gt_program_free(gt_program *program);
 
 static inline int32_t gt_at(const gt_program *program, gt_index index, int32_t i) {
     return index.table < 0 ? index.base + i * index.stride : program->tables.at[index.table + i];
+}
+
+/* Whether a unit's weights are neighbours in U. Otherwise a source's are. */
+static inline bool gt_weights_run_by_source(const gt_product *p) {
+    return p->source_stride == 1 && p->unit_stride >= p->sources;
 }
 
 static inline bool gt_index_is_none(gt_index index) {

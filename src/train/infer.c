@@ -35,7 +35,7 @@ static gt_status run_part(inference *job, int64_t first_row, gt_error *err) {
     run.rows = job->run.rows = (int32_t)GT_MIN(job->part_rows, job->data->rows - first_row);
     run.steps = &step;
     run.step_count = 1;
-    return job->model->settings.device->calls->run(job->compiled->executable, &run, err);
+    return gt_model_run(job->model, job->compiled, &run, err);
 }
 
 static gt_status read_mean_loss(const inference *job, double *value, gt_error *err) {

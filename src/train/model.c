@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "device/gpu/schedule.h"
 #include "graph/edit.h"
 #include "train/optimizer.h"
 
@@ -128,7 +129,8 @@ gt_status gt_model_plan(gt_model *model, gt_purpose purpose, const gt_loss *loss
                           y_columns,
                           has_labels(loss, y_columns),
                           g->count,
-                          g->slot_count};
+                          g->slot_count,
+                          model->settings.schedule};
     request.target_columns = request.labels ? g->outputs.count : y_columns;
     gt_builder builder = gt_build(g, err);
     if (loss)
@@ -230,7 +232,7 @@ gt_status gt_model_begin_run(gt_model *model, const gt_compiled *compiled, const
                              const gt_report *report, gt_run *run, gt_error *err) {
     gt_device *device = model->settings.device;
     static const gt_report cleared;
-    *run = (gt_run){.uniforms = compiled->uniforms, .rows = rows};
+    *run = (gt_run){.uniforms = compiled->uniforms, .rows = rows, .usual_rows = rows};
     if ((int64_t)rows * compiled->program->most_positions > INT32_MAX)
         return GT_FAIL(err, GT_ENOMEM, "%d rows at a time are too many for a product with %d positions", rows,
                        compiled->program->most_positions);
@@ -244,6 +246,14 @@ gt_status gt_model_begin_run(gt_model *model, const gt_compiled *compiled, const
     return compiled->program->purpose == GT_PREDICT
                ? GT_OK
                : gt_buffer_write(&model->report, 0, report ? report : &cleared, sizeof cleared, err);
+}
+
+gt_status gt_model_run(const gt_model *model, gt_compiled *compiled, const gt_run *run, gt_error *err) {
+    const char *folder = compiled->has_run ? NULL : getenv("GTRAIN_KERNEL_DIR");
+    if (folder && *folder && model->settings.engine != GT_REFERENCE)
+        GT_TRY(gt_write_kernel_texts(folder, compiled->program, run, err));
+    compiled->has_run = true;
+    return model->settings.device->calls->run(compiled->executable, run, err);
 }
 
 gt_status gt_model_read_report(const gt_model *model, gt_report *report, double *loss_total, gt_error *err) {

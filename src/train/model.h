@@ -13,6 +13,7 @@ typedef struct {
     gt_device *device; /* the host, for the reference engine */
     gt_engine engine;
     gt_precision precision;
+    gt_schedule_kind schedule;
 } gt_settings;
 
 /* What tells programs apart. */
@@ -28,6 +29,7 @@ typedef struct {
     gt_executable *executable;
     gt_buffer uniforms;
     int32_t node_count;
+    bool has_run;
     int64_t values_version, last_use;
 } gt_compiled;
 
@@ -102,5 +104,6 @@ gt_status gt_model_plan(gt_model *model, gt_purpose purpose, const gt_loss *loss
  * as `report`, or as zeros for NULL. */
 gt_status gt_model_begin_run(gt_model *model, const gt_compiled *compiled, const gt_data *data, int32_t rows,
                              const gt_report *report, gt_run *run, gt_error *err);
+gt_status gt_model_run(const gt_model *model, gt_compiled *compiled, const gt_run *run, gt_error *err);
 gt_status gt_model_read_report(const gt_model *model, gt_report *report, double *loss_total, gt_error *err);
 #endif

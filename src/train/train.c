@@ -66,7 +66,7 @@ static gt_status run_steps(gt_model *model, const gt_training *t, gt_compiled *c
         run->rows = rows_of_step(t, first);
         run->steps = steps + first;
         run->step_count = t->step_count - first - (rows_of_step(t, t->step_count - 1) != run->rows);
-        status = model->settings.device->calls->run(compiled->executable, run, err);
+        status = gt_model_run(model, compiled, run, err);
     }
     free(steps);
     return status;
@@ -94,6 +94,8 @@ gt_status gt_model_train(gt_model *model, const gt_training *t, double *loss_tot
     GT_TRY(gt_moments_reserve(t->moments, model->settings.device, compiled->program->parameter_count, err));
     GT_TRY(gt_model_begin_run(model, compiled, t->data, rows_of_step(t, 0),
                               t->first_step > 0 ? &model->epoch : NULL, &run, err));
+    run.usual_rows = t->batch_size;
+    run.is_long = t->is_long;
     run.first_moments = t->moments->first;
     run.second_moments = t->moments->second;
     if (t->saves)

@@ -12,6 +12,7 @@ typedef struct {
     int32_t batch_size, first_step, step_count; /* steps of the epoch, from 0; the last may be short */
     const double *factors;                      /* the schedule's, one a step; NULL for 1 */
     bool shuffles, saves; /* `saves` keeps the state before these steps for gt_model_rewind */
+    bool is_long;         /* part of a run with many steps */
     uint64_t key;         /* the epoch's */
 } gt_training;
 

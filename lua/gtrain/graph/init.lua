@@ -13,6 +13,7 @@ local graph = {}
 ---@field device? string The default device, unless given.
 ---@field engine? "lifted"|"scalar"|"reference" Fast (the default); node by node; or in float64 on the CPU.
 ---@field precision? "f32"|"tf32"|"bf16" How matrix products may round, where the device can. "f32" by default.
+---@field schedule? "auto"|"steps"|"tile"|"resident" How a GPU trains; one that does not fit gives way to the one before.
 
 ---What lua/gtrain keeps for each graph.
 ---@class (exact) gtrain.graph.State
@@ -83,7 +84,7 @@ function graph.sequential(options)
   for key, value in pairs(check.type(options, "gt.sequential: the argument", "table")) do
     if math.type(key) == "integer" and key > 0 then count = math.max(count, key) else named[key] = value end
   end
-  check.options(named, "gt.sequential", { "input_dim", "input_shape", "device", "engine", "precision" })
+  check.options(named, "gt.sequential", { "input_dim", "input_shape", "device", "engine", "precision", "schedule" })
   if count == 0 then check.fail "gt.sequential: expected at least one layer" end
   for i = 1, count do
     local callable = type(options[i]) == "function" or core.type_name(options[i]) == "gtrain.layer"
@@ -111,8 +112,8 @@ end
 ---The device, engine and precision that it runs with.
 ---@return gtrain.GraphOptions
 function Graph:settings()
-  local device, engine, precision = core.settings(self)
-  return { device = device, engine = engine, precision = precision }
+  local device, engine, precision, schedule = core.settings(self)
+  return { device = device, engine = engine, precision = precision, schedule = schedule }
 end
 
 ---Frees its memory. Any later use of it, its nodes or its layers raises.

@@ -5,10 +5,6 @@
 
 enum { GRAIN = 16, SPEEDUP_OVER_MEMORY = 8 };
 
-static bool weights_run_by_source(const gt_product *p) {
-    return p->source_stride == 1 && p->unit_stride >= p->sources;
-}
-
 static int64_t columns_of(const gt_job *job) {
     return job->task->product.positions * (int64_t)job->rows;
 }
@@ -28,7 +24,7 @@ static void multiply(const gt_job *job, int64_t first_unit, int64_t units, int64
         for (int64_t n = 0; n < columns; n++)
             row[n] = p->accumulate ? row[n] + bias : bias;
     }
-    bool by_source = weights_run_by_source(p);
+    bool by_source = gt_weights_run_by_source(p);
     cblas_sgemm(CblasRowMajor, by_source ? CblasNoTrans : CblasTrans, CblasNoTrans, (int)units, (int)columns,
                 p->sources, 1, job->u + p->weights + first_unit * p->unit_stride,
                 by_source ? p->unit_stride : p->source_stride, gt_slot(job, p->in) + first_column, (int)pitch,
@@ -53,7 +49,7 @@ void gt_cpu_product(const gt_job *job) {
 /* Rows begin..end of the weights as they lie in memory. */
 static void outer_rows(const gt_job *job, int64_t begin, int64_t end) {
     const gt_product *p = &job->task->product;
-    bool by_source = weights_run_by_source(p);
+    bool by_source = gt_weights_run_by_source(p);
     int64_t depth = columns_of(job), pitch = by_source ? p->unit_stride : p->source_stride;
     cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, (int)(end - begin),
                 by_source ? p->sources : p->units, (int)depth, 1,
@@ -64,5 +60,5 @@ static void outer_rows(const gt_job *job, int64_t begin, int64_t end) {
 
 void gt_cpu_outer(const gt_job *job) {
     const gt_product *p = &job->task->product;
-    gt_share_out(job, outer_rows, weights_run_by_source(p) ? p->units : p->sources, GRAIN, cost_of(job));
+    gt_share_out(job, outer_rows, gt_weights_run_by_source(p) ? p->units : p->sources, GRAIN, cost_of(job));
 }

@@ -1,0 +1,38 @@
+/* cuda.cu: what the other kernel files need from their language, in CUDA's terms. */
+typedef float gt_real;
+typedef unsigned long long gt_size;
+
+#define GT_INLINE static __device__ __forceinline__
+#define GT_KERNEL extern "C" __global__ __launch_bounds__(GT_BLOCK) void
+#define GT_GLOBAL
+#define GT_LOCAL
+#define GT_SHARED __shared__ __align__(16)
+#define GT_BY_VALUE const __grid_constant__
+#define GT_THREAD ((int)threadIdx.x)
+#define GT_BLOCK_NUMBER ((int)blockIdx.x)
+#define GT_BLOCK_COUNT ((int)gridDim.x)
+#define GT_BARRIER() __syncthreads()
+#define GT_LOAD4(address) (*(const float4 *)(address))
+
+/* Lets the next kernel be set up meanwhile, and waits for the last one's writes. Every kernel calls
+ * it before it touches memory that a kernel writes. */
+GT_INLINE void gt_await_previous_kernel(void) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+/* The sum over each aligned run of `width` threads, a power of two, given to the run's first.
+ * The whole block calls it. `scratch` has a float a thread. */
+GT_INLINE float gt_group_sum(float value, int width, float *scratch) {
+    for (int distance = min(width, 32) / 2; distance > 0; distance /= 2)
+        value += __shfl_xor_sync(~0U, value, distance);
+    if (width <= 32)
+        return value;
+    scratch[GT_THREAD] = value;
+    __syncthreads();
+    for (int warp = 32; GT_THREAD % width == 0 && warp < width; warp += 32)
+        value += scratch[GT_THREAD + warp];
+    return value;
+}

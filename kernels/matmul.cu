@@ -1,0 +1,136 @@
+/* matmul.cu: float32 matrix products of any shape; launches.h has the contract.
+ * Each thread holds 4 x 4 sums. A tile smaller than 64 x 64 leaves threads over, which split the
+ * depth between them; their sums are then added in order. */
+
+enum { GT_MATMUL_SHARED = 2 * 256 * 20 }; /* floats: both operands' stage at the smallest tile */
+
+GT_INLINE GT_GLOBAL float *gt_matrix_start(const gt_team *t, gt_matrix matrix) {
+    return matrix.uniform ? t->u + matrix.first : &GT_V(t, matrix.first, 0);
+}
+
+/* Which entry (i, k) of a stage a thread's n-th load is. Neighbouring threads read neighbouring
+ * addresses, and write different banks. */
+GT_INLINE void gt_stage_entry(gt_matrix matrix, int tile, int n, int *i, int *k) {
+    int e = GT_THREAD + n * GT_BLOCK;
+    *i = (matrix.stride == 1 ? e : e >> 3) & (tile - 1);
+    *k = matrix.stride == 1 ? e / tile : (e & 7) + e / (8 * tile) * 8;
+}
+
+GT_INLINE void gt_fetch_stage(GT_GLOBAL const float *start, gt_matrix matrix, int count, int depth, int tile,
+                              int loads, float *held) {
+#pragma unroll
+    for (int n = 0; n < loads; n++) {
+        int i, k;
+        gt_stage_entry(matrix, tile, n, &i, &k);
+        held[n] =
+            i < count && k < depth ? start[(gt_size)i * matrix.stride + (gt_size)k * matrix.depth_stride] : 0;
+    }
+}
+
+GT_INLINE void gt_store_stage(GT_LOCAL float *stage, gt_matrix matrix, int tile, int loads,
+                              const float *held) {
+#pragma unroll
+    for (int n = 0; n < loads; n++) {
+        int i, k;
+        gt_stage_entry(matrix, tile, n, &i, &k);
+        stage[k * (tile + 4) + i] = held[n];
+    }
+}
+
+/* Leaves each slice's tile x tile sums in shared memory, one after another. */
+GT_INLINE void gt_multiply_tile(const gt_team *t, const gt_matmul *mm, int tile, int i0, int j0, int part,
+                                GT_LOCAL float *shared) {
+    const int loads = tile == 16 ? 16 : 8, stage = loads * GT_BLOCK / tile, pitch = tile + 4;
+    const int across = tile / 4, slices = GT_BLOCK / (across * across);
+    int column = GT_THREAD % across * 4, row = GT_THREAD / across % across * 4,
+        slice = GT_THREAD / (across * across);
+    int share = ((mm->depth - 1) / (stage * mm->parts) + 1) * stage, begin = part * share,
+        left = min(share, mm->depth - begin);
+    GT_GLOBAL const float *a =
+        gt_matrix_start(t, mm->a) + (gt_size)i0 * mm->a.stride + (gt_size)begin * mm->a.depth_stride;
+    GT_GLOBAL const float *b =
+        gt_matrix_start(t, mm->b) + (gt_size)j0 * mm->b.stride + (gt_size)begin * mm->b.depth_stride;
+    GT_LOCAL float *a_stage = shared, *b_stage = shared + stage * pitch;
+    float sums[4][4] = {{0}}, a_held[16], b_held[16];
+
+    gt_fetch_stage(a, mm->a, mm->m - i0, left, tile, loads, a_held);
+    gt_fetch_stage(b, mm->b, mm->n - j0, left, tile, loads, b_held);
+    for (; left > 0; left -= stage) {
+        gt_store_stage(a_stage, mm->a, tile, loads, a_held);
+        gt_store_stage(b_stage, mm->b, tile, loads, b_held);
+        GT_BARRIER();
+        if (left > stage) {
+            a += (gt_size)stage * mm->a.depth_stride;
+            b += (gt_size)stage * mm->b.depth_stride;
+            gt_fetch_stage(a, mm->a, mm->m - i0, left - stage, tile, loads, a_held);
+            gt_fetch_stage(b, mm->b, mm->n - j0, left - stage, tile, loads, b_held);
+        }
+        for (int group = 0; group < min(left, stage); group += 8 * slices)
+#pragma unroll
+            for (int n = 0; n < 8; n++) {
+                int k = group + n * slices + slice;
+                float4 a4 = GT_LOAD4(a_stage + k * pitch + row), b4 = GT_LOAD4(b_stage + k * pitch + column);
+                float as[4] = {a4.x, a4.y, a4.z, a4.w}, bs[4] = {b4.x, b4.y, b4.z, b4.w};
+#pragma unroll
+                for (int e = 0; e < 16; e++)
+                    sums[e / 4][e % 4] += as[e / 4] * bs[e % 4];
+            }
+        GT_BARRIER();
+    }
+#pragma unroll
+    for (int e = 0; e < 16; e++)
+        shared[(slice * tile + row + e / 4) * tile + column + e % 4] = sums[e / 4][e % 4];
+    GT_BARRIER();
+}
+
+GT_INLINE void gt_finish_entry(const gt_team *t, const gt_matmul *mm, int i, int j, float total) {
+    GT_GLOBAL float *out = gt_matrix_start(t, mm->c) + (gt_size)i * mm->c.stride + j;
+    *out = total + (mm->bias < 0 ? 0 : t->u[mm->bias + i]) + (mm->accumulate ? *out : 0);
+}
+
+GT_INLINE void gt_matmul_tile(const gt_team *t, const gt_matmul *mm, int tile, int block, int update_offset,
+                              GT_LOCAL float *shared) {
+    const int entries = tile * tile / GT_BLOCK, slices = 16 / entries;
+    int across = (mm->n - 1) / tile + 1, down = (mm->m - 1) / tile + 1;
+    int j0 = block % across * tile, i0 = block / across % down * tile, part = block / across / down;
+    int j = j0 + GT_THREAD % tile, first_i = i0 + GT_THREAD / tile,
+        first_slot = mm->c.first - update_offset + j;
+
+    gt_parameter parameters[16];
+#pragma unroll
+    for (int n = 0; n < entries; n++)
+        if (update_offset && tile < 64 && first_i + n * (GT_BLOCK / tile) < mm->m && j < mm->n)
+            parameters[n] =
+                gt_read_parameter(t, first_slot + (first_i + n * (GT_BLOCK / tile)) * mm->c.stride);
+    gt_update update = t->step->update;
+    int failed = update_offset && t->report->failed_step;
+    gt_multiply_tile(t, mm, tile, i0, j0, part, shared);
+
+#pragma unroll
+    for (int n = 0; n < entries; n++) {
+        int i = first_i + n * (GT_BLOCK / tile), slot = first_slot + i * mm->c.stride;
+        float total = 0;
+#pragma unroll
+        for (int slice = 0; slice < slices; slice++)
+            total += shared[slice * tile * tile + n * GT_BLOCK + GT_THREAD];
+        if (i >= mm->m || j >= mm->n || failed)
+            continue;
+        if (update_offset)
+            gt_update_parameter(t, &update, slot, tile < 64 ? parameters[n] : gt_read_parameter(t, slot),
+                                total);
+        else if (mm->parts > 1)
+            t->workspace[((gt_size)part * mm->m + i) * mm->n + j] = total;
+        else
+            gt_finish_entry(t, mm, i, j, total);
+    }
+}
+
+GT_INLINE void gt_matmul_block(const gt_team *t, const gt_matmul *mm, int block, int update_offset,
+                               GT_LOCAL float *shared) {
+    if (mm->tile == 16)
+        gt_matmul_tile(t, mm, 16, block, update_offset, shared);
+    else if (mm->tile == 32)
+        gt_matmul_tile(t, mm, 32, block, update_offset, shared);
+    else
+        gt_matmul_tile(t, mm, 64, block, update_offset, shared);
+}

@@ -1,0 +1,159 @@
+/* resident.cu: the resident schedule. One cluster of GT_CLUSTER blocks runs spread.step steps in
+ * one launch. Each block keeps all of U and its own rows of V in shared memory, and takes its rows
+ * through every task. Then each adds up all blocks' gradients for its share of the parameters, in
+ * the order of the blocks, updates them, and hands the new values to the others.
+ * Shared memory, in order: V, U, the share's two moments, the data of a group of steps, the listing. */
+
+#if GT_CLUSTER > 1
+#define GT_CLUSTER_SHAPE __attribute__((cluster_dims(GT_CLUSTER, 1, 1)))
+#else
+#define GT_CLUSTER_SHAPE
+#endif
+
+GT_INLINE void gt_cluster_barrier(void) {
+#if GT_CLUSTER > 1
+    asm volatile("barrier.cluster.arrive.aligned;\n\tbarrier.cluster.wait.aligned;" ::: "memory");
+#else
+    __syncthreads();
+#endif
+}
+
+/* The same place in another block's shared memory. */
+template <typename T> GT_INLINE T *gt_in_block(T *place, int block) {
+#if GT_CLUSTER > 1
+    asm("mapa.u64 %0, %0, %1;" : "+l"(place) : "r"(block));
+#endif
+    return place;
+}
+
+typedef struct {
+    int first, count; /* of the trained parameters */
+    float *first_moments, *second_moments;
+} gt_share;
+
+GT_INLINE void gt_fetch_columns(float *to, const float *data, const int *data_rows, int rows, int columns) {
+#pragma unroll 4
+    for (int i = GT_THREAD; i < rows * columns; i += GT_FUSED_THREADS)
+        to[i] = data[(gt_size)data_rows[i / columns] * columns + i % columns];
+}
+
+GT_INLINE float gt_gather_gradient(const float *place) {
+    float parts[GT_CLUSTER], total = 0;
+#pragma unroll
+    for (int block = 0; block < GT_CLUSTER; block++)
+        parts[block] = *gt_in_block(place, block);
+#pragma unroll
+    for (int block = 0; block < GT_CLUSTER; block++)
+        total += parts[block];
+    return total;
+}
+
+GT_INLINE float gt_cluster_clip(const gt_team *t, gt_update_task task, gt_share share, float *scratch) {
+    __shared__ float block_total;
+    float total = 0;
+    for (int i = GT_THREAD; i < share.count; i += GT_FUSED_THREADS) {
+        float gradient =
+            gt_gather_gradient(t->u + GT_AT(t, task.slots, share.first + i) + task.gradient_offset);
+        total += gradient * gradient;
+    }
+    total = gt_group_sum(total, GT_FUSED_THREADS, scratch);
+    if (GT_THREAD == 0)
+        block_total = total;
+    gt_cluster_barrier();
+    return fminf(t->step->update.clip_norm / (sqrtf(gt_gather_gradient(&block_total)) + 1e-6F), 1);
+}
+
+GT_INLINE void gt_update_share(const gt_team *t, gt_update_task task, gt_share share, float clip,
+                               gt_report *report) {
+    gt_update update = t->step->update;
+#pragma unroll 2
+    for (int i = GT_THREAD; i < share.count; i += GT_FUSED_THREADS) {
+        float *parameter = t->u + GT_AT(t, task.slots, share.first + i);
+        float gradient = clip * gt_gather_gradient(parameter + task.gradient_offset);
+        float value = gt_updated(update.rule, &update, *parameter, gradient, &share.first_moments[i],
+                                 &share.second_moments[i]);
+#pragma unroll
+        for (int block = 0; block < GT_CLUSTER; block++)
+            *gt_in_block(parameter, block) = value;
+        if (value - value != 0)
+            report->update_failed = 1;
+    }
+}
+
+extern "C" __global__ GT_CLUSTER_SHAPE
+__launch_bounds__(GT_FUSED_THREADS) void gt_fused_kernel(GT_PARAMETERS, GT_BY_VALUE gt_fused fused) {
+    extern __shared__ __align__(16) float shared[];
+    __shared__ gt_report own_report;
+    __shared__ gt_step group_steps[GT_LONGEST_GROUP];
+    __shared__ int data_rows[GT_LONGEST_GROUP * GT_TILE_ROWS];
+    __shared__ float scratch[GT_FUSED_THREADS];
+
+    const gt_update_task task = fused.update;
+    const int most = (task.count - 1) / GT_CLUSTER + 1;
+    float *own_u = shared + fused.slot_count * GT_TILE_ROWS;
+    gt_share share = {GT_BLOCK_NUMBER * most, min(most, task.count - GT_BLOCK_NUMBER * most),
+                      own_u + fused.uniform_count, own_u + fused.uniform_count + most};
+    float *own_x = share.second_moments + most, *own_y = own_x + fused.group * GT_TILE_ROWS * fused.x_columns;
+
+    gt_team team = gt_grid_team(GT_ARGUMENTS);
+    team.u = own_u;
+    team.x = own_x;
+    team.y = own_y;
+    team.report = &own_report;
+    gt_block block;
+    block.rows = gt_block_team(team, shared, GT_TILE_ROWS);
+    block.uniforms = gt_block_team(team, own_u, 1);
+    block.batch_rows = spread.rows;
+    const gt_team *t = &block.rows;
+    gt_read_listing(&block, &fused, (int *)own_y + fused.group * GT_TILE_ROWS * fused.y_columns);
+    gt_await_previous_kernel();
+
+    for (int i = GT_THREAD; i < fused.uniform_count; i += GT_FUSED_THREADS)
+        own_u[i] = u[i];
+    for (int i = GT_THREAD; i < share.count; i += GT_FUSED_THREADS) {
+        share.first_moments[i] = first_moments[GT_AT(t, task.slots, share.first + i)];
+        share.second_moments[i] = second_moments[GT_AT(t, task.slots, share.first + i)];
+    }
+    if (GT_THREAD == 0) {
+        own_report.failed_step = report->failed_step;
+        own_report.loss[GT_BLOCK_NUMBER] = report->loss[GT_BLOCK_NUMBER];
+    }
+
+    int failed = 0;
+    for (int first = 0; first < spread.step && !failed; first += fused.group) {
+        int count = min(fused.group, spread.step - first);
+        for (int i = GT_THREAD; i < count * (int)(sizeof(gt_step) / sizeof(int)); i += GT_FUSED_THREADS)
+            ((int *)group_steps)[i] = ((const int *)(steps + first))[i];
+        for (int i = GT_THREAD; i < count * GT_TILE_ROWS; i += GT_FUSED_THREADS)
+            data_rows[i] =
+                gt_data_row(steps + first + i / GT_TILE_ROWS, t->first_row + i % GT_TILE_ROWS, spread.rows);
+        GT_BARRIER();
+        gt_fetch_columns(own_x, x, data_rows, count * GT_TILE_ROWS, fused.x_columns);
+        gt_fetch_columns(own_y, y, data_rows, count * GT_TILE_ROWS, fused.y_columns);
+        GT_BARRIER();
+
+        for (int i = 0; i < count && !failed; i++) {
+            block.rows.step = block.uniforms.step = &group_steps[i];
+            block.data_row = i * GT_TILE_ROWS + t->row;
+            gt_run_tasks(&block);
+            gt_cluster_barrier();
+            failed = __any_sync(~0U, *gt_in_block(&own_report.failed_step, GT_THREAD % GT_CLUSTER));
+            float clip = t->step->update.clip_norm > 0 ? gt_cluster_clip(t, task, share, scratch) : 1;
+            if (!failed)
+                gt_update_share(t, task, share, clip, report);
+            gt_cluster_barrier();
+        }
+    }
+
+    for (int i = GT_THREAD; i < share.count; i += GT_FUSED_THREADS) {
+        int slot = GT_AT(t, task.slots, share.first + i);
+        u[slot] = own_u[slot];
+        first_moments[slot] = share.first_moments[i];
+        second_moments[slot] = share.second_moments[i];
+    }
+    if (GT_THREAD == 0) {
+        report->loss[GT_BLOCK_NUMBER] = own_report.loss[GT_BLOCK_NUMBER];
+        if (own_report.failed_step)
+            report->failed_step = own_report.failed_step;
+    }
+}

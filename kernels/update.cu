@@ -1,0 +1,87 @@
+/* update.cu: the end of a step: block reductions for the loss and the norm, and the optimizer. */
+
+/* The block's sum, for its first thread: a tree whose shape never changes. */
+GT_INLINE double gt_block_sum(double value, GT_LOCAL double *scratch) {
+    scratch[GT_THREAD] = value;
+    for (int half = GT_BLOCK / 2; half > 0; half /= 2) {
+        GT_BARRIER();
+        if (GT_THREAD < half)
+            scratch[GT_THREAD] += scratch[GT_THREAD + half];
+    }
+    return GT_THREAD == 0 ? scratch[0] : 0;
+}
+
+/* Called by one thread of each block. Blocks that fail at once all write the same number. */
+GT_INLINE void gt_report_loss(const gt_team *t, double total) {
+    t->report->loss[GT_BLOCK_NUMBER] += total;
+    if (total - total != 0 && !t->report->failed_step)
+        t->report->failed_step = t->step->number;
+}
+
+/* At most GT_PARTIAL_SUMS blocks, spread over rows alone. */
+GT_INLINE void gt_loss_block(const gt_team *t, gt_loss_task loss, GT_LOCAL double *scratch) {
+    double total = 0;
+    GT_EACH_ROW (t, row) {
+        total += GT_V(t, loss.slot, row);
+        if (loss.seed >= 0)
+            GT_V(t, loss.seed, row) = t->step->row_weight;
+    }
+    total = gt_block_sum(total, scratch);
+    if (GT_THREAD == 0)
+        gt_report_loss(t, total);
+}
+
+/* Exactly GT_PARTIAL_SUMS blocks. */
+GT_INLINE void gt_norm_block(const gt_team *t, gt_update_task update, GT_LOCAL double *scratch) {
+    double total = 0;
+    GT_EACH_ITEM (t, i, update.count) {
+        double gradient = t->u[GT_AT(t, update.slots, i) + update.gradient_offset];
+        total += gradient * gradient;
+    }
+    total = gt_block_sum(total, scratch);
+    if (GT_THREAD == 0)
+        t->report->squared_norm[GT_BLOCK_NUMBER] = total;
+}
+
+/* A parameter and its moments. Reading them apart from updating lets the reads start early. */
+typedef struct {
+    float value, first, second;
+} gt_parameter;
+
+GT_INLINE gt_parameter gt_read_parameter(const gt_team *t, int slot) {
+    gt_parameter p = {t->u[slot], t->first_moments[slot], t->second_moments[slot]};
+    return p;
+}
+
+GT_INLINE void gt_update_parameter(const gt_team *t, const gt_update *update, int slot, gt_parameter p,
+                                   float gradient) {
+    float value = gt_updated(update->rule, update, p.value, gradient, &p.first, &p.second);
+    t->u[slot] = value;
+    t->first_moments[slot] = p.first;
+    t->second_moments[slot] = p.second;
+    if (value - value != 0)
+        t->report->update_failed = 1;
+}
+
+GT_INLINE void gt_update_block(const gt_team *t, gt_update_task task, GT_LOCAL float *shared_clip) {
+    gt_update update = t->step->update;
+    if (GT_THREAD == 0)
+        *shared_clip = gt_clip_factor(update.clip_norm, t->report);
+    GT_BARRIER();
+    if (t->report->failed_step)
+        return;
+    int first = GT_BLOCK_NUMBER * GT_BLOCK * GT_UPDATES_IN_FLIGHT + GT_THREAD, slots[GT_UPDATES_IN_FLIGHT];
+    gt_parameter parameters[GT_UPDATES_IN_FLIGHT];
+    float gradients[GT_UPDATES_IN_FLIGHT];
+#pragma unroll
+    for (int i = 0; i < GT_UPDATES_IN_FLIGHT; i++)
+        if (first + i * GT_BLOCK < task.count) {
+            slots[i] = GT_AT(t, task.slots, first + i * GT_BLOCK);
+            parameters[i] = gt_read_parameter(t, slots[i]);
+            gradients[i] = t->u[slots[i] + task.gradient_offset];
+        }
+#pragma unroll
+    for (int i = 0; i < GT_UPDATES_IN_FLIGHT; i++)
+        if (first + i * GT_BLOCK < task.count)
+            gt_update_parameter(t, &update, slots[i], parameters[i], *shared_clip * gradients[i]);
+}

@@ -1,0 +1,16 @@
+/* Compiling kernel text without a card, for scripts/compile_kernels.lua. */
+#include "bind/context.h"
+#include "bind/module.h"
+#include "device/cuda/cuda.h"
+
+static int l_compile_cuda(lua_State *L) {
+    const char *text = lua_isnil(L, 1) ? NULL : gt_check_string(L, 1, "the kernel text");
+    int architecture = (int)gt_check_integer(L, 2, "the architecture", 10, 999);
+    GT_CHECK(L, "NVRTC", gt_cuda_check_module(text, architecture, &err));
+    return 0;
+}
+
+void gt_open_kernels(lua_State *L) {
+    lua_pushcfunction(L, l_compile_cuda);
+    lua_setfield(L, -2, "compile_cuda");
+}

@@ -1,0 +1,48 @@
+/* codegen.h: kernel text for a program. Wiring lives in tables, so the text of maps depends only on
+ * their expressions, and editing a graph rarely changes it. All text is in the arena. */
+#ifndef GT_CODEGEN_H
+#define GT_CODEGEN_H
+#include "base/text.h"
+#include "plan/program.h"
+
+/* Whole modules lack only their language's prelude (kernels/cuda.cu). */
+
+/* The kernels that no model changes. */
+const char *gt_static_kernels(gt_arena *arena);
+/* Appends files of kernels/, from a list that ends with NULL. */
+void gt_append_kernel_files(gt_string *text, const char *const names[]);
+/* The files that every module starts with. */
+void gt_append_common_files(gt_string *text);
+
+/* A map's code: its expression, whether it is the adjoint, and which operands get a gradient. */
+typedef struct {
+    uint64_t hash;
+    const gt_task *task; /* one that has it */
+} gt_variant;
+
+typedef GT_LIST(gt_variant) gt_variants;
+
+uint64_t gt_variant_hash(const gt_program *p, const gt_task *task);
+int32_t gt_operand_count(const gt_program *p, const gt_task *task);
+/* Those of all the program's maps, in order of hash. */
+gt_variants gt_find_variants(gt_arena *arena, const gt_program *p);
+/* Appends a device function, gt_map_HASH, for each. */
+void gt_append_map_functions(gt_string *text, const gt_program *p, const gt_variants *variants);
+/* A kernel, gt_map_HASH_kernel, for each; it takes a gt_map_task and then its operands. */
+const char *gt_map_kernels(gt_arena *arena, const gt_program *p, const gt_variants *variants);
+
+typedef struct {
+    const gt_task *const *tasks;
+    int32_t task_count;
+    int32_t tile_rows, threads;
+    int32_t cluster; /* the resident schedule's blocks; 0 for the tile schedule */
+    bool listed;     /* the kernel reads its tasks from a listing, so that its text outlives edits */
+} gt_fusion;
+
+/* A module with gt_fused_kernel. */
+const char *gt_fused_kernel(gt_arena *arena, const gt_program *p, const gt_variants *variants,
+                            const gt_fusion *fusion);
+/* Appends the listing that such a kernel reads. */
+void gt_write_listing(gt_arena *arena, const gt_program *p, const gt_variants *variants,
+                      const gt_fusion *fusion, gt_ints *listing);
+#endif

@@ -1,0 +1,132 @@
+/* Turns a map's expression, and its adjoint, into straight-line code. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/random.h"
+#include "codegen/codegen.h"
+
+#define CODE_NAME(code, ...) #code,
+static const char *const op_codes[] = {GT_OPS(CODE_NAME)};
+
+int32_t gt_operand_count(const gt_program *p, const gt_task *task) {
+    int32_t length, count = 0;
+    const int32_t *code = gt_interned(&p->expressions, task->map.expression, &length);
+    for (int32_t i = 0; i < length; i++)
+        count += gt_op_arity[gt_instruction_op(code[i])] == 0;
+    return count;
+}
+
+uint64_t gt_variant_hash(const gt_program *p, const gt_task *task) {
+    int32_t length;
+    const int32_t *code = gt_interned(&p->expressions, task->map.expression, &length);
+    uint64_t hash = gt_hash_bytes(task->kind, code, (size_t)length * sizeof *code);
+    for (int32_t i = 0, count = gt_operand_count(p, task); i < count; i++)
+        hash = gt_mix(hash, p->operands.at[task->map.operands + i].destination.mode != GT_SKIP);
+    return hash;
+}
+
+static int compare_variants(const void *a, const void *b) {
+    uint64_t left = ((const gt_variant *)a)->hash, right = ((const gt_variant *)b)->hash;
+    return (left > right) - (left < right);
+}
+
+gt_variants gt_find_variants(gt_arena *arena, const gt_program *p) {
+    gt_variants variants = {0};
+    gt_map seen = {0};
+    for (const gt_task *task = p->tasks.at; task < p->tasks.at + p->tasks.count; task++) {
+        if (task->kind != GT_TASK_MAP && task->kind != GT_TASK_MAP_ADJOINT)
+            continue;
+        gt_variant variant = {gt_variant_hash(p, task), task};
+        if (++*gt_map_entry(arena, &seen, variant.hash) == 0)
+            GT_PUSH(arena, variants, variant);
+    }
+    if (variants.count > 1)
+        qsort(variants.at, (size_t)variants.count, sizeof *variants.at, compare_variants);
+    return variants;
+}
+
+static void append_operands(gt_string *text, int32_t instruction) {
+    for (int which = 0; which < 3; which++)
+        if (which < gt_op_arity[gt_instruction_op(instruction)])
+            gt_append(text, "%sv%d", which ? ", " : "", gt_instruction_operand(instruction, which));
+        else
+            gt_append(text, ", 0");
+}
+
+static void append_values(gt_string *text, const int32_t *code, int32_t length) {
+    for (int32_t i = 0, leaf = 0; i < length; i++) {
+        gt_op op = gt_instruction_op(code[i]);
+        gt_append(text, "        float v%d = ", i);
+        if (op == GT_OP_INPUT)
+            gt_append(text, "GT_V(t, GT_AT(t, operands[%d].at, lane), row);\n", leaf++);
+        else if (op == GT_OP_CONST)
+            gt_append(text, "t->u[GT_AT(t, operands[%d].at, lane)];\n", leaf++);
+        else if (op == GT_OP_RANDOM)
+            gt_append(text, "gt_team_random(t, row, GT_AT(t, operands[%d].at, lane));\n", leaf++);
+        else {
+            gt_append(text, "gt_value_%s(", op_codes[op]);
+            append_operands(text, code[i]);
+            gt_append(text, ");\n");
+        }
+    }
+}
+
+/* The compiler drops the gradients that reach no destination. */
+static void append_gradients(gt_string *text, const int32_t *code, int32_t length,
+                             const gt_operand_places *operands) {
+    bool has_gradient[GT_MAX_EXPRESSION] = {0};
+    has_gradient[length - 1] = true;
+    gt_append(text, "        float g%d = GT_V(t, map.out + lane, row);\n", length - 1);
+    for (int32_t i = length - 1; i >= 0; i--) {
+        gt_op op = gt_instruction_op(code[i]);
+        for (int which = 0; has_gradient[i] && which < gt_op_arity[op]; which++) {
+            int operand = gt_instruction_operand(code[i], which);
+            if (!gt_op_passes_gradient(op, which))
+                continue;
+            gt_append(text, has_gradient[operand] ? "        g%d += " : "        float g%d = ", operand);
+            gt_append(text, "gt_adjoint_%s(%d, g%d, ", op_codes[op], which, i);
+            append_operands(text, code[i]);
+            gt_append(text, ", v%d);\n", i);
+            has_gradient[operand] = true;
+        }
+    }
+    for (int32_t i = 0, leaf = 0; i < length; i++)
+        if (gt_op_arity[gt_instruction_op(code[i])] == 0 && operands[leaf++].destination.mode != GT_SKIP)
+            gt_append(text, "        gt_deliver(t, operands[%d].destination, lane, row, g%d);\n", leaf - 1,
+                      i);
+}
+
+void gt_append_map_functions(gt_string *text, const gt_program *p, const gt_variants *variants) {
+    for (const gt_variant *variant = variants->at; variant < variants->at + variants->count; variant++) {
+        const gt_task *task = variant->task;
+        int32_t length;
+        const int32_t *code = gt_interned(&p->expressions, task->map.expression, &length);
+        gt_append(text,
+                  "GT_INLINE void gt_map_%016" PRIx64
+                  "(const gt_team *t, gt_map_task map, const gt_operand_places *operands) {\n"
+                  "    GT_EACH_ITEM(t, lane, map.lanes) GT_EACH_ROW(t, row) {\n",
+                  variant->hash);
+        append_values(text, code, length);
+        if (task->kind == GT_TASK_MAP)
+            gt_append(text, "        GT_V(t, map.out + lane, row) = v%d;\n", length - 1);
+        else
+            append_gradients(text, code, length, p->operands.at + task->map.operands);
+        gt_append(text, "    }\n}\n");
+    }
+}
+
+const char *gt_map_kernels(gt_arena *arena, const gt_program *p, const gt_variants *variants) {
+    gt_string text = {.arena = arena};
+    gt_append_common_files(&text);
+    gt_append_map_functions(&text, p, variants);
+    for (int32_t i = 0; i < variants->count; i++)
+        gt_append(&text,
+                  "typedef struct { gt_map_task map; gt_operand_places operands[%d]; } gt_arguments_%d;\n"
+                  "GT_KERNEL gt_map_%016" PRIx64 "_kernel(GT_PARAMETERS, GT_BY_VALUE gt_arguments_%d a) {\n"
+                  "    GT_BEGIN(t);\n"
+                  "    gt_map_%016" PRIx64 "(&t, a.map, a.operands);\n"
+                  "}\n",
+                  gt_operand_count(p, variants->at[i].task), i, variants->at[i].hash, i,
+                  variants->at[i].hash);
+    return text.chars.at;
+}

@@ -1,0 +1,135 @@
+/* Kernel text to loaded modules, through NVRTC and the cache on disk. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "codegen/codegen.h"
+#include "device/cuda/card.h"
+#include "device/cuda/cuda.h"
+
+typedef struct {
+    gt_card *card;
+    const gt_nvrtc *nvrtc;
+    int architecture;
+    const char *text;
+    void *program, *binary; /* the caller frees these */
+    void *module;
+} compilation;
+
+/* The card's own machine code if NVRTC knows it; else PTX for the latest that it knows. */
+static gt_status choose_target(gt_arena *arena, const compilation *c, char *option, size_t size,
+                               gt_error *err) {
+    int count = 0, best = 0;
+    c->nvrtc->nvrtcGetNumSupportedArchs(&count);
+    int *known = GT_TAKE(arena, int, count);
+    c->nvrtc->nvrtcGetSupportedArchs(known);
+    for (int i = 0; i < count; i++)
+        best = known[i] <= c->architecture ? GT_MAX(best, known[i]) : best;
+    if (best == 0)
+        return GT_FAIL(
+            err, GT_EDEVICE,
+            "this NVRTC is too new for a card of compute capability %d.%d; install an older CUDA toolkit",
+            c->architecture / 10, c->architecture % 10);
+    snprintf(option, size, "--gpu-architecture=%s_%d", best == c->architecture ? "sm" : "compute", best);
+    return GT_OK;
+}
+
+static const char *whole_text(gt_arena *arena, const char *text) {
+    gt_string whole = {.arena = arena};
+    gt_append_kernel_files(&whole, (const char *const[]){"cuda.cu", NULL});
+    gt_append(&whole, "%s", text ? text : gt_static_kernels(arena));
+    if (!text)
+        gt_append_kernel_files(&whole, (const char *const[]){"bfloat16.cu", NULL});
+    return whole.chars.at;
+}
+
+static gt_status run_nvrtc(gt_arena *arena, compilation *c, const char *text, const char *target,
+                           size_t *bytes, gt_error *err) {
+    const gt_nvrtc *nvrtc = c->nvrtc;
+    if (nvrtc->nvrtcCreateProgram(&c->program, text, "gtrain.cu", 0, NULL, NULL) != 0)
+        return GT_FAIL(err, GT_ENOMEM, "NVRTC could not start");
+    if (nvrtc->nvrtcCompileProgram(c->program, 2, (const char *const[]){target, "--disable-warnings"}) != 0) {
+        nvrtc->nvrtcGetProgramLogSize(c->program, bytes);
+        char *log = GT_TAKE(arena, char, *bytes + 1);
+        nvrtc->nvrtcGetProgramLog(c->program, log);
+        return GT_FAIL(err, GT_EDEVICE, "a kernel did not compile:\n%.950s", log);
+    }
+    bool is_ptx = strstr(target, "compute_") != NULL;
+    (is_ptx ? nvrtc->nvrtcGetPTXSize : nvrtc->nvrtcGetCUBINSize)(c->program, bytes);
+    c->binary = gt_allocate(*bytes, 1, err);
+    if (!c->binary)
+        return GT_ENOMEM;
+    (is_ptx ? nvrtc->nvrtcGetPTX : nvrtc->nvrtcGetCUBIN)(c->program, c->binary);
+    return GT_OK;
+}
+
+static gt_status load_binary(compilation *c, gt_cache_key key, gt_error *err) {
+    gt_card *card = c->card;
+    gt_cuda_module *module = gt_allocate(1, sizeof *module, err);
+    gt_status status = module ? GT_CU(card, cuModuleLoadData, &c->module, c->binary) : GT_ENOMEM;
+    if (status != GT_OK) {
+        free(module);
+        return status;
+    }
+    *module = (gt_cuda_module){card->modules, key, c->module};
+    card->modules = module;
+    card->device.kernels_built++;
+    return GT_OK;
+}
+
+static gt_status find_module(gt_arena *arena, void *context, gt_error *err) {
+    compilation *c = context;
+    char target[48], toolchain[96];
+    int major = 0, minor = 0;
+    size_t bytes = 0;
+    const char *text = whole_text(arena, c->text);
+    GT_TRY(choose_target(arena, c, target, sizeof target, err));
+    if (!c->card)
+        return run_nvrtc(arena, c, text, target, &bytes, err);
+
+    c->nvrtc->nvrtcVersion(&major, &minor);
+    snprintf(toolchain, sizeof toolchain, "NVRTC %d.%d %s", major, minor, target);
+    gt_cache_key key = gt_cache_key_of(toolchain, text);
+    for (const gt_cuda_module *module = c->card->modules; module; module = module->next)
+        if (memcmp(&module->key, &key, sizeof key) == 0) {
+            c->module = module->handle;
+            return GT_OK;
+        }
+    c->binary = gt_cache_read(key, &bytes);
+    if (!c->binary) {
+        GT_TRY(run_nvrtc(arena, c, text, target, &bytes, err));
+        gt_cache_write(key, c->binary, bytes);
+    }
+    return load_binary(c, key, err);
+}
+
+static gt_status compile(compilation *c, gt_error *err) {
+    gt_status status = gt_with_arena(find_module, c, err);
+    if (c->program)
+        c->nvrtc->nvrtcDestroyProgram(&c->program);
+    free(c->binary);
+    return status;
+}
+
+gt_status gt_cuda_module_of(gt_card *card, const char *text, void **module, gt_error *err) {
+    compilation c = {card, &card->nvrtc, card->architecture, text,
+                     .module = text ? NULL : card->static_module};
+    if (!c.module)
+        GT_TRY(compile(&c, err));
+    if (!text)
+        card->static_module = c.module;
+    *module = c.module;
+    return GT_OK;
+}
+
+gt_status gt_cuda_static_kernel(gt_card *card, const char *name, void **function, gt_error *err) {
+    void *module;
+    GT_TRY(gt_cuda_module_of(card, NULL, &module, err));
+    return GT_CU(card, cuModuleGetFunction, function, module, name);
+}
+
+gt_status gt_cuda_check_module(const char *text, int architecture, gt_error *err) {
+    gt_nvrtc nvrtc;
+    GT_TRY(gt_load_nvrtc(&nvrtc, GT_NEWEST_CUDA, err));
+    return compile(&(compilation){.nvrtc = &nvrtc, .architecture = architecture, .text = text}, err);
+}

@@ -1,0 +1,149 @@
+/* Large products, through cuBLASLt. It works by columns, so it is asked for c's transpose, b * a'.
+ * Its algorithm is the first that its heuristic gives, never one found by timing, and none that
+ * adds with atomics. */
+#include <stdlib.h>
+
+#include "device/cuda/card.h"
+
+enum {
+    TYPE_F32 = 0,
+    TYPE_BF16 = 14,
+    COMPUTE_F32 = 68,
+    COMPUTE_TF32 = 77,
+    TRANSPOSE_FIRST = 3,
+    PREFER_WORKSPACE = 1,
+    PREFER_REDUCTIONS = 3,
+    PREFER_ALIGNMENT = 5, /* of the first operand; the others follow */
+    REDUCE_IN_WORKSPACE = 2,
+    WORKSPACE_BYTES = 32 << 20,
+    TENSOR_CORE_ARCHITECTURE = 80
+};
+
+/* A matrix as it lies in memory: `lines` runs of `length` values, `pitch` apart. */
+typedef struct {
+    void *values, *layout;
+    const float *source; /* when values is its bf16 copy */
+    int lines, length, pitch, source_pitch;
+} operand;
+
+struct gt_cuda_product {
+    void *description, *preference, *narrow_kernel;
+    operand operands[3]; /* b, a and c */
+    gt_lt_choice choice;
+    float keeps;
+};
+
+static gt_status check(int result, const char *call, gt_error *err) {
+    return result == 0 ? GT_OK : GT_FAIL(err, GT_EDEVICE, "%s failed with status %d", call, result);
+}
+#define LT(card, call, ...) check((card)->cublaslt.call(__VA_ARGS__), #call, err)
+
+bool gt_cuda_has_library(gt_card *card) {
+    gt_error ignored;
+    if (card->limits.has_library && !card->cublaslt_handle)
+        card->limits.has_library = gt_load_cublaslt(&card->cublaslt, card->driver_major, &ignored) == GT_OK &&
+                                   card->cublaslt.cublasLtCreate(&card->cublaslt_handle) == 0;
+    return card->limits.has_library;
+}
+
+static operand describe(const gt_run *run, gt_matrix matrix, int count, int depth) {
+    float *values = matrix.uniform ? (float *)run->uniforms.memory + matrix.first
+                                   : (float *)run->values.memory + (size_t)matrix.first * (size_t)run->rows;
+    if (matrix.depth_stride == 1)
+        return (operand){values, .lines = count, .length = depth, .pitch = matrix.stride};
+    return (operand){values, .lines = depth, .length = count, .pitch = matrix.depth_stride};
+}
+
+static size_t narrowed_bytes(int count, int depth) {
+    return ((size_t)(count + 7) * (size_t)(depth + 7) * 2 + 255) / 256 * 256;
+}
+
+size_t gt_cuda_product_scratch(const gt_card *card, const gt_matmul *mm, gt_precision precision) {
+    bool narrows = precision == GT_BF16 && card->architecture >= TENSOR_CORE_ARCHITECTURE;
+    return narrows ? narrowed_bytes(mm->n, mm->depth) + narrowed_bytes(mm->m, mm->depth) : 0;
+}
+
+static void narrow_into(operand *o, void *copy) {
+    o->source = o->values;
+    o->source_pitch = o->pitch;
+    o->values = copy;
+    o->pitch = (o->length + 7) / 8 * 8;
+}
+
+static gt_status choose_algorithm(gt_card *card, gt_cuda_product *p, gt_error *err) {
+    size_t workspace = WORKSPACE_BYTES;
+    uint32_t reductions = REDUCE_IN_WORKSPACE;
+    GT_TRY(LT(card, cublasLtMatmulPreferenceCreate, &p->preference));
+    GT_TRY(LT(card, cublasLtMatmulPreferenceSetAttribute, p->preference, PREFER_WORKSPACE, &workspace,
+              sizeof workspace));
+    GT_TRY(LT(card, cublasLtMatmulPreferenceSetAttribute, p->preference, PREFER_REDUCTIONS, &reductions,
+              sizeof reductions));
+    for (int i = 0; i < 4; i++) {
+        uint32_t alignment = 1U << __builtin_ctzll((uintptr_t)p->operands[GT_MIN(i, 2)].values | 256);
+        GT_TRY(LT(card, cublasLtMatmulPreferenceSetAttribute, p->preference, PREFER_ALIGNMENT + i, &alignment,
+                  sizeof alignment));
+    }
+    int found = 0;
+    const operand *o = p->operands;
+    GT_TRY(LT(card, cublasLtMatmulAlgoGetHeuristic, card->cublaslt_handle, p->description, o[0].layout,
+              o[1].layout, o[2].layout, o[2].layout, p->preference, 1, &p->choice, &found));
+    return found ? GT_OK
+                 : GT_FAIL(err, GT_EDEVICE, "cuBLASLt has no algorithm for a %d x %d product", o[2].lines,
+                           o[2].length);
+}
+
+gt_status gt_cuda_product_new(gt_card *card, const gt_matmul *mm, gt_precision precision, const gt_run *run,
+                              gt_buffer *narrowed, gt_cuda_product **out, gt_error *err) {
+    gt_cuda_product *p = *out = gt_allocate(1, sizeof *p, err);
+    if (!p)
+        return GT_ENOMEM;
+    GT_TRY(gt_buffer_reserve(&card->cublaslt_workspace, &card->device, WORKSPACE_BYTES, err));
+    p->keeps = mm->accumulate ? 1 : 0;
+    p->operands[0] = describe(run, mm->b, mm->n, mm->depth);
+    p->operands[1] = describe(run, mm->a, mm->m, mm->depth);
+    p->operands[2] = describe(run, mm->c, mm->m, mm->n);
+    if (gt_cuda_product_scratch(card, mm, precision) > 0) {
+        GT_TRY(gt_cuda_static_kernel(card, "gt_narrow_kernel", &p->narrow_kernel, err));
+        narrow_into(&p->operands[0], narrowed->memory);
+        narrow_into(&p->operands[1], (char *)narrowed->memory + narrowed_bytes(mm->n, mm->depth));
+    }
+    GT_TRY(LT(card, cublasLtMatmulDescCreate, &p->description,
+              precision == GT_TF32 ? COMPUTE_TF32 : COMPUTE_F32, TYPE_F32));
+    int32_t transposes[] = {mm->b.depth_stride == 1, mm->a.depth_stride != 1};
+    for (int i = 0; i < 2; i++)
+        GT_TRY(LT(card, cublasLtMatmulDescSetAttribute, p->description, TRANSPOSE_FIRST + i, &transposes[i],
+                  sizeof transposes[i]));
+    for (operand *o = p->operands; o < p->operands + 3; o++)
+        GT_TRY(LT(card, cublasLtMatrixLayoutCreate, &o->layout, o->source ? TYPE_BF16 : TYPE_F32,
+                  (uint64_t)o->length, (uint64_t)o->lines, o->pitch));
+    return choose_algorithm(card, p, err);
+}
+
+gt_status gt_cuda_product_run(gt_card *card, const gt_cuda_product *p, gt_error *err) {
+    const operand *o = p->operands;
+    for (int i = 0; p->narrow_kernel && i < 2; i++) {
+        operand copy = o[i];
+        gt_launch shape = {.blocks = card->limits.processors * 16, .threads = GT_BLOCK};
+        GT_TRY(gt_cuda_launch(card, p->narrow_kernel, &shape, true,
+                              (void *[]){&copy.values, &copy.source, &copy.lines, &copy.length,
+                                         &copy.source_pitch, &copy.pitch},
+                              err));
+    }
+    const float one = 1;
+    return LT(card, cublasLtMatmul, card->cublaslt_handle, p->description, &one, o[0].values, o[0].layout,
+              o[1].values, o[1].layout, &p->keeps, o[2].values, o[2].layout, o[2].values, o[2].layout,
+              p->choice.algorithm, card->cublaslt_workspace.memory, WORKSPACE_BYTES, card->stream);
+}
+
+void gt_cuda_product_free(gt_card *card, gt_cuda_product *p) {
+    if (!p)
+        return;
+    for (int i = 0; i < 3; i++)
+        if (p->operands[i].layout)
+            card->cublaslt.cublasLtMatrixLayoutDestroy(p->operands[i].layout);
+    if (p->preference)
+        card->cublaslt.cublasLtMatmulPreferenceDestroy(p->preference);
+    if (p->description)
+        card->cublaslt.cublasLtMatmulDescDestroy(p->description);
+    free(p);
+}

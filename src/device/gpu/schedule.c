@@ -1,0 +1,100 @@
+/* Picks the schedule. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/random.h"
+#include "device/gpu/scheduler.h"
+
+gt_launch *gt_add_launch(gt_scheduler *s, const char *name, int32_t blocks, const void *argument,
+                         size_t bytes) {
+    gt_launch launch = {GT_STATIC_MODULE, "", blocks, GT_BLOCK,
+                        .spread = {.rows = s->run->rows, .row_blocks = 1}};
+    snprintf(launch.name, sizeof launch.name, "%s", name);
+    launch.argument = memcpy(gt_arena_take(s->arena, bytes, 1), argument, bytes);
+    launch.argument_bytes = bytes;
+    GT_PUSH(s->arena, s->schedule->launches, launch);
+    return &s->schedule->launches.at[s->schedule->launches.count - 1];
+}
+
+/* No slot is ever reused, so whatever adds over the rows can wait until all row tasks are done. */
+static void order_tasks(gt_scheduler *s) {
+    enum { BEFORE, BY_ROW, AFTER };
+    const gt_program *p = s->program;
+    s->tasks = GT_TAKE(s->arena, const gt_task *, p->tasks.count);
+    for (int stage = BEFORE; stage <= AFTER; stage++) {
+        bool rows_begun = false;
+        for (const gt_task *task = p->tasks.at; task < p->tasks.at + p->tasks.count; task++) {
+            bool adds_rows = task->kind == GT_TASK_OUTER || task->kind == GT_TASK_DOTS;
+            rows_begun |= !task->uniform;
+            if (stage == (adds_rows                                  ? AFTER
+                          : !task->uniform                           ? BY_ROW
+                          : !rows_begun || task->kind == GT_TASK_MAP ? BEFORE
+                                                                     : AFTER))
+                s->tasks[s->task_count++] = task;
+        }
+        if (stage != AFTER)
+            *(stage == BEFORE ? &s->first_row_task : &s->end_row_task) = s->task_count;
+    }
+}
+
+/* A fused kernel takes a second or so to compile, which only a long run pays back. */
+static gt_schedule_kind most_fused(const gt_scheduler *s) {
+    if (s->program->purpose != GT_TRAIN || s->limits->shared_bytes == 0)
+        return GT_STEPS_SCHEDULE;
+    if (s->program->schedule != GT_ANY_SCHEDULE)
+        return s->program->schedule;
+    return s->run->is_long ? GT_RESIDENT_SCHEDULE : GT_STEPS_SCHEDULE;
+}
+
+static gt_status make_schedule(gt_arena *arena, void *context, gt_error *err) {
+    (void)err;
+    gt_scheduler *s = context;
+    gt_schedule *schedule = s->schedule;
+    s->arena = arena;
+    s->variants = gt_find_variants(arena, s->program);
+    order_tasks(s);
+    schedule->kind = most_fused(s);
+    if (schedule->kind != GT_RESIDENT_SCHEDULE || !gt_try_resident(s)) {
+        for (int32_t i = 0; i < s->first_row_task; i++)
+            gt_launch_task(s, s->tasks[i]);
+        schedule->kind =
+            schedule->kind != GT_STEPS_SCHEDULE && gt_try_tiles(s) ? GT_TILE_SCHEDULE : GT_STEPS_SCHEDULE;
+        for (int32_t i = s->first_row_task; schedule->kind == GT_STEPS_SCHEDULE && i < s->end_row_task; i++)
+            gt_launch_task(s, s->tasks[i]);
+        gt_launch_gradients(s);
+    }
+    /* Products count their parts from the workspace's start, so the listing comes after them. */
+    schedule->listing_start = s->parts_floats;
+    for (gt_launch *launch = schedule->launches.at; launch < schedule->launches.at + schedule->launches.count;
+         launch++)
+        if (strcmp(launch->name, "gt_fused_kernel") == 0)
+            ((gt_fused *)launch->argument)->listing += (int)s->parts_floats;
+    return GT_OK;
+}
+
+gt_status gt_schedule_new(const gt_program *program, const gt_run *run, const gt_gpu_limits *limits,
+                          gt_schedule *out, gt_error *err) {
+    gt_scheduler s = {
+        .program = program, .run = run, .limits = limits, .schedule = out, .map_module = GT_STATIC_MODULE};
+    s.clips = run->steps[0].update.clip_norm > 0;
+    return gt_arena_run(&out->arena, make_schedule, &s, err);
+}
+
+gt_status gt_write_kernel_texts(const char *folder, const gt_program *program, const gt_run *run,
+                                gt_error *err) {
+    static const gt_gpu_limits typical = {132, 227 << 10, 8, true};
+    gt_schedule schedule = {0};
+    gt_status status = gt_schedule_new(program, run, &typical, &schedule, err);
+    for (int32_t i = 0; status == GT_OK && i < schedule.modules.count; i++) {
+        const char *text = schedule.modules.at[i];
+        char path[4096];
+        snprintf(path, sizeof path, "%s/%016" PRIx64 ".cu", folder, gt_hash_bytes(0, text, strlen(text)));
+        if (access(path, F_OK) != 0)
+            status = gt_write_file(path, text, strlen(text), err);
+    }
+    gt_arena_free(&schedule.arena);
+    return status;
+}
