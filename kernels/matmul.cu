@@ -88,8 +88,8 @@ GT_INLINE void gt_finish_entry(const gt_team *t, const gt_matmul *mm, int i, int
     *out = total + (mm->bias < 0 ? 0 : t->u[mm->bias + i]) + (mm->accumulate ? *out : 0);
 }
 
-GT_INLINE void gt_matmul_tile(const gt_team *t, const gt_matmul *mm, int tile, int block, int update_offset,
-                              GT_LOCAL float *shared) {
+GT_INLINE void gt_matmul_block(const gt_team *t, const gt_matmul *mm, int tile, int block, int update_offset,
+                               GT_LOCAL float *shared) {
     const int entries = tile * tile / GT_BLOCK, slices = 16 / entries;
     int across = (mm->n - 1) / tile + 1, down = (mm->m - 1) / tile + 1;
     int j0 = block % across * tile, i0 = block / across % down * tile, part = block / across / down;
@@ -99,7 +99,7 @@ GT_INLINE void gt_matmul_tile(const gt_team *t, const gt_matmul *mm, int tile, i
     gt_parameter parameters[16];
 #pragma unroll
     for (int n = 0; n < entries; n++)
-        if (update_offset && tile < 64 && first_i + n * (GT_BLOCK / tile) < mm->m && j < mm->n)
+        if (update_offset && first_i + n * (GT_BLOCK / tile) < mm->m && j < mm->n)
             parameters[n] =
                 gt_read_parameter(t, first_slot + (first_i + n * (GT_BLOCK / tile)) * mm->c.stride);
     gt_update update = t->step->update;
@@ -116,8 +116,7 @@ GT_INLINE void gt_matmul_tile(const gt_team *t, const gt_matmul *mm, int tile, i
         if (i >= mm->m || j >= mm->n || failed)
             continue;
         if (update_offset)
-            gt_update_parameter(t, &update, slot, tile < 64 ? parameters[n] : gt_read_parameter(t, slot),
-                                total);
+            gt_update_parameter(t, &update, slot, parameters[n], total);
         else if (mm->parts > 1)
             t->workspace[((gt_size)part * mm->m + i) * mm->n + j] = total;
         else
@@ -125,12 +124,12 @@ GT_INLINE void gt_matmul_tile(const gt_team *t, const gt_matmul *mm, int tile, i
     }
 }
 
-GT_INLINE void gt_matmul_block(const gt_team *t, const gt_matmul *mm, int block, int update_offset,
-                               GT_LOCAL float *shared) {
-    if (mm->tile == 16)
-        gt_matmul_tile(t, mm, 16, block, update_offset, shared);
-    else if (mm->tile == 32)
-        gt_matmul_tile(t, mm, 32, block, update_offset, shared);
-    else
-        gt_matmul_tile(t, mm, 64, block, update_offset, shared);
+#ifdef GT_MATMUL_TILE
+#define GT_NAME_WITH(prefix, tile) prefix##tile
+#define GT_MATMUL_NAME(tile) GT_NAME_WITH(gt_matmul_kernel_, tile)
+GT_KERNEL GT_MATMUL_NAME(GT_MATMUL_TILE)(GT_PARAMETERS, GT_BY_VALUE gt_matmul matmul) {
+    GT_SHARED float shared[GT_MATMUL_SHARED];
+    GT_BEGIN(t);
+    gt_matmul_block(&t, &matmul, GT_MATMUL_TILE, GT_BLOCK_NUMBER, 0, shared);
 }
+#endif

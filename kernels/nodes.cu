@@ -46,3 +46,15 @@ GT_INLINE void gt_nodes_adjoint_levels(const gt_team *t, gt_nodes_task nodes, in
         GT_BARRIER();
     }
 }
+
+#ifndef GT_TILE_ROWS
+GT_KERNEL gt_nodes_kernel(GT_PARAMETERS, gt_levels levels) {
+    GT_BEGIN(t);
+    gt_nodes_levels(&t, levels.nodes, levels.first_level, levels.end_level);
+}
+
+GT_KERNEL gt_nodes_adjoint_kernel(GT_PARAMETERS, gt_levels levels) {
+    GT_BEGIN(t);
+    gt_nodes_adjoint_levels(&t, levels.nodes, levels.first_level, levels.end_level);
+}
+#endif

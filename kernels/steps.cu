@@ -1,5 +1,5 @@
-/* steps.cu: the kernels of the steps schedule, one for each kind of task. None depends on a model,
- * so they are compiled once. Maps get kernels of their own from src/codegen. */
+/* steps.cu: the light kernels of the steps schedule, one for each kind of task. None depends on a
+ * model, so they are compiled once. Maps get kernels of their own from src/codegen. */
 
 /* A block turns GT_LOAD_ROWS x GT_LOAD_COLUMNS through shared memory, so both sides coalesce. */
 GT_KERNEL gt_load_kernel(GT_PARAMETERS, gt_load load) {
@@ -37,12 +37,6 @@ GT_KERNEL gt_store_kernel(GT_PARAMETERS, gt_store store) {
     }
 }
 
-GT_KERNEL gt_matmul_kernel(GT_PARAMETERS, GT_BY_VALUE gt_matmul matmul) {
-    GT_SHARED float shared[GT_MATMUL_SHARED];
-    GT_BEGIN(t);
-    gt_matmul_block(&t, &matmul, GT_BLOCK_NUMBER, 0, shared);
-}
-
 /* c (+)= the bias, ahead of a product that has none. */
 GT_KERNEL gt_bias_kernel(GT_PARAMETERS, GT_BY_VALUE gt_matmul matmul) {
     GT_BEGIN(t);
@@ -65,60 +59,6 @@ GT_KERNEL gt_add_parts_kernel(GT_PARAMETERS, GT_BY_VALUE gt_matmul matmul) {
         gt_finish_entry(&t, &matmul, entry / matmul.n, entry % matmul.n, total);
 }
 
-/* `width` threads share a result: as many as fit lie along the rows, the rest along its entries. */
-GT_INLINE void gt_dots_block(const gt_team *t, const gt_dots *dots, int block, int update_offset,
-                             GT_LOCAL float *scratch) {
-    int r = block * (GT_BLOCK / dots->width) + GT_THREAD / dots->width, lane = GT_THREAD % dots->width,
-        along = 1;
-    while (along < min(dots->width, t->rows))
-        along *= 2;
-    float total = 0;
-    for (int e = r < dots->sum.count ? GT_AT(t, dots->sum.start, r) + lane / along : 0,
-             end = r < dots->sum.count ? GT_AT(t, dots->sum.start, r + 1) : 0;
-         e < end; e += dots->width / along) {
-        int source = GT_AT(t, dots->sum.source, e), factor = GT_AT(t, dots->sum.factor, e);
-        float part = 0;
-#pragma unroll 8
-        for (int row = lane % along; row < t->rows; row += along)
-            part += gt_dot_term(t, source, factor, row);
-        total += part;
-    }
-    total = gt_group_sum(total, dots->width, scratch);
-    if (lane != 0 || r >= dots->sum.count)
-        return;
-    int out = GT_AT(t, dots->sum.out, r);
-    gt_update update = t->step->update;
-    if (!update_offset)
-        t->u[out] = dots->sum.accumulate ? t->u[out] + total : total;
-    else if (!t->report->failed_step)
-        gt_update_parameter(t, &update, out - update_offset, gt_read_parameter(t, out - update_offset),
-                            total);
-}
-
-GT_KERNEL gt_gradients_kernel(GT_PARAMETERS, GT_BY_VALUE gt_gradient_group group) {
-    GT_SHARED float shared[GT_MATMUL_SHARED];
-    int task = 0;
-    while (GT_BLOCK_NUMBER >= group.ends[task])
-        task++;
-    int block = GT_BLOCK_NUMBER - (task ? group.ends[task - 1] : 0);
-    GT_BEGIN(t);
-    if (task < group.matmul_count)
-        gt_matmul_block(&t, &group.matmuls[task], block, group.update_offset, shared);
-    else
-        gt_dots_block(&t, &group.dots[task - group.matmul_count], block, group.update_offset, shared);
-}
-
-/* The same for dots alone, which then need few registers and many more blocks fit. */
-GT_KERNEL gt_dots_kernel(GT_PARAMETERS, GT_BY_VALUE gt_gradient_group group) {
-    GT_SHARED float scratch[GT_BLOCK];
-    int task = 0;
-    while (GT_BLOCK_NUMBER >= group.ends[task])
-        task++;
-    GT_BEGIN(t);
-    gt_dots_block(&t, &group.dots[task], GT_BLOCK_NUMBER - (task ? group.ends[task - 1] : 0),
-                  group.update_offset, scratch);
-}
-
 GT_KERNEL gt_sum_kernel(GT_PARAMETERS, gt_sum sum) {
     GT_BEGIN(t);
     gt_sum_task(&t, sum);
@@ -132,16 +72,6 @@ GT_KERNEL gt_extreme_kernel(GT_PARAMETERS, gt_extreme extreme) {
 GT_KERNEL gt_extreme_adjoint_kernel(GT_PARAMETERS, gt_extreme extreme) {
     GT_BEGIN(t);
     gt_extreme_adjoint_task(&t, extreme);
-}
-
-GT_KERNEL gt_nodes_kernel(GT_PARAMETERS, gt_levels levels) {
-    GT_BEGIN(t);
-    gt_nodes_levels(&t, levels.nodes, levels.first_level, levels.end_level);
-}
-
-GT_KERNEL gt_nodes_adjoint_kernel(GT_PARAMETERS, gt_levels levels) {
-    GT_BEGIN(t);
-    gt_nodes_adjoint_levels(&t, levels.nodes, levels.first_level, levels.end_level);
 }
 
 GT_KERNEL gt_loss_kernel(GT_PARAMETERS, gt_loss_task loss) {

@@ -51,6 +51,14 @@ describe("running a graph", function()
       assert.same({ 2, -1 }, { w:value(), b:value() })
     end)
 
+    it("averages the gradient over many rows", function()
+      gt.seed(1)
+      local g, w, b = plane(options())
+      local x = gt.rand { 200001, 2 }
+      assert_close(x:matmul({ 2, 1 }):mean() - 1, g:backward(x))
+      assert_close({ x:columns(1, 1):mean(), 1 }, { w:grad(), b:grad() })
+    end)
+
     it("zeroes the gradient of a parameter that the next loss does not reach", function()
       local g, w, b = plane(options())
       g:backward(X)

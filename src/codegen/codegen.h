@@ -7,8 +7,11 @@
 
 /* Whole modules lack only their language's prelude (kernels/cuda.cu). */
 
-/* The kernels that no model changes. */
-const char *gt_static_kernels(gt_arena *arena);
+/* The kernels that no model changes, in modules that can be compiled side by side. */
+enum { GT_STATIC_MODULES = 6 };
+const char *gt_static_kernels(gt_arena *arena, int module);
+/* The module that holds the kernel of this name. */
+int gt_static_module_of(const char *kernel);
 /* Appends files of kernels/, from a list that ends with NULL. */
 void gt_append_kernel_files(gt_string *text, const char *const names[]);
 /* The files that every module starts with. */

@@ -1,4 +1,5 @@
 #include <stdio.h>
+#include <string.h>
 
 #include "base/embedded.h"
 #include "codegen/codegen.h"
@@ -18,10 +19,29 @@ void gt_append_common_files(gt_string *text) {
                                                  "step_functions.h", "team.cu", NULL});
 }
 
-const char *gt_static_kernels(gt_arena *arena) {
+/* The first has all the kernels that the others do not name. */
+static const struct {
+    const char *kernels, *definitions, *files[6];
+} modules[GT_STATIC_MODULES] = {
+    {"", "", {"sums.cu", "update.cu", "matmul.cu", "steps.cu", "tensors.cu"}},
+    {"gt_gradients_kernel gt_dots_kernel", "", {"sums.cu", "update.cu", "matmul.cu", "gradients.cu"}},
+    {"gt_nodes_kernel gt_nodes_adjoint_kernel", "", {"nodes.cu"}},
+    {"gt_matmul_kernel_16", "#define GT_MATMUL_TILE 16\n", {"update.cu", "matmul.cu"}},
+    {"gt_matmul_kernel_32", "#define GT_MATMUL_TILE 32\n", {"update.cu", "matmul.cu"}},
+    {"gt_matmul_kernel_64", "#define GT_MATMUL_TILE 64\n", {"update.cu", "matmul.cu"}},
+};
+
+int gt_static_module_of(const char *kernel) {
+    int module = GT_STATIC_MODULES - 1;
+    while (module > 0 && !strstr(modules[module].kernels, kernel))
+        module--;
+    return module;
+}
+
+const char *gt_static_kernels(gt_arena *arena, int module) {
     gt_string text = {.arena = arena};
+    gt_append(&text, "%s", modules[module].definitions);
     gt_append_common_files(&text);
-    gt_append_kernel_files(&text, (const char *const[]){"sums.cu", "nodes.cu", "update.cu", "matmul.cu",
-                                                        "steps.cu", "tensors.cu", NULL});
+    gt_append_kernel_files(&text, modules[module].files);
     return text.chars.at;
 }

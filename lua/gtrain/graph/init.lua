@@ -2,12 +2,14 @@
 local check = require "gtrain.check"
 local core = require "gtrain.core"
 local layers = require "gtrain.layers"
-local Graph = require "gtrain.graph.class"
 require "gtrain.graph.edit"
 require "gtrain.graph.report"
 require "gtrain.graph.run"
 
 local graph = {}
+
+---@class gtrain.graph
+local Graph = require "gtrain.graph.class"
 
 ---@class gtrain.GraphOptions
 ---@field device? string The default device, unless given.

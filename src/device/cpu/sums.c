@@ -4,7 +4,10 @@
 #include "base/host_kernels.h"
 #include "device/cpu/job.h"
 
-enum { LANES = 32 }; /* rows held in registers at a time */
+enum {
+    LANES = 32,      /* rows held in registers at a time */
+    DOT_BLOCK = 1024 /* rows added in float32 before the sum goes on in float64 */
+};
 
 typedef struct {
     int32_t first, end;
@@ -97,10 +100,13 @@ GT_VECTORISED static void dot_rows(const gt_job *job, int64_t begin, int64_t end
         for (int32_t e = entries.first; e < entries.end; e++) {
             int32_t factor = gt_at(job->program, sum->factor, e);
             const float *source = gt_slot_at(job, sum->source, e);
-            float part = factor < 0 ? dot(source, NULL, job->rows, false)
-                                    : dot(source, gt_slot(job, factor), job->rows, false);
-            /* The guard only matters when something is not finite, which the plain sum shows. */
-            total += factor >= 0 && isnan(part) ? dot(source, gt_slot(job, factor), job->rows, true) : part;
+            for (size_t row = 0; row < job->rows; row += DOT_BLOCK) {
+                size_t n = GT_MIN(job->rows - row, (size_t)DOT_BLOCK);
+                const float *other = factor < 0 ? NULL : gt_slot(job, factor) + row;
+                float part = other ? dot(source + row, other, n, false) : dot(source + row, NULL, n, false);
+                /* The guard only matters when something is not finite, which the plain sum shows. */
+                total += other && isnan(part) ? dot(source + row, other, n, true) : part;
+            }
         }
         float *out = job->u + gt_at(job->program, sum->out, (int32_t)r);
         *out = (float)(sum->accumulate ? *out + total : total);

@@ -1,6 +1,7 @@
 /* card.h: shared by the files of the CUDA back end. All work goes through one stream. */
 #ifndef GT_CUDA_CARD_H
 #define GT_CUDA_CARD_H
+#include "codegen/codegen.h"
 #include "device/cuda/libraries.h"
 #include "device/gpu/kernel_cache.h"
 #include "device/gpu/schedule.h"
@@ -21,7 +22,7 @@ typedef struct {
     void *context, *stream;
     gt_gpu_limits limits;
     gt_cuda_module *modules;
-    void *static_module;
+    void *static_modules[GT_STATIC_MODULES];
     gt_buffer steps;
 
     /* Loaded when a product first needs it. */
@@ -36,7 +37,7 @@ gt_status gt_cuda_status(const gt_card *card, int result, const char *call, gt_e
 /* Calls the driver: `GT_TRY(GT_CU(card, cuInit, 0))`. Needs `err` in scope. */
 #define GT_CU(card, call, ...) gt_cuda_status(card, (card)->driver.call(__VA_ARGS__), #call, err)
 
-/* The card keeps the module. A text of NULL stands for the static kernels. */
+/* The card keeps the module. */
 gt_status gt_cuda_module_of(gt_card *card, const char *text, void **module, gt_error *err);
 gt_status gt_cuda_static_kernel(gt_card *card, const char *name, void **function, gt_error *err);
 /* `overlaps` lets the kernel be set up while the last one runs; it must then await that one. */

@@ -11,9 +11,12 @@ typedef struct {
     gt_card *card;
     const gt_nvrtc *nvrtc;
     int architecture;
-    const char *text;
-    void *program, *binary; /* the caller frees these */
-    void *module;
+    const char *text; /* NULL for a static module */
+    int static_number;
+    gt_cache_key key;
+    void *program, *binary, *module;
+    gt_status status;
+    gt_error err;
 } compilation;
 
 /* The card's own machine code if NVRTC knows it; else PTX for the latest that it knows. */
@@ -34,11 +37,11 @@ static gt_status choose_target(gt_arena *arena, const compilation *c, char *opti
     return GT_OK;
 }
 
-static const char *whole_text(gt_arena *arena, const char *text) {
+static const char *whole_text(gt_arena *arena, const compilation *c) {
     gt_string whole = {.arena = arena};
     gt_append_kernel_files(&whole, (const char *const[]){"cuda.cu", NULL});
-    gt_append(&whole, "%s", text ? text : gt_static_kernels(arena));
-    if (!text)
+    gt_append(&whole, "%s", c->text ? c->text : gt_static_kernels(arena, c->static_number));
+    if (!c->text && c->static_number == 0)
         gt_append_kernel_files(&whole, (const char *const[]){"bfloat16.cu", NULL});
     return whole.chars.at;
 }
@@ -63,7 +66,30 @@ static gt_status run_nvrtc(gt_arena *arena, compilation *c, const char *text, co
     return GT_OK;
 }
 
-static gt_status load_binary(compilation *c, gt_cache_key key, gt_error *err) {
+/* Finds the module among the card's, or else gets its binary. Changes nothing that is shared. */
+static gt_status find_binary(gt_arena *arena, void *context, gt_error *err) {
+    compilation *c = context;
+    char target[48], toolchain[96];
+    int major = 0, minor = 0;
+    size_t bytes = 0;
+    const char *text = whole_text(arena, c);
+    GT_TRY(choose_target(arena, c, target, sizeof target, err));
+    if (!c->card)
+        return run_nvrtc(arena, c, text, target, &bytes, err);
+
+    c->nvrtc->nvrtcVersion(&major, &minor);
+    snprintf(toolchain, sizeof toolchain, "NVRTC %d.%d %s", major, minor, target);
+    c->key = gt_cache_key_of(toolchain, text);
+    for (const gt_cuda_module *module = c->card->modules; module && !c->module; module = module->next)
+        c->module = memcmp(&module->key, &c->key, sizeof c->key) == 0 ? module->handle : NULL;
+    if (c->module || (c->binary = gt_cache_read(c->key, &bytes)))
+        return GT_OK;
+    GT_TRY(run_nvrtc(arena, c, text, target, &bytes, err));
+    gt_cache_write(c->key, c->binary, bytes);
+    return GT_OK;
+}
+
+static gt_status load_binary(compilation *c, gt_error *err) {
     gt_card *card = c->card;
     gt_cuda_module *module = gt_allocate(1, sizeof *module, err);
     gt_status status = module ? GT_CU(card, cuModuleLoadData, &c->module, c->binary) : GT_ENOMEM;
@@ -71,65 +97,57 @@ static gt_status load_binary(compilation *c, gt_cache_key key, gt_error *err) {
         free(module);
         return status;
     }
-    *module = (gt_cuda_module){card->modules, key, c->module};
+    *module = (gt_cuda_module){card->modules, c->key, c->module};
     card->modules = module;
     card->device.kernels_built++;
     return GT_OK;
 }
 
-static gt_status find_module(gt_arena *arena, void *context, gt_error *err) {
-    compilation *c = context;
-    char target[48], toolchain[96];
-    int major = 0, minor = 0;
-    size_t bytes = 0;
-    const char *text = whole_text(arena, c->text);
-    GT_TRY(choose_target(arena, c, target, sizeof target, err));
-    if (!c->card)
-        return run_nvrtc(arena, c, text, target, &bytes, err);
-
-    c->nvrtc->nvrtcVersion(&major, &minor);
-    snprintf(toolchain, sizeof toolchain, "NVRTC %d.%d %s", major, minor, target);
-    gt_cache_key key = gt_cache_key_of(toolchain, text);
-    for (const gt_cuda_module *module = c->card->modules; module; module = module->next)
-        if (memcmp(&module->key, &key, sizeof key) == 0) {
-            c->module = module->handle;
-            return GT_OK;
-        }
-    c->binary = gt_cache_read(key, &bytes);
-    if (!c->binary) {
-        GT_TRY(run_nvrtc(arena, c, text, target, &bytes, err));
-        gt_cache_write(key, c->binary, bytes);
+/* Compiles side by side, then loads on the caller's thread, which has the context. */
+static gt_status compile_all(compilation *all, int count, gt_error *err) {
+#pragma omp parallel for schedule(dynamic) if (count > 1)
+    for (int i = 0; i < count; i++)
+        all[i].status = gt_with_arena(find_binary, &all[i], &all[i].err);
+    gt_status status = GT_OK;
+    for (compilation *c = all; c < all + count; c++) {
+        if (status == GT_OK && c->status != GT_OK)
+            status = GT_FAIL(err, c->status, "%s", c->err.text);
+        if (status == GT_OK && c->card && !c->module)
+            status = load_binary(c, err);
+        if (c->program)
+            c->nvrtc->nvrtcDestroyProgram(&c->program);
+        free(c->binary);
     }
-    return load_binary(c, key, err);
-}
-
-static gt_status compile(compilation *c, gt_error *err) {
-    gt_status status = gt_with_arena(find_module, c, err);
-    if (c->program)
-        c->nvrtc->nvrtcDestroyProgram(&c->program);
-    free(c->binary);
     return status;
 }
 
+static gt_status compile_static(compilation model, void **modules, gt_error *err) {
+    compilation all[GT_STATIC_MODULES];
+    for (model.static_number = 0; model.static_number < GT_STATIC_MODULES; model.static_number++)
+        all[model.static_number] = model;
+    GT_TRY(compile_all(all, GT_STATIC_MODULES, err));
+    for (int i = 0; modules && i < GT_STATIC_MODULES; i++)
+        modules[i] = all[i].module;
+    return GT_OK;
+}
+
 gt_status gt_cuda_module_of(gt_card *card, const char *text, void **module, gt_error *err) {
-    compilation c = {card, &card->nvrtc, card->architecture, text,
-                     .module = text ? NULL : card->static_module};
-    if (!c.module)
-        GT_TRY(compile(&c, err));
-    if (!text)
-        card->static_module = c.module;
+    compilation c = {card, &card->nvrtc, card->architecture, .text = text};
+    GT_TRY(compile_all(&c, 1, err));
     *module = c.module;
     return GT_OK;
 }
 
 gt_status gt_cuda_static_kernel(gt_card *card, const char *name, void **function, gt_error *err) {
-    void *module;
-    GT_TRY(gt_cuda_module_of(card, NULL, &module, err));
-    return GT_CU(card, cuModuleGetFunction, function, module, name);
+    if (!card->static_modules[0])
+        GT_TRY(compile_static((compilation){card, &card->nvrtc, .architecture = card->architecture},
+                              card->static_modules, err));
+    return GT_CU(card, cuModuleGetFunction, function, card->static_modules[gt_static_module_of(name)], name);
 }
 
 gt_status gt_cuda_check_module(const char *text, int architecture, gt_error *err) {
     gt_nvrtc nvrtc;
     GT_TRY(gt_load_nvrtc(&nvrtc, GT_NEWEST_CUDA, err));
-    return compile(&(compilation){.nvrtc = &nvrtc, .architecture = architecture, .text = text}, err);
+    compilation c = {.nvrtc = &nvrtc, .architecture = architecture, .text = text};
+    return text ? compile_all(&c, 1, err) : compile_static(c, NULL, err);
 }

@@ -110,6 +110,8 @@ gt_matmul gt_matmul_of(const gt_scheduler *s, const gt_task *task) {
         mm.c = (gt_matrix){true, p->weights, by_source ? p->unit_stride : p->source_stride, 1};
     }
     choose_tiling(s, &mm);
+    if (task->kind == GT_TASK_OUTER && mm.parts == 1) /* the most that a gradient group takes */
+        mm.tile = GT_MIN(mm.tile, 32);
     return mm;
 }
 
@@ -118,7 +120,11 @@ void gt_launch_matmul(gt_scheduler *s, gt_matmul mm) {
         gt_add_launch(s, "library", 0, &mm, sizeof mm)->module = GT_LIBRARY;
         return;
     }
-    gt_add_launch(s, "gt_matmul_kernel", gt_matmul_blocks(&mm), &mm, sizeof mm);
+    gt_add_launch(s,
+                  mm.tile == 16   ? "gt_matmul_kernel_16"
+                  : mm.tile == 32 ? "gt_matmul_kernel_32"
+                                  : "gt_matmul_kernel_64",
+                  gt_matmul_blocks(&mm), &mm, sizeof mm);
     if (mm.parts > 1) {
         s->parts_floats = GT_MAX(s->parts_floats, (int64_t)mm.parts * mm.m * mm.n);
         gt_add_launch(s, "gt_add_parts_kernel", gt_pieces((int64_t)mm.m * mm.n, GT_BLOCK / 32), &mm,
