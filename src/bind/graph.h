@@ -34,6 +34,8 @@ gt_lua_graph *gt_check_runnable(lua_State *L, int index, const char *what);
 /* Tells the collector what the graph holds now. */
 void gt_account_graph(lua_State *L, gt_lua_graph *graph);
 void gt_forget_handles(lua_State *L, int index);
+/* Ends the handles of the ids from `first` on. */
+void gt_forget_handles_from(lua_State *L, int index, gt_node first);
 /* Raises if the builder failed. */
 void gt_finish_building(lua_State *L, gt_builder *builder, const char *what);
 

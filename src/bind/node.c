@@ -36,10 +36,25 @@ void gt_push_nodes(lua_State *L, int graph_index, const gt_node *nodes, int32_t 
     }
 }
 
+void gt_forget_handles_from(lua_State *L, int index, gt_node first) {
+    lua_getiuservalue(L, index, GT_GRAPH_HANDLES);
+    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
+        handle *self = lua_touserdata(L, -1);
+        if (self->node < first)
+            continue;
+        self->generation = 0;
+        lua_pushnil(L);
+        lua_rawseti(L, -4, (lua_Integer)self->node + 1);
+    }
+    lua_pop(L, 1);
+}
+
 /* NULL, or why the handle no longer stands for a node. */
 static const char *staleness(const handle *self) {
     if (!self->graph->open)
         return "its graph is closed";
+    if (self->generation == 0)
+        return "it is from before fit resumed, and the checkpoint does not have it";
     if (self->generation != self->graph->generation)
         return "it is from before g:compact(), which renumbers the nodes";
     return gt_resolve(&self->graph->model.graph, self->node) == GT_NO_NODE ? "it has been removed" : NULL;

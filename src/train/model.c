@@ -106,6 +106,23 @@ gt_status gt_model_compact(gt_model *model, gt_error *err) {
     return status;
 }
 
+void gt_model_adopt(gt_model *model, gt_graph *graph, bool same_slots) {
+    drop_programs(model);
+    gt_buffer_free(&model->saved.buffer);
+    free(model->gradients);
+    model->gradients = NULL;
+    model->gradient_count = model->watched_count = 0;
+    for (gt_moments *moments = model->moments; moments && !same_slots; moments = moments->next) {
+        gt_buffer_free(&moments->first);
+        gt_buffer_free(&moments->second);
+        moments->steps = 0;
+    }
+    graph->revision = model->graph.revision + 1;
+    gt_graph_free(&model->graph);
+    model->graph = *graph;
+    *graph = (gt_graph){0};
+}
+
 gt_node gt_model_lower_loss(gt_builder *builder, const gt_loss *loss, bool prefer_logits) {
     const gt_graph *g = builder->graph;
     if (loss->kind != GT_LOSS_NODE)

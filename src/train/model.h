@@ -89,6 +89,9 @@ gt_status gt_model_pull(gt_model *model, gt_error *err);
 void gt_model_touch(gt_model *model);
 /* Compacts the graph, carrying gradients and optimizer state along. */
 gt_status gt_model_compact(gt_model *model, gt_error *err);
+/* Takes over `graph`, which is left empty, in place of its own. Gradients are dropped; optimizer state is
+ * kept only if slots still mean what they did. */
+void gt_model_adopt(gt_model *model, gt_graph *graph, bool same_slots);
 
 /* The rest is for src/train. */
 
