@@ -27,7 +27,7 @@
 ---@field read_tensors fun(what: string, path: string): any, table<string, string>?
 ---@field read_images fun(what: string, path: string): gtrain.tensor
 ---@field write_npy fun(path: string, tensor: gtrain.TensorLike)
----@field write_safetensors fun(path: string, tensors: any[], metadata: string[]) Names and values alternate.
+---@field write_safetensors fun(path: string, tensors: any[], metadata: string[], what?: string) Names, values in turn.
 ---@field write_table fun(path: string, text: string, numbers?: gtrain.tensor, separator?: string)
 ---@field has_extension fun(path: string, extension: string): boolean In any letter case, before any ".gz".
 ---@field csv_open fun(what: string, path: string, encoding?: string, na: string[], units: string[]): any, boolean
@@ -38,6 +38,18 @@
 ---@field csv_fill fun(file: any, layout: table, columns: table, x: gtrain.tensor, y?: gtrain.tensor): table
 ---@field format_number fun(value: number): string Whatever the locale.
 ---@field parse_number fun(text: string, decimal: string): number?
+---@field to_json fun(value: any): string?
+---@field from_json fun(text: string): table?
+---@field write_model fun(g: gtrain.graph, path: string, tensors: any[], metadata: string[], what: string)
+---@field read_model fun(path: string, what: string, tensor_names: string[]): gtrain.graph, table, table
+---@field describe_block fun(g: gtrain.graph, block: any): string?, integer? Its kind and size, if there is one.
+---@field fingerprint fun(g: gtrain.graph): integer Of all but its values.
+---@field generation fun(g: gtrain.graph): integer Changes when ids do.
+---@field adopt fun(g: gtrain.graph, from: gtrain.graph, same_ids: boolean) Leaves `from` empty.
+---@field moments fun(g: gtrain.graph, id: integer): gtrain.tensor, gtrain.tensor
+---@field set_moments fun(g: gtrain.graph, id: integer, first: any, second: any, steps: integer)
+---@field random_state fun(math_random: function): integer[]
+---@field set_random_state fun(math_random: function, state: integer[])
 ---@field ops table<string, integer>
 ---@field graph_metatable table
 ---@field graph fun(): gtrain.graph

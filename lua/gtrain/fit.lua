@@ -34,8 +34,14 @@ local LONG_RUN_STEPS = 256 -- from here on a GPU compiles kernels for the model
 ---@field patience? integer Stops after this many epochs with no better `val_loss`, and ends on the best weights.
 ---@field on_epoch? fun(record: gtrain.EpochRecord, g: gtrain.graph): boolean? May edit the graph; false stops.
 ---@field progress? boolean False for silence. Otherwise a bar on a terminal, else a line an epoch, on stderr.
+---@field checkpoint? string A model file that also holds the run, saved after each epoch and its `on_epoch`.
+---@field resume? boolean Continues the run in `checkpoint`, if that file exists, to the same bits as if never stopped.
+---@field log? string A CSV file for the history, which grows by a line an epoch.
 
-local OPTIONS = { "loss", "optimizer", "epochs", "batch_size", "shuffle", "validation", "patience", "on_epoch", "progress" }
+local OPTIONS = {
+  "loss", "optimizer", "epochs", "batch_size", "shuffle", "validation", "patience", "on_epoch", "progress",
+  "checkpoint", "resume", "log",
+}
 
 ---@param data any
 ---@param what string
@@ -43,10 +49,17 @@ function fit.check_examples(data, what)
   check.that(type(data) == "table" and (data.x ~= nil or #data == 0), data, what, "a table with the fields x and y")
 end
 
+local function check_path(path, what)
+  check.that(path == nil or type(path) == "string" and path:find "^[^\0]+$", path, what, "the path of a file")
+  return path
+end
+
 local function check_options(g, options)
   options = check.options(options, "fit", OPTIONS)
   if options.validation ~= nil then fit.check_examples(options.validation, "fit: validation") end
   if options.patience ~= nil and not options.validation then check.fail "fit: patience needs validation data" end
+  if options.resume and not options.checkpoint then check.fail "fit: resume needs the path of a checkpoint" end
+  if options.log and options.log == options.checkpoint then check.fail "fit: log and checkpoint name the same file" end
   local optimizer = options.optimizer == nil and optimizers.makers.adam() or options.optimizer
   return {
     loss = losses.check(options.loss, "fit"),
@@ -58,6 +71,9 @@ local function check_options(g, options)
     patience = options.patience ~= nil and check.integer(options.patience, "fit: patience"),
     on_epoch = check.optional(options.on_epoch, "fit: on_epoch", "function"),
     progress = check.optional(options.progress, "fit: progress", "boolean"),
+    checkpoint = check_path(options.checkpoint, "fit: checkpoint"),
+    resume = check.optional(options.resume, "fit: resume", "boolean"),
+    log = check_path(options.log, "fit: log"),
   }
 end
 
@@ -90,7 +106,9 @@ local rewinder = { __close = function(epoch) if epoch.begun and not epoch.done t
 local function run_epoch(run, epoch)
   local g, feed, settings = run.graph, run.feed, run.settings
   local guard <close> = setmetatable({ graph = g }, rewinder)
-  local steps = { batch_size = run.batch_size, shuffle = settings.shuffle, key = run.key + epoch, first = 0, saves = true }
+  local steps = {
+    batch_size = run.batch_size, shuffle = settings.shuffle, key = run.key + epoch, first = 0, saves = true,
+  }
   steps.long = settings.epochs * run.steps >= LONG_RUN_STEPS
   local total, problem
   while steps.first < run.steps do
@@ -111,13 +129,38 @@ local function run_epoch(run, epoch)
   return total / feed.rows
 end
 
--- Remembers the best epoch's weights, and says whether patience has run out.
-local function has_stalled(run, record)
-  local best, g = run.best, run.graph
-  if not best or best.revision ~= core.revision(g, "fit") or record.val_loss < best.loss or best.loss ~= best.loss then
-    run.best = { loss = record.val_loss, epoch = record.epoch, values = core.slot_values(g), revision = core.revision(g, "fit") }
+-- The best epoch so far, unless the graph has been edited since.
+local function best_of(run)
+  return run.settings.patience and run.best and run.best.revision == core.revision(run.graph, "fit") and run.best
+end
+
+local function remember_if_best(run, record)
+  local best, g = best_of(run), run.graph
+  local is_best = not best or record.val_loss < best.loss or best.loss ~= best.loss
+  if not is_best then return end
+  run.best = {
+    loss = record.val_loss, epoch = record.epoch, values = core.slot_values(g), revision = core.revision(g, "fit"),
+  }
+end
+
+local function is_finished(run)
+  local best = best_of(run)
+  return #run.history >= run.settings.epochs or best and #run.history - best.epoch >= run.settings.patience
+end
+
+local function train_and_score(run, validation)
+  local g, loss, started = run.graph, run.settings.loss, core.clock()
+  run.feed:prepare(g, loss)
+  local record = { epoch = #run.history + 1, loss = run_epoch(run, #run.history + 1) }
+  local state = core.state(g)
+  state.last_loss, state.encoding = loss, run.encoding or state.encoding
+  if validation then
+    validation:prepare(g, loss)
+    local score = core.evaluate(g, validation.x, validation.y, validation.loss)
+    record.val_loss, record.val_accuracy = score.loss, score.accuracy
   end
-  return record.epoch - run.best.epoch >= run.settings.patience
+  record.seconds = core.clock() - started
+  return record
 end
 
 ---@param g gtrain.graph
@@ -125,41 +168,42 @@ end
 ---@param options gtrain.FitOptions
 ---@return gtrain.EpochRecord[]
 function fit.run(g, data, options)
-  local state = core.check_graph(g, "fit")
+  core.check_graph(g, "fit")
   fit.check_examples(data, "fit: data")
   local settings = check_options(g, options)
+  local checkpoint = settings.checkpoint and require "gtrain.model_file.checkpoint"
+  if checkpoint then checkpoint.check_folder(settings.checkpoint) end
+  local origin = checkpoint and checkpoint.origin(g, settings.optimizer)
   local feed <close> = new_feed(data, "fit")
   local validation <close> = settings.validation and new_feed(settings.validation, "fit: validation")
   feed:prepare(g, settings.loss)
   if validation then validation:prepare(g, settings.loss) end
-  optimizers.attach(settings.optimizer, g)
 
   local batch_size = math.min(settings.batch_size, feed.rows)
   local steps = (feed.rows + batch_size - 1) // batch_size
   local reporter <close> = progress.new(settings.progress, settings.epochs, steps)
   local run = {
-    graph = g, feed = feed, settings = settings, reporter = reporter,
-    batch_size = batch_size, steps = steps, steps_a_call = 1, key = core.random_key(),
+    graph = g, feed = feed, settings = settings, reporter = reporter, encoding = data.encoding, origin = origin,
+    batch_size = batch_size, steps = steps, steps_a_call = 1, history = {},
   }
-  local history = {}
-  for epoch = 1, settings.epochs do
-    local started = core.clock()
-    feed:prepare(g, settings.loss)
-    local record = { epoch = epoch, loss = run_epoch(run, epoch) }
-    state.last_loss, state.encoding = settings.loss, data.encoding or state.encoding
-    if validation then
-      validation:prepare(g, settings.loss)
-      local score = core.evaluate(g, validation.x, validation.y, validation.loss)
-      record.val_loss, record.val_accuracy = score.loss, score.accuracy
-    end
-    record.seconds, history[epoch] = core.clock() - started, record
+  local found = settings.resume and checkpoint.find(run)
+  local log <close> = settings.log and require("gtrain.history_log").open(settings.log)
+  optimizers.attach(settings.optimizer, g)
+  if found then checkpoint.resume(run, found) else run.key = core.random_key() end
+  for _, record in ipairs(log and run.history or {}) do log:add(record) end
+
+  while not is_finished(run) do
+    local record = train_and_score(run, validation)
+    table.insert(run.history, record)
     reporter:epoch(record)
-    local stalled = settings.patience and has_stalled(run, record)
-    if settings.on_epoch and settings.on_epoch(record, g) == false then break end
-    if stalled and run.best.revision == core.revision(g, "fit") then break end
+    if log then log:add(record) end
+    if settings.patience then remember_if_best(run, record) end
+    local stopped = settings.on_epoch and settings.on_epoch(record, g) == false
+    if checkpoint then checkpoint.save(run) end
+    if stopped then break end
   end
-  if run.best and run.best.revision == core.revision(g, "fit") then core.set_slot_values(g, run.best.values) end
-  return history
+  if best_of(run) then core.set_slot_values(g, run.best.values) end
+  return run.history
 end
 
 return fit

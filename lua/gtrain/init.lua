@@ -156,4 +156,11 @@ function gt.read(path, options) return require("gtrain.data.files").read(path, o
 ---@param options? { header?: string[], metadata?: table<string, string> }
 function gt.write(path, value, options) require("gtrain.data.files").write(path, value, options) end
 
+---Reads a graph that `g:save` or a checkpoint wrote. It runs no code from the file, and refuses one that is cut short,
+---altered or of a newer format.
+---@param path string
+---@param options? gtrain.GraphOptions
+---@return gtrain.graph
+function gt.load(path, options) return require("gtrain.model_file").load(path, options) end
+
 return gt

@@ -1,4 +1,6 @@
 /* Files of tensors, for lua/gtrain/data/files.lua. */
+#include "bind/files.h"
+
 #include "bind/csv.h"
 #include "bind/module.h"
 #include "bind/tensor.h"
@@ -15,16 +17,22 @@ static int l_release_safetensors(lua_State *L) {
     return 0;
 }
 
-static void push_contents(lua_State *L, const char *what, const char *path, const gt_safetensors *file) {
-    lua_newtable(L);
-    for (const gt_raw_tensor *raw = file->tensors; raw < file->tensors + file->tensor_count; raw++) {
-        const char *place = lua_pushfstring(L, "%s: %s: '%s'", what, path, raw->name);
-        gt_tensor *tensor = gt_push_empty_tensor(L);
-        GT_CHECK(L, place, gt_raw_to_tensor(raw, gt_host_device(L), tensor, &err));
-        gt_account(L, (int64_t)tensor->buffer.bytes);
-        lua_setfield(L, -3, raw->name);
-        lua_pop(L, 1);
-    }
+gt_safetensors *gt_push_container(lua_State *L) {
+    gt_safetensors *file = gt_push_scratch(L, 1, sizeof *file);
+    luaL_setmetatable(L, SAFETENSORS);
+    lua_toclose(L, -1);
+    return file;
+}
+
+void gt_push_raw_tensor(lua_State *L, const gt_raw_tensor *raw, const char *what, const char *path) {
+    const char *place = lua_pushfstring(L, "%s: %s: '%s'", what, path, raw->name);
+    gt_tensor *tensor = gt_push_empty_tensor(L);
+    GT_CHECK(L, place, gt_raw_to_tensor(raw, gt_host_device(L), tensor, &err));
+    gt_account(L, (int64_t)tensor->buffer.bytes);
+    lua_remove(L, -2);
+}
+
+void gt_push_metadata(lua_State *L, const gt_safetensors *file) {
     lua_newtable(L);
     for (size_t i = 0; i < file->metadata_count; i++) {
         lua_pushstring(L, file->metadata[i].value);
@@ -34,16 +42,19 @@ static void push_contents(lua_State *L, const char *what, const char *path, cons
 
 static int l_read_tensors(lua_State *L) {
     const char *what = luaL_checkstring(L, 1), *path = gt_check_string(L, 2, "the path");
-    gt_safetensors *many = gt_push_scratch(L, 1, sizeof *many);
-    luaL_setmetatable(L, SAFETENSORS);
-    lua_toclose(L, -1);
+    gt_safetensors *many = gt_push_container(L);
     gt_tensor *one = gt_push_empty_tensor(L);
     GT_CHECK(L, what, gt_read_tensors(path, gt_host_device(L), one, many, &err));
     if (one->buffer.device) {
         gt_account(L, (int64_t)one->buffer.bytes);
         return 1;
     }
-    push_contents(L, what, path, many);
+    lua_newtable(L);
+    for (const gt_raw_tensor *raw = many->tensors; raw < many->tensors + many->tensor_count; raw++) {
+        gt_push_raw_tensor(L, raw, what, path);
+        lua_setfield(L, -2, raw->name);
+    }
+    gt_push_metadata(L, many);
     return 2;
 }
 
@@ -63,30 +74,37 @@ static int l_write_npy(lua_State *L) {
 }
 
 /* Item `position` of the list at `index`, which keeps the string alive. */
-static const char *string_in(lua_State *L, int index, size_t position, const char *what) {
+static const char *string_in(lua_State *L, int index, size_t position, const char *what, const char *part) {
+    const char *place = lua_pushfstring(L, "%s: %s", what, part);
     lua_rawgeti(L, index, (lua_Integer)position);
-    const char *text = gt_check_string(L, -1, what);
-    lua_pop(L, 1);
+    const char *text = gt_check_string(L, -1, place);
+    lua_pop(L, 2);
     return text;
 }
 
-/* Takes the path and two lists, of tensors and of metadata, in which names and values alternate. */
-static int l_write_safetensors(lua_State *L) {
-    const char *path = gt_check_string(L, 1, "gt.write: the path");
-    gt_safetensors file = {.tensor_count = lua_rawlen(L, 2) / 2, .metadata_count = lua_rawlen(L, 3) / 2};
+gt_safetensors gt_check_container(lua_State *L, int index, const char *what) {
+    gt_safetensors file = {.tensor_count = lua_rawlen(L, index) / 2,
+                           .metadata_count = lua_rawlen(L, index + 1) / 2};
     file.tensors = gt_push_scratch(L, file.tensor_count, sizeof *file.tensors);
     file.metadata = gt_push_scratch(L, file.metadata_count, sizeof *file.metadata);
     for (size_t i = 0; i < file.tensor_count; i++, lua_pop(L, 1)) {
-        const char *name = string_in(L, 2, 2 * i + 1, "gt.write: a tensor's name");
-        const char *what = lua_pushfstring(L, "gt.write: '%s'", name);
-        lua_rawgeti(L, 2, 2 * (lua_Integer)i + 2);
-        file.tensors[i] = gt_raw_from_tensor(name, gt_check_host_tensor(L, -1, what));
-        lua_rawseti(L, 2, 2 * (lua_Integer)i + 2); /* keeps a copy on the host alive */
+        const char *name = string_in(L, index, 2 * i + 1, what, "a tensor's name");
+        const char *place = lua_pushfstring(L, "%s: '%s'", what, name);
+        lua_rawgeti(L, index, 2 * (lua_Integer)i + 2);
+        file.tensors[i] = gt_raw_from_tensor(name, gt_check_host_tensor(L, -1, place));
+        lua_rawseti(L, index, 2 * (lua_Integer)i + 2); /* keeps a copy on the host alive */
     }
     for (size_t i = 0; i < file.metadata_count; i++)
-        file.metadata[i] = (gt_metadata){string_in(L, 3, 2 * i + 1, "gt.write: a key of the metadata"),
-                                         string_in(L, 3, 2 * i + 2, "gt.write: a value of the metadata")};
-    GT_CHECK(L, "gt.write", gt_safetensors_write(path, &file, &err));
+        file.metadata[i] = (gt_metadata){string_in(L, index + 1, 2 * i + 1, what, "a key of the metadata"),
+                                         string_in(L, index + 1, 2 * i + 2, what, "a value of the metadata")};
+    return file;
+}
+
+/* (path, tensors, metadata [, what]) */
+static int l_write_safetensors(lua_State *L) {
+    const char *what = luaL_optstring(L, 4, "gt.write"), *path = gt_check_string(L, 1, "the path");
+    gt_safetensors file = gt_check_container(L, 2, what);
+    GT_CHECK(L, what, gt_safetensors_write(path, &file, &err));
     return 0;
 }
 

@@ -26,5 +26,8 @@ void gt_open_run(lua_State *L);
 void gt_open_train(lua_State *L);
 void gt_open_kernels(lua_State *L);
 void gt_open_files(lua_State *L);
+void gt_open_json(lua_State *L);
+void gt_open_model_file(lua_State *L);
+void gt_open_checkpoint(lua_State *L);
 void gt_open_terminal(lua_State *L);
 #endif

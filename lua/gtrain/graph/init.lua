@@ -3,6 +3,7 @@ local check = require "gtrain.check"
 local core = require "gtrain.core"
 local layers = require "gtrain.layers"
 require "gtrain.graph.edit"
+require "gtrain.graph.files"
 require "gtrain.graph.report"
 require "gtrain.graph.run"
 
@@ -24,6 +25,7 @@ local Graph = require "gtrain.graph.class"
 ---@field custom_losses table<gtrain.loss, table> The nodes that they gave.
 ---@field last_loss? gtrain.loss
 ---@field encoding? table
+---@field checkpointed? { run: integer, generation: integer } Of the last checkpoint that it wrote or resumed.
 ---@field undo? function[] Takes back the layer calls in progress.
 ---@field caller? gtrain.layers.State The layer whose call is running.
 
@@ -33,6 +35,8 @@ local function initialise(g, options, what)
   core.configure(g, options, what)
   return g
 end
+
+graph.initialise = initialise
 
 ---An empty graph.
 ---@param options? gtrain.GraphOptions
