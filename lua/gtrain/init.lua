@@ -151,7 +151,7 @@ function gt.read(path, options) return require("gtrain.data.files").read(path, o
 
 ---Writes, by extension: a tensor to `.npy`; a table of tensors to `.safetensors`; a tensor or rows of strings and
 ---numbers to `.csv` or `.tsv`. A further `.gz` compresses. On any failure the previous file stays whole.
----@param path string
+---@param path string|file* An open file, such as `io.stdout`, gets CSV.
 ---@param value gtrain.TensorLike
 ---@param options? { header?: string[], metadata?: table<string, string> }
 function gt.write(path, value, options) require("gtrain.data.files").write(path, value, options) end

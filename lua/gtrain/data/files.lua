@@ -69,10 +69,18 @@ local function spell_row(row, name, width, separator)
   return table.concat(cells, separator) .. "\n", #row
 end
 
+local function write_text(path, text)
+  if not io.type(path) then return core.write_table(path, text) end
+  local written, why = path:write(text)
+  if written then written, why = path:flush() end
+  if not written then check.fail("gt.write: cannot write: %s", why) end
+end
+
 local function write_table(path, rows, options, separator)
   local header = check.optional(check.options(options, "gt.write", { "header" }).header, "gt.write: header", "table")
   local lines, width = {}, nil
   if header then lines[1], width = spell_row(header, "the header", nil, separator) end
+  if is_tensor(rows) and io.type(path) then rows = rows:totable() end
   if is_tensor(rows) then
     local shape = rows:shape()
     if #shape > 2 or (shape[2] or 1) ~= (width or shape[2] or 1) then
@@ -87,12 +95,14 @@ local function write_table(path, rows, options, separator)
   for _ in pairs(rows) do count = count + 1 end
   if count ~= #rows then check.fail "gt.write: the rows must be a list that counts from 1, without holes or names" end
   for i, row in ipairs(rows) do lines[#lines + 1], width = spell_row(row, "row " .. i, width, separator) end
-  core.write_table(path, table.concat(lines))
+  write_text(path, table.concat(lines))
 end
 
 function files.write(path, value, options)
-  check.type(path, "gt.write: the path", "string")
-  if core.has_extension(path, ".npy") then
+  check.that(type(path) == "string" or io.type(path) == "file", path, "gt.write: the path", "a string or an open file")
+  if io.type(path) then
+    write_table(path, value, options, ",")
+  elseif core.has_extension(path, ".npy") then
     check.options(options, "gt.write", {})
     core.write_npy(path, value)
   elseif core.has_extension(path, ".safetensors") then
