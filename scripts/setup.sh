@@ -9,6 +9,7 @@ packages='
 build  build-essential cmake liblua5.4-dev libopenblas-dev zlib1g-dev libedit-dev libjansson-dev libdeflate-dev
 data   dataset-fashion-mnist
 test   lua-busted bsdutils
+export graphviz python3-venv
 lint   clang-format clang-tidy libomp-dev lua-check shellcheck
 '
 
@@ -66,6 +67,18 @@ conda_prefix() {
     touch "$prefix/.complete"
   fi
   printf '%s\n' "$prefix"
+}
+
+# Prints the path of a Python that has the packages which read gtrain's exports. They are installed on first use.
+python_with_consumers() {
+  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/gtrain/tools/python consumers=(numpy onnx onnxruntime safetensors)
+  if [ ! -e "$prefix/.complete" ]; then
+    say "Installing with pip: ${consumers[*]}, into $prefix"
+    quietly python3 -m venv --clear "$prefix" || return
+    quietly "$prefix/bin/python" -m pip install --only-binary :all: "${consumers[@]}" || return
+    touch "$prefix/.complete"
+  fi
+  printf '%s\n' "$prefix/bin/python"
 }
 
 has_fashion_mnist() {

@@ -50,6 +50,12 @@
 ---@field set_moments fun(g: gtrain.graph, id: integer, first: any, second: any, steps: integer)
 ---@field random_state fun(math_random: function): integer[]
 ---@field set_random_state fun(math_random: function, state: integer[])
+---@field export_c fun(g: gtrain.graph, path: string, stem: string, features: string[], classes: string[])
+---@field export_onnx fun(g: gtrain.graph, path: string, stem: string, metadata: string[]) Keys, values in turn.
+---@field export_text fun(path: string, text: string)
+---@field loose_parameters fun(g: gtrain.graph): gtrain.tensor Those that no layer or name holds.
+---@field block_positions fun(g: gtrain.graph, block: integer): table<integer, integer> From 0, by node id.
+---@field flow fun(g: gtrain.graph): table[] The steps of a prediction, and what each reads.
 ---@field ops table<string, integer>
 ---@field graph_metatable table
 ---@field graph fun(): gtrain.graph

@@ -39,7 +39,8 @@ function Log:__close() self.file:close() end
 ---@return gtrain.history_log.Log
 function history_log.open(path)
   local file, why = io.open(path, "wb")
-  if not file then return refuse(path, why) end
+  if not file then refuse(path, why) end
+  ---@cast file file*
   file:setvbuf "no" -- each line is one write, whole even if the run is killed
   return setmetatable({ path = path, file = file }, Log)
 end

@@ -43,6 +43,8 @@ static int open_core(lua_State *L) {
     gt_open_json(L);
     gt_open_model_file(L);
     gt_open_checkpoint(L);
+    gt_open_export(L);
+    gt_open_flow(L);
     gt_open_terminal(L);
     return 1;
 }

@@ -29,5 +29,7 @@ void gt_open_files(lua_State *L);
 void gt_open_json(lua_State *L);
 void gt_open_model_file(lua_State *L);
 void gt_open_checkpoint(lua_State *L);
+void gt_open_export(lua_State *L);
+void gt_open_flow(lua_State *L);
 void gt_open_terminal(lua_State *L);
 #endif

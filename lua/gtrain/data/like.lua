@@ -34,6 +34,8 @@ local function is_encoding(encoding)
     and (#encoding.targets < 2 or is_list_of(encoding.targets, function(entry) return entry.categories == nil end))
 end
 
+like.is_encoding = is_encoding
+
 ---@param model any A data set or a graph.
 ---@return gtrain.Encoding
 function like.encoding_of(model)

@@ -7,3 +7,17 @@ local Graph = require "gtrain.graph.class"
 ---encoding that it was fitted on, and its last built-in loss. On any failure the previous file stays whole.
 ---@param path string
 function Graph:save(path) require("gtrain.model_file").write(self, path, "save") end
+
+---For a `.dot` file.
+---@class gtrain.DrawingOptions
+---@field x? gtrain.TensorLike One row. Each node then shows its value and, under a single output, that one's gradient.
+---@field y? gtrain.TensorLike|number That row's target: gradients are then the loss's.
+---@field loss? gtrain.LossLike By default the last one fitted.
+---@field by? "nodes"|"steps" Node by node up to 200 live nodes, by default. Steps show no values but the outputs.
+
+---Writes the model for other programs, by extension: `.onnx` (input "x" and output "y", any number of rows); `.c` (C99
+---that needs only libm, with `void STEM_predict(const float *x, float *y)` for one row); `.safetensors`
+---("LAYER.weights" and so on); `.dot` (a drawing, for Graphviz).
+---@param path string
+---@param options? gtrain.DrawingOptions
+function Graph:export(path, options) require "gtrain.export"(self, path, options) end
