@@ -47,7 +47,7 @@
     X(TRAINING, "training", 0, a, NONE, NONE, NONE) \
     X(TARGET,   "target",   0, a, NONE, NONE, NONE) \
     /* A product in which zero times anything is zero. */ \
-    X(SCALE,    "scale",    2, (a == 0) | (b == 0) ? 0 : a * b, \
+    X(SCALE,    "scale",    2, ((a == 0) | (b == 0)) ? 0 : a * b, \
       F2(SCALE, g, F1(FINITE, b)), F2(SCALE, g, F1(FINITE, a)), NONE) \
     /* Its operand, or 0 for an infinity or a NaN. */ \
     X(FINITE,   "finite",   1, a - a == 0 ? a : 0, F3(SELECT, F2(SUBTRACT, a, a), K(0), g), NONE, NONE) \

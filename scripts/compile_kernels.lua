@@ -23,4 +23,5 @@ for i, path in ipairs(paths) do
   local compiled, problem = pcall(core.compile_cuda, text, architecture)
   if not compiled then error(("%s, for sm_%d: %s"):format(path, architecture, problem), 0) end
 end
-print(("compiled the static kernels and %d generated modules for sm_%s"):format(#paths, table.concat(ARCHITECTURES, ", sm_")))
+print(("compiled the static kernels and %d generated modules for sm_%s")
+  :format(#paths, table.concat(ARCHITECTURES, ", sm_")))

@@ -20,7 +20,9 @@ describe("devices", function()
     end)
 
     it("refuse a batch whose values do not fit, before any step", function()
-      local net <close> = gt.sequential { input_dim = 1, device = device, gt.DenseMat { units = 200000, activation = "relu" } }
+      local net <close> = gt.sequential {
+        input_dim = 1, device = device, gt.DenseMat { units = 200000, activation = "relu" },
+      }
       local rows, before = gt.device_info(device).memory // 200000 // 4, net:layer(1):get "weights"
       local loss = gt.loss.custom(function(_, y) return gt.sum(y) end)
       support.assert_raises("out of memory", function()
@@ -37,7 +39,8 @@ describe("devices", function()
 
     it("work with a kernel cache that is damaged or cannot be written", function()
       local cache = support.temporary_folder()
-      local script = { "--device", device, "-e", "print((require 'gtrain'.ones(2, { device = '" .. device .. "' }) + 1):sum())" }
+      local code = ("print((require 'gtrain'.ones(2, { device = %q }) + 1):sum())"):format(device)
+      local script = { "--device", device, "-e", code }
       assert.equal("4.0\n", (support.run(script, nil, { GTRAIN_CACHE = cache })))
       support.shell(("find %s -type f -exec truncate -s 100 {} +"):format(support.quote(cache)))
       assert.equal("4.0\n", (support.run(script, nil, { GTRAIN_CACHE = cache })))

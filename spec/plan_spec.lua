@@ -49,7 +49,8 @@ describe("a plan", function()
   end)
 
   it("is dense for a layer of one input or one unit", function()
-    assert.equal("dense dense", kinds(gt.sequential { input_dim = 1, gt.DenseMat { units = 8 }, gt.DenseMat { units = 1 } }))
+    local net = gt.sequential { input_dim = 1, gt.DenseMat { units = 8 }, gt.DenseMat { units = 1 } }
+    assert.equal("dense dense", kinds(net))
   end)
 
   support.each_device(function(device)
@@ -128,7 +129,9 @@ end)
 
 describe("a graph", function()
   it("takes no more than 16 bytes a node", function()
-    local net = gt.sequential { input_dim = 300, gt.DenseMat { units = 400, activation = "relu" }, gt.DenseMat { units = 30 } }
+    local net = gt.sequential {
+      input_dim = 300, gt.DenseMat { units = 400, activation = "relu" }, gt.DenseMat { units = 30 },
+    }
     assert.is_true(net:size().bytes <= 16 * net:size().nodes)
   end)
 end)

@@ -60,7 +60,9 @@ describe("schedules", function()
         end)
 
         it("trains a classifier with clipped gradients", function()
-          local function clipped() return gt.optim.sgd { lr = 0.1, momentum = 0.9, nesterov = true, clip_norm = 0.3 } end
+          local function clipped()
+            return gt.optim.sgd { lr = 0.1, momentum = 0.9, nesterov = true, clip_norm = 0.3 }
+          end
           assert_trains_alike(perceptron({ 9, 33, 7 }, 100, "cross_entropy", "gelu"), schedule, 29, clipped)
           assert_ran(schedule)
         end)
@@ -137,7 +139,8 @@ describe("large products", function()
       local residual = hidden:matmul(second:get "weights") + 1 - case.y
       local slope = residual * (2 / (rows * 600))
       local expected_second = hidden:transpose():matmul(slope)
-      local expected_first = case.x:transpose():matmul(slope:matmul(second:get "weights":transpose()) * (1 - hidden * hidden))
+      local hidden_slope = slope:matmul(second:get "weights":transpose()) * (1 - hidden * hidden)
+      local expected_first = case.x:transpose():matmul(hidden_slope)
 
       local loss, actual_first, actual_second = gradients(case, { device = device, precision = precision })
       support.assert_close((residual * residual):mean(), loss, { rtol = tolerance })

@@ -88,7 +88,8 @@ end
 ---@return gtrain.loss
 function losses.check(loss, what)
   if type(loss) == "string" then return check.choice(loss, what .. ": loss", by_name) end
-  local hint = type(loss) == "function" and "made by gt.loss (wrap a function in gt.loss.custom)" or "a loss or its name"
+  local hint = type(loss) == "function" and "made by gt.loss (wrap a function in gt.loss.custom)"
+    or "a loss or its name"
   check.that(core.type_name(loss) == "gtrain.loss", loss, what .. ": loss", hint)
   return loss
 end

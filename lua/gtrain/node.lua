@@ -1,6 +1,6 @@
 ---@meta gtrain.node
 -- The node and Conn userdata, which src/bind provides.
--- luacheck: no unused args
+-- luacheck: no unused args, ignore 241
 
 ---A node, or a number, which becomes a constant.
 ---@alias gtrain.Scalar gtrain.node|number

@@ -25,7 +25,9 @@ local function new(name, options, own_names, lr, weight_decay)
   local what = "gt.optim." .. name
   options = check.options(options, what, { "lr", "weight_decay", "clip_norm", "schedule", table.unpack(own_names) })
   local schedule = options.schedule
-  if type(schedule) ~= "function" and schedule ~= nil then check.choice(schedule, what .. ": schedule", { cosine = true }) end
+  if type(schedule) ~= "function" and schedule ~= nil then
+    check.choice(schedule, what .. ": schedule", { cosine = true })
+  end
   check.that(options.clip_norm ~= 0, 0, what .. ": clip_norm", "above 0")
   return {
     name = name,
@@ -91,7 +93,8 @@ function makers.adamw(options) return adam("adamw", options, 0.01) end
 ---@return gtrain.optimizer
 function makers.rmsprop(options)
   local state, given, what = new("rmsprop", options, { "alpha", "eps" }, 1e-2, 0)
-  state.rule, state.smoothing, state.eps = "rmsprop", option(given, "alpha", 0.99, what, 1), option(given, "eps", 1e-8, what)
+  state.rule, state.smoothing = "rmsprop", option(given, "alpha", 0.99, what, 1)
+  state.eps = option(given, "eps", 1e-8, what)
   return core.userdata(metatable, state)
 end
 

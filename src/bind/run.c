@@ -55,6 +55,7 @@ typedef struct {
 
 static void check_call(lua_State *L, call *c, const char *what, bool needs_outputs) {
     lua_settop(L, 5);
+    *c = (call){0};
     c->graph = gt_check_runnable(L, 1, what);
     c->model = &c->graph->model;
     const gt_graph *g = &c->model->graph;

@@ -19,7 +19,7 @@ gt_node gt_block_find(const gt_graph *g, const gt_block *block, int64_t position
 }
 
 static bool nodes_are_consecutive(const gt_block *block) {
-    for (int32_t i = 0; block->nodes && i < block->count; i++)
+    for (int32_t i = 0; i < block->count; i++)
         if (block->nodes[i] == GT_NO_NODE || block->nodes[i] != block->nodes[0] + i)
             return false;
     return true;
@@ -33,8 +33,8 @@ static void *duplicate(const void *items, int32_t count, size_t size, gt_error *
 gt_status gt_block_assign(gt_block *block, const gt_block *entries, gt_error *err) {
     gt_block copy = {.kind = entries->kind, .size = entries->size, .count = entries->count};
     if (entries->count > 0) {
-        bool has_gaps = gt_block_position(entries, entries->count - 1) != entries->count - 1;
-        bool scattered = !nodes_are_consecutive(entries);
+        bool has_gaps = entries->positions && entries->positions[entries->count - 1] != entries->count - 1;
+        bool scattered = entries->nodes && !nodes_are_consecutive(entries);
         copy.first = entries->nodes ? entries->nodes[0] : entries->first;
         copy.positions =
             has_gaps ? duplicate(entries->positions, copy.count, sizeof *copy.positions, err) : NULL;

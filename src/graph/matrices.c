@@ -1,12 +1,13 @@
 #include "graph/matrices.h"
 
+#include "base/memory.h"
 #include "graph/edit.h"
 #include "graph/walk.h"
 
 /* Sorts a few ids and drops repeats; gives how many remain. */
-static int sort_distinct(gt_node *ids, int count) {
+static int sort_distinct(gt_node ids[3], int count) {
     int kept = 0;
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < GT_MIN(count, 3); i++) {
         gt_node id = ids[i];
         int at = 0;
         while (at < kept && ids[at] < id)

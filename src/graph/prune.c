@@ -132,6 +132,8 @@ static gt_status prune_smallest(gt_arena *arena, void *context, gt_error *err) {
             GT_PUSH(arena, magnitudes, bits);
         }
     }
+    if (nodes.count == 0)
+        return GT_OK;
     gt_sort_by(arena, nodes.at, magnitudes.at, nodes.count);
     p->chosen = nodes.at;
     p->count = (int32_t)llround(p->fraction * nodes.count);

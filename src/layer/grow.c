@@ -51,6 +51,8 @@ static int64_t *choose_positions(gt_arena *arena, growth *job) {
         if (gt_block_node(g, weights, entry) != GT_NO_NODE && source_usable[i] && unit_usable[j])
             GT_PUSH(arena, taken, (int64_t)source_rank[i] * units.count + unit_rank[j]);
     }
+    if (units.count == 0)
+        return NULL;
     int64_t absent = (int64_t)sources.count * units.count - taken.count;
     job->added = (int32_t)GT_MIN(GT_MIN(job->wanted, absent), GT_MAX_NODES);
     int64_t *chosen = gt_sample(arena, job->key, absent, job->added);

@@ -95,6 +95,7 @@ static void group_units(search *s) {
                 continue;
             read->last_unit = u;
             group *g = &s->groups.at[read->group];
+            /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a source's group exists */
             if (g->units.count == 0 || g->units.at[g->units.count - 1] != u) {
                 GT_PUSH(s->arena, g->units, u);
                 GT_PUSH(s->arena, g->edges, 0);

@@ -48,7 +48,8 @@ local function set_frozen(g, what, frozen, name)
     for _, index in ipairs(state.children) do add_layer(index) end
   end
   for _, item in ipairs(type(what) == "table" and what or { what or false }) do
-    check.that(is_node(item) or core.type_name(item) == "gtrain.layer", item, name .. ": each item", "a node or a layer")
+    local fits = is_node(item) or core.type_name(item) == "gtrain.layer"
+    check.that(fits, item, name .. ": each item", "a node or a layer")
     if is_node(item) then nodes[#nodes + 1] = item else add_layer(item) end
   end
   core.set_frozen(g, nodes, blocks, frozen)

@@ -16,7 +16,8 @@ local Graph = require "gtrain.graph.class"
 ---@field device? string The default device, unless given.
 ---@field engine? "lifted"|"scalar"|"reference" Fast (the default); node by node; or in float64 on the CPU.
 ---@field precision? "f32"|"tf32"|"bf16" How matrix products may round, where the device can. "f32" by default.
----@field schedule? "auto"|"steps"|"tile"|"resident" How a GPU trains; one that does not fit gives way to the one before.
+---@field schedule? "auto"|"steps"|"tile"|"resident" How a GPU trains. One that does not fit gives way to the one
+---  before it.
 
 ---What lua/gtrain keeps for each graph.
 ---@class (exact) gtrain.graph.State
@@ -144,7 +145,8 @@ end
 ---@param count integer|integer[]
 ---@return gtrain.node[]
 function Graph:input(count)
-  local nodes, total = {}, 1
+  local nodes = {}
+  local total
   if type(count) == "table" then
     nodes.shape, total = layers.check_shape(count, "input: the shape")
   else

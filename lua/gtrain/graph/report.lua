@@ -47,7 +47,8 @@ function Graph:summary()
   for i, layer in ipairs(self:layers()) do
     local state, params = core.state(layer), 0
     for _, param in pairs(state.params) do params = params + core.block_count(self, param.block) end
-    rows[i + 1] = { tostring(i), state.name, state.kind, table.concat(state.output_shape or {}, " x "), grouped(params) }
+    local shape = table.concat(state.output_shape or {}, " x ")
+    rows[i + 1] = { tostring(i), state.name, state.kind, shape, grouped(params) }
   end
   local totals = ("%s inputs, %s outputs, %s trainable parameters, %s nodes, %s edges"):format(
     grouped(stats.inputs), grouped(stats.outputs), grouped(stats.params), grouped(stats.nodes), grouped(stats.edges))

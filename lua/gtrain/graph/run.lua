@@ -16,7 +16,9 @@ function Graph:predict(x) return core.predict(self, x) end
 
 local function mean_of_output(g, what)
   local outputs = g:outputs()
-  if #outputs ~= 1 then check.fail("%s: without a loss the graph must have one output, but it has %d", what, #outputs) end
+  if #outputs ~= 1 then
+    check.fail("%s: without a loss the graph must have one output, but it has %d", what, #outputs)
+  end
   return { kind = "custom", node = outputs[1] }
 end
 
@@ -40,7 +42,9 @@ end
 ---@return gtrain.tensor? grad nil without a loss.
 function Graph:trace(x, y, loss)
   core.check_graph(self, "trace")
-  if y ~= nil or loss ~= nil then return core.trace(self, losses.bind(losses.check(loss, "trace"), self, x, y, "trace")) end
+  if y ~= nil or loss ~= nil then
+    return core.trace(self, losses.bind(losses.check(loss, "trace"), self, x, y, "trace"))
+  end
   return core.trace(self, x)
 end
 

@@ -5,7 +5,8 @@ local core = require "gtrain.core"
 local activations = {}
 
 ---An activation. "leaky_relu" has the slope 0.01 below 0, and "gelu" is the exact form.
----@alias gtrain.Activation "relu"|"leaky_relu"|"sigmoid"|"tanh"|"gelu"|"silu"|"softplus"|"sin"|fun(z: gtrain.node): gtrain.Scalar
+---@alias gtrain.Activation "relu"|"leaky_relu"|"sigmoid"|"tanh"|"gelu"|"silu"|"softplus"|"sin"
+---| fun(z: gtrain.node): gtrain.Scalar
 
 local by_name = {
   relu = function(z) return z:relu() end,
@@ -28,7 +29,8 @@ function activations.resolve(activation, what)
   if type(activation) ~= "function" then return check.choice(activation, what .. ": activation", by_name) end
   return function(z)
     local y = activation(z)
-    check.that(type(y) == "number" or core.type_name(y) == "gtrain.node", y, what .. ": the activation's result", "a node")
+    local is_scalar = type(y) == "number" or core.type_name(y) == "gtrain.node"
+    check.that(is_scalar, y, what .. ": the activation's result", "a node")
     return y
   end
 end

@@ -133,7 +133,9 @@ local function check_ids(input_ids, node_offset, what)
   local ids = {}
   for i, id in ipairs(input_ids) do
     ids[i] = check.integer(id, what .. ": each input id")
-    if id > node_offset then check.fail("%s: the input id %d is past node_offset, which is %d", what, id, node_offset) end
+    if id > node_offset then
+      check.fail("%s: the input id %d is past node_offset, which is %d", what, id, node_offset)
+    end
   end
   return ids
 end

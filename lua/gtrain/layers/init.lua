@@ -35,7 +35,8 @@ local metatable = { __name = "gtrain.layer", __index = Layer }
 ---@param what string
 ---@return gtrain.layers.State
 function layers.state(layer, what)
-  check.that(core.type_name(layer) == "gtrain.layer", layer, what .. ": self", "a layer (methods are called with a colon)")
+  check.that(core.type_name(layer) == "gtrain.layer", layer, what .. ": self",
+    "a layer (methods are called with a colon)")
   return core.state(layer)
 end
 
@@ -187,7 +188,8 @@ local function nest(g, block, shape, depth, offset)
   local list = {}
   for i = 1, shape[depth] do
     local position = offset * shape[depth] + i
-    list[i] = depth < #shape and nest(g, block, shape, depth + 1, position - 1) or core.block_node(g, block, position) or 0
+    list[i] = depth < #shape and nest(g, block, shape, depth + 1, position - 1)
+      or core.block_node(g, block, position) or 0
   end
   return list
 end
@@ -238,7 +240,8 @@ function Layer:names() return copy_of(layers.state(self, "names").order) end
 local function find(layer, name, what)
   local state = layers.state(layer, what)
   if #state.order == 0 then
-    check.fail("%s: the layer %s has no parameters%s", what, layer:name(), state.graph and "" or " yet; call or build it")
+    check.fail("%s: the layer %s has no parameters%s", what, layer:name(),
+      state.graph and "" or " yet; call or build it")
   end
   return state.home, check.choice(name, what, state.params)
 end
@@ -286,7 +289,8 @@ function Layer:node(name, ...)
   for dimension, size in ipairs(param.shape) do
     local index = math.type(indices[dimension]) and math.tointeger(indices[dimension])
     if not index or index < 1 or index > size then
-      check.fail("node: index %d of %q must be from 1 to %d, got %s", dimension, name, size, check.describe(indices[dimension]))
+      check.fail("node: index %d of %q must be from 1 to %d, got %s", dimension, name, size,
+        check.describe(indices[dimension]))
     end
     position = position * size + index - 1
   end
@@ -311,7 +315,8 @@ end
 ---@return gtrain.layer
 function layers.custom(options)
   options = check.options(options, "gt.layer", { "name", "call" })
-  return layers.new { kind = "layer", name = options.name, call = check.type(options.call, "gt.layer: call", "function") }
+  check.type(options.call, "gt.layer: call", "function")
+  return layers.new { kind = "layer", name = options.name, call = options.call }
 end
 
 return layers

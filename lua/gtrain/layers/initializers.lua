@@ -16,7 +16,9 @@ end
 local by_name = {
   he = function(count, fan_in) return scaled(core.randn(count), math.sqrt(2 / fan_in)) end,
   xavier = function(count, fan_in) return scaled(core.randn(count), math.sqrt(1 / fan_in)) end,
-  glorot = function(count, fan_in, fan_out) return scaled(core.rand(count) - 0.5, 2 * math.sqrt(6 / (fan_in + fan_out))) end,
+  glorot = function(count, fan_in, fan_out)
+    return scaled(core.rand(count) - 0.5, 2 * math.sqrt(6 / (fan_in + fan_out)))
+  end,
   zeros = function(count) return core.zeros(count) end,
 }
 
@@ -45,14 +47,17 @@ end
 ---@param what string
 ---@return number
 function initializers.check_value(value, what)
-  return type(value) == "number" and value - value == 0 and value or check.number(value, what .. ": the initializer's result")
+  if type(value) == "number" and value - value == 0 then return value end
+  return check.number(value, what .. ": the initializer's result")
 end
 
 local function call_for_each(initializer, shape, count, what)
   local values, present, indices = {}, {}, {}
   for position = 1, count do
     local rest = position - 1
-    for dimension = #shape, 1, -1 do indices[dimension], rest = rest % shape[dimension] + 1, rest // shape[dimension] end
+    for dimension = #shape, 1, -1 do
+      indices[dimension], rest = rest % shape[dimension] + 1, rest // shape[dimension]
+    end
     local value = initializer(table.unpack(indices))
     if value ~= false then
       values[#values + 1] = initializers.check_value(value, what)

@@ -17,7 +17,8 @@ local function read_mask(mask, units, inputs, what)
   mask = as_tensor(mask, what .. ": mask")
   local shape, flat = mask:shape(), {}
   if #shape ~= 2 or shape[2] ~= units or shape[1] ~= (inputs or shape[1]) then
-    check.fail("%s: mask must be %s x %d (inputs x units), got %s", what, inputs or "inputs", units, table.concat(shape, " x "))
+    check.fail("%s: mask must be %s x %d (inputs x units), got %s", what, inputs or "inputs", units,
+      table.concat(shape, " x "))
   end
   for i = 1, shape[1] do
     for j, entry in ipairs(mask[i]:totable()) do
@@ -35,8 +36,8 @@ local function read_edges(edges, units, what)
   if core.type_name(edges) == "gtrain.tensor" then edges = edges:totable() end
   local positions, flat = {}, {}
   for k, edge in ipairs(check.type(edges, what .. ": edges", "table")) do
-    local i, j = type(edge) == "table" and math.type(edge[1]) and math.tointeger(edge[1]), nil
-    j = i and #edge == 2 and math.type(edge[2]) and math.tointeger(edge[2])
+    local i = type(edge) == "table" and math.type(edge[1]) and math.tointeger(edge[1])
+    local j = i and #edge == 2 and math.type(edge[2]) and math.tointeger(edge[2])
     if not j or i < 1 or i >= 1 << 31 or j < 1 or j > units then
       check.fail("%s: edge %d must be { input, unit }, whole numbers from 1 with the unit at most %d", what, k, units)
     end
@@ -45,7 +46,9 @@ local function read_edges(edges, units, what)
   table.sort(positions)
   for k, position in ipairs(positions) do
     flat[2 * k - 1], flat[2 * k] = position // units + 1, position % units + 1
-    if position == positions[k - 1] then check.fail("%s: the edge { %d, %d } is given twice", what, flat[2 * k - 1], flat[2 * k]) end
+    if position == positions[k - 1] then
+      check.fail("%s: the edge { %d, %d } is given twice", what, flat[2 * k - 1], flat[2 * k])
+    end
   end
   return to_pattern(flat)
 end
@@ -76,7 +79,8 @@ function patterns.count(settings, inputs, what)
   local pattern, units = settings.pattern, settings.units + 0.0
   local needed = settings.fan_in or pattern and #pattern > 0 and pattern:get(#pattern, 1) or 0
   if needed > inputs then
-    check.fail("%s: %s %d, but there are only %d inputs", what, pattern and "an edge names input" or "fan_in is", needed, inputs)
+    check.fail("%s: %s %d, but there are only %d inputs", what, pattern and "an edge names input" or "fan_in is",
+      needed, inputs)
   end
   if pattern then return #pattern end
   return settings.fan_in and settings.fan_in * units or ((settings.density or 1) * inputs * units + 0.5) // 1

@@ -120,7 +120,7 @@ typedef struct { GT_CUBLASLT_CALLS(GT_ENTRY_POINT) } gt_cublaslt;
  * CUDA that may be taken: that of the driver. */
 gt_status gt_load_driver(gt_driver *driver, gt_error *err);
 gt_status gt_load_nvrtc(gt_nvrtc *nvrtc, int newest, gt_error *err);
-gt_status gt_load_cublaslt(gt_cublaslt *library, int newest, gt_error *err);
+gt_status gt_load_cublaslt(gt_cublaslt *cublaslt, int newest, gt_error *err);
 
 enum { GT_OLDEST_CUDA = 12, GT_NEWEST_CUDA = 15 };
 #endif

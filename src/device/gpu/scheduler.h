@@ -37,10 +37,10 @@ gt_launch *gt_add_launch(gt_scheduler *s, const char *name, int32_t blocks, cons
 
 /* A launch or a few for one task. */
 void gt_launch_task(gt_scheduler *s, const gt_task *task);
-void gt_launch_matmul(gt_scheduler *s, gt_matmul matmul);
+void gt_launch_matmul(gt_scheduler *s, gt_matmul mm);
 /* With its tile and parts chosen; a tile of 0 leaves it to the library. */
 gt_matmul gt_matmul_of(const gt_scheduler *s, const gt_task *task);
-int32_t gt_matmul_blocks(const gt_matmul *matmul);
+int32_t gt_matmul_blocks(const gt_matmul *mm);
 /* The tasks from end_row_task on. */
 void gt_launch_gradients(gt_scheduler *s);
 
