@@ -187,6 +187,16 @@ describe("g:fit", function()
     assert.equal(7, w:value())
   end)
 
+  it("writes the history as CSV while it grows", function()
+    local path, lines_seen = support.temporary_file "log.csv", {}
+    fit(g, targets { 8 }, {
+      epochs = 3, optimizer = halfway(), log = path,
+      on_epoch = function(record) lines_seen[record.epoch] = select(2, support.read_file(path):gsub("\n", "")) end,
+    })
+    assert.matches("^epoch,loss,[^\n]*\n1,64[,.][^\n]*\n2,16[,.][^\n]*\n3,4[,.][^\n]*\n$", support.read_file(path))
+    assert.is_true(lines_seen[3] >= 3)
+  end)
+
   it("reports the accuracy on validation data under a classifying loss", function()
     local net, data = classifier { device = "cpu" }
     local history = fit(net, data, { loss = "cross_entropy", validation = data })
@@ -202,6 +212,7 @@ describe("g:fit", function()
     { "validation of another width", "2", { validation = { x = { { 1, 2 } }, y = { 1 } } } },
     { "an on_epoch that is no function", "on_epoch", { on_epoch = true } },
     { "an unknown loss", "huber", { loss = "hubber" } },
+    { "a log that cannot be written", "log.csv", { log = "/no/such/folder/log.csv" } },
   } do
     it("raises on " .. case[1] .. " before it trains", function()
       assert_raises(case[2], function() fit(g, targets { 8 }, case[3]) end)
