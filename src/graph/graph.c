@@ -179,6 +179,52 @@ gt_node gt_add_value(gt_builder *builder, float value, gt_role role) {
     return add_node(builder, GT_OP_CONST, g->slot_count++, 0);
 }
 
+/* Appends nodes whose operands the caller fills. Gives false after a failure. */
+static bool add_nodes(gt_builder *builder, gt_op op, int64_t count, int64_t slots) {
+    gt_build_reserve(builder, count, slots);
+    if (builder->status != GT_OK || count == 0)
+        return false;
+    memset(builder->graph->op + builder->graph->count, (int)op, (size_t)count);
+    builder->graph->count += (int32_t)count;
+    return true;
+}
+
+gt_node gt_add_values(gt_builder *builder, const float *values, int64_t count, gt_role role) {
+    gt_graph *g = builder->graph;
+    gt_node start = g->count, slot = g->slot_count;
+    if (!add_nodes(builder, GT_OP_CONST, count, count))
+        return 0;
+    memcpy(g->values + slot, values, (size_t)count * sizeof *values);
+    memset(g->roles + slot, (int)role, (size_t)count);
+    for (int64_t i = 0; i < count; i++)
+        g->first[start + i] = slot + (int32_t)i;
+    g->slot_count += (int32_t)count;
+    return start;
+}
+
+gt_node gt_add_run(gt_builder *builder, gt_op op, const gt_node *a, gt_node b, int32_t step, int32_t count) {
+    gt_graph *g = builder->graph;
+    gt_node start = g->count;
+    if (!add_nodes(builder, op, count, 0))
+        return 0;
+    memcpy(g->first + start, a, (size_t)count * sizeof *a);
+    for (int32_t i = 0; i < count; i++)
+        g->second[start + i] = b + i * step;
+    return start;
+}
+
+gt_node gt_add_chain(gt_builder *builder, gt_op op, gt_node first, int32_t count) {
+    gt_graph *g = builder->graph;
+    gt_node start = g->count;
+    if (!add_nodes(builder, op, count - 1, 0))
+        return first;
+    for (int32_t i = 0; i < count - 1; i++) {
+        g->first[start + i] = i ? start + i - 1 : first;
+        g->second[start + i] = first + i + 1;
+    }
+    return g->count - 1;
+}
+
 gt_node gt_add_leaf(gt_builder *builder, gt_op op) {
     gt_graph *g = builder->graph;
     if (op == GT_OP_RANDOM)

@@ -121,6 +121,12 @@ void gt_build_undo(gt_builder *builder);
 void gt_build_reserve(gt_builder *builder, int64_t nodes, int64_t slots);
 
 gt_node gt_add_value(gt_builder *builder, float value, gt_role role);
+/* The same for `count` values; gives the first node. */
+gt_node gt_add_values(gt_builder *builder, const float *values, int64_t count, gt_role role);
+/* Node i of `count` is op(a[i], b + i * step); gives the first. */
+gt_node gt_add_run(gt_builder *builder, gt_op op, const gt_node *a, gt_node b, int32_t step, int32_t count);
+/* Folds `count` consecutive nodes, one or more, left to right; gives the end of the chain. */
+gt_node gt_add_chain(gt_builder *builder, gt_op op, gt_node first, int32_t count);
 /* The next input, target or random stream, or a training flag. */
 gt_node gt_add_leaf(gt_builder *builder, gt_op op);
 gt_node gt_add_unary(gt_builder *builder, gt_op op, gt_node a);

@@ -8,8 +8,7 @@ gt_status gt_add_parameters(gt_graph *g, int64_t size, const float *values, cons
     gt_block block = {GT_BLOCK_PARAMETERS, size, (int32_t)count, (int64_t *)positions, NULL, g->count};
     GT_TRY(gt_block_add(g, &block, err));
     gt_builder builder = gt_build(g, err);
-    for (int64_t i = 0; i < count; i++)
-        gt_add_value(&builder, values[i], GT_TRAINABLE);
+    gt_add_values(&builder, values, count, GT_TRAINABLE);
     return gt_build_finish(&builder);
 }
 
@@ -30,9 +29,7 @@ static bool is_whole(const gt_graph *g, const gt_block *block) {
 /* Each of these leaves unit j's products as the nodes from start[j] up to start[j + 1]. */
 static void add_all_products(lowering *l, const gt_block *weights, gt_node *start) {
     for (int32_t j = 0; j < l->dense->units; j++) {
-        for (int32_t i = 0; i < l->dense->inputs; i++)
-            gt_add_binary(&l->builder, GT_OP_MULTIPLY, l->sources[i],
-                          weights->first + i * l->dense->units + j);
+        gt_add_run(&l->builder, GT_OP_MULTIPLY, l->sources, weights->first + j, l->dense->units, l->dense->inputs);
         start[j + 1] = l->builder.graph->count;
     }
 }
@@ -72,11 +69,10 @@ static gt_status lower(gt_arena *arena, void *context, gt_error *err) {
         add_some_products(arena, l, weights, start);
 
     for (int32_t j = 0; j < l->dense->units; j++) {
-        gt_node sum = GT_NO_NODE;
+        int32_t products = start[j + 1] - start[j];
+        gt_node sum = products > 0 ? gt_add_chain(&l->builder, GT_OP_ADD, start[j], products) : GT_NO_NODE;
         gt_node bias =
             l->dense->bias == GT_NO_BLOCK ? GT_NO_NODE : gt_block_find(g, &g->blocks[l->dense->bias], j);
-        for (gt_node product = start[j]; product < start[j + 1]; product++)
-            sum = gt_add_to_chain(&l->builder, GT_OP_ADD, sum, product);
         if (sum == GT_NO_NODE) { /* a unit is always a computed node, so that it can gain terms */
             sum = gt_add_constant(&l->builder, 0);
             bias = bias == GT_NO_NODE ? sum : bias;

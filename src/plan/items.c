@@ -15,6 +15,9 @@ enum {
 /* A sum or max with no more terms than this is cheaper inside a map. */
 enum { FEW_TERMS = 4, FEW_FIXED_WEIGHTS = 2 };
 
+/* A product's weights lie far apart, so those of the products just before it are prefetched. */
+enum { LOOK_AHEAD = 12 };
+
 /* What `owners` holds besides an item's number plus one. */
 enum { UNNEEDED = 0, NEEDS_MEMORY = -1 };
 
@@ -26,16 +29,26 @@ typedef struct {
     gt_ints stack;
 } finder;
 
-static void mark_forward(finder *f, const gt_order *order) {
-    const gt_graph *g = f->graph;
-    for (int32_t place = 0; place < order->count; place++) {
-        gt_node node = gt_order_at(order, place);
+/* The passes over all nodes work on local copies, which a store of a mark cannot alias, and take
+ * the adds and multiplies that make up nearly all of a large graph without a loop. */
+static bool is_plain(gt_op op) {
+    return op == GT_OP_ADD || op == GT_OP_MULTIPLY;
+}
+
+static void mark_forward(const finder *f, gt_order order) {
+    const gt_graph graph = *f->graph, *g = &graph;
+    uint8_t *marks = f->marks;
+    for (int32_t place = 0; place < order.count; place++) {
+        gt_node node = gt_order_at(&order, place);
         gt_op op = gt_op_of(g, node);
         unsigned inherited = gt_op_varies(op) ? VARYING : op == GT_OP_SELECT ? AFTER_SELECT : 0;
-        for (int which = 0; which < gt_op_arity[op]; which++)
-            inherited |= f->marks[gt_operand(g, node, which)];
-        f->marks[node] = op == GT_OP_CONST ? LEAF_VALUE | (gt_is_parameter(g, node) ? LEARNED : 0)
-                                           : inherited & (VARYING | LEARNED | AFTER_SELECT);
+        if (is_plain(op))
+            inherited = marks[gt_operand(g, node, 0)] | marks[gt_operand(g, node, 1)];
+        else
+            for (int which = 0; which < gt_op_arity[op]; which++)
+                inherited |= marks[gt_operand(g, node, which)];
+        marks[node] = op == GT_OP_CONST ? LEAF_VALUE | (gt_is_parameter(g, node) ? LEARNED : 0)
+                                        : inherited & (VARYING | LEARNED | AFTER_SELECT);
     }
 }
 
@@ -54,17 +67,29 @@ static bool is_branch(const finder *f, gt_node node, gt_op op, int which) {
     return which > 0 || is_gated(f, if_true, if_false) || is_gated(f, if_false, if_true);
 }
 
-static void mark_backward(finder *f, const gt_order *order) {
-    const gt_graph *g = f->graph;
-    for (int32_t place = order->count - 1; place >= 0; place--) {
-        gt_node node = gt_order_at(order, place);
-        unsigned mark = f->marks[node];
+static inline void add_reader(uint8_t *mark, unsigned path) {
+    *mark |= READ | (*mark & READ ? READ_TWICE : 0) | path;
+}
+
+static void mark_backward(const finder *f, gt_order order) {
+    const gt_graph graph = *f->graph, *g = &graph;
+    uint8_t *marks = f->marks;
+    for (int32_t place = order.count - 1; place >= 0; place--) {
+        gt_node node = gt_order_at(&order, place);
         gt_op op = gt_op_of(g, node);
-        for (int which = 0; (mark & READ) && which < gt_op_arity[op]; which++) {
-            uint8_t *operand = &f->marks[gt_operand(g, node, which)];
-            *operand |= READ | (*operand & READ ? READ_TWICE : 0) |
-                        (is_branch(f, node, op, which) ? UNDER_SELECT : mark & (UNDER_SELECT | EXPOSED));
+        if (op == GT_OP_CONST || !(marks[node] & READ))
+            continue;
+        unsigned path = marks[node] & (UNDER_SELECT | EXPOSED);
+        if (is_plain(op)) {
+            gt_node a = gt_operand(g, node, 0), b = gt_operand(g, node, 1);
+            if (node >= LOOK_AHEAD && gt_op_of(g, node - LOOK_AHEAD) == GT_OP_MULTIPLY)
+                __builtin_prefetch(&marks[gt_operand(g, node - LOOK_AHEAD, 1)]);
+            add_reader(&marks[a], path);
+            add_reader(&marks[b], path);
+            continue;
         }
+        for (int which = 0; which < gt_op_arity[op]; which++)
+            add_reader(&marks[gt_operand(g, node, which)], is_branch(f, node, op, which) ? UNDER_SELECT : path);
     }
 }
 
@@ -99,6 +124,10 @@ static gt_term read_term(finder *f, gt_item *item, gt_node leaf, tally *seen) {
     if (!varies(f, source)) {
         weight = source;
         source = gt_operand(g, leaf, 1);
+    }
+    if (leaf >= LOOK_AHEAD && gt_op_of(g, leaf - LOOK_AHEAD) == GT_OP_MULTIPLY) {
+        __builtin_prefetch(&f->marks[gt_operand(g, leaf - LOOK_AHEAD, 1)]);
+        __builtin_prefetch(gt_operand_place(g, gt_operand(g, leaf - LOOK_AHEAD, 1), 0));
     }
     unsigned mark = f->marks[weight];
     if (mark & VARYING)
@@ -282,17 +311,18 @@ void gt_find_items(gt_lifter *l, const gt_node *roots, int32_t count) {
     l->marks = GT_TAKE(l->arena, uint8_t, g->count);
     finder f = {.lifter = l, .graph = g, .marks = l->marks, .owners = GT_TAKE(l->arena, int32_t, g->count)};
     gt_order order = g->unordered ? gt_order_from(l->arena, g, roots, count) : gt_order_all(l->arena, g);
-    mark_forward(&f, &order);
+    mark_forward(&f, order);
     for (int32_t i = 0; i < count; i++) {
         f.marks[roots[i]] |= READ | READ_TWICE | EXPOSED;
         f.owners[roots[i]] = NEEDS_MEMORY;
     }
-    mark_backward(&f, &order);
+    mark_backward(&f, order);
 
     GT_RESERVE(l->arena, l->terms, order.count / 3 + 1);
+    const int32_t *owners = f.owners;
     for (int32_t place = order.count - 1; place >= 0; place--) {
         gt_node node = gt_order_at(&order, place);
-        if (f.owners[node] == UNNEEDED || !is_computed(g, node))
+        if (owners[node] == UNNEEDED || !is_computed(g, node))
             continue;
         gt_op op = gt_op_of(g, node);
         if (!((op == GT_OP_ADD || op == GT_OP_MAX || op == GT_OP_MIN) && try_tree(&f, node, op)))
