@@ -8,6 +8,11 @@ typedef unsigned long long gt_size;
 #define GT_LOCAL
 #define GT_SHARED __shared__ __align__(16)
 #define GT_BY_VALUE const __grid_constant__
+/* A last parameter that may pass OpenCL's 1,024 bytes, its address, and a name for a part of it. */
+#define GT_LARGE(type) const __grid_constant__ type large
+#define GT_LARGE_ADDRESS(type) (&large)
+#define GT_VIEW(type) const type &
+#define GT_SMALL_TILE_LOADS 16
 #define GT_THREAD ((int)threadIdx.x)
 #define GT_BLOCK_NUMBER ((int)blockIdx.x)
 #define GT_BLOCK_COUNT ((int)gridDim.x)

@@ -33,7 +33,7 @@ GT_INLINE void gt_dots_block(const gt_team *t, const gt_dots *dots, int block, i
 }
 
 /* Gives this block's task, and its number among that task's blocks. */
-GT_INLINE int gt_find_task(const gt_gradient_group *group, int *block) {
+GT_INLINE int gt_find_task(GT_GLOBAL const gt_gradient_group *group, int *block) {
     int task = 0;
     while (GT_BLOCK_NUMBER >= group->ends[task])
         task++;
@@ -42,22 +42,29 @@ GT_INLINE int gt_find_task(const gt_gradient_group *group, int *block) {
 }
 
 /* Its products have tiles of 16 or 32. */
-GT_KERNEL gt_gradients_kernel(GT_PARAMETERS, GT_BY_VALUE gt_gradient_group group) {
+GT_KERNEL gt_gradients_kernel(GT_PARAMETERS, GT_LARGE(gt_gradient_group)) {
     GT_SHARED float shared[GT_MATMUL_SHARED];
-    int block, task = gt_find_task(&group, &block);
+    GT_GLOBAL const gt_gradient_group *group = GT_LARGE_ADDRESS(gt_gradient_group);
+    int block, task = gt_find_task(group, &block);
     GT_BEGIN(t);
-    if (task >= group.matmul_count)
-        gt_dots_block(&t, &group.dots[task - group.matmul_count], block, group.update_offset, shared);
-    else if (group.matmuls[task].tile == 16)
-        gt_matmul_block(&t, &group.matmuls[task], 16, block, group.update_offset, shared);
-    else
-        gt_matmul_block(&t, &group.matmuls[task], 32, block, group.update_offset, shared);
+    if (task >= group->matmul_count) {
+        GT_VIEW(gt_dots) dots = group->dots[task - group->matmul_count];
+        gt_dots_block(&t, &dots, block, group->update_offset, shared);
+    } else {
+        GT_VIEW(gt_matmul) matmul = group->matmuls[task];
+        if (matmul.tile == 16)
+            gt_matmul_block(&t, &matmul, 16, block, group->update_offset, shared);
+        else
+            gt_matmul_block(&t, &matmul, 32, block, group->update_offset, shared);
+    }
 }
 
 /* For dots alone, which need few registers, so that many more blocks fit. */
-GT_KERNEL gt_dots_kernel(GT_PARAMETERS, GT_BY_VALUE gt_gradient_group group) {
+GT_KERNEL gt_dots_kernel(GT_PARAMETERS, GT_LARGE(gt_gradient_group)) {
     GT_SHARED float scratch[GT_BLOCK];
-    int block, task = gt_find_task(&group, &block);
+    GT_GLOBAL const gt_gradient_group *group = GT_LARGE_ADDRESS(gt_gradient_group);
+    int block, task = gt_find_task(group, &block);
     GT_BEGIN(t);
-    gt_dots_block(&t, &group.dots[task], block, group.update_offset, scratch);
+    GT_VIEW(gt_dots) dots = group->dots[task];
+    gt_dots_block(&t, &dots, block, group->update_offset, scratch);
 }

@@ -2,7 +2,8 @@
  * Each thread holds 4 x 4 sums. A tile smaller than 64 x 64 leaves threads over, which split the
  * depth between them; their sums are then added in order. */
 
-enum { GT_MATMUL_SHARED = 2 * 256 * 20 }; /* floats: both operands' stage at the smallest tile */
+/* Floats: both operands' stage at the smallest tile. */
+enum { GT_MATMUL_SHARED = 2 * 16 * GT_SMALL_TILE_LOADS * 20 };
 
 GT_INLINE GT_GLOBAL float *gt_matrix_start(const gt_team *t, gt_matrix matrix) {
     return matrix.uniform ? t->u + matrix.first : &GT_V(t, matrix.first, 0);
@@ -40,7 +41,7 @@ GT_INLINE void gt_store_stage(GT_LOCAL float *stage, gt_matrix matrix, int tile,
 /* Leaves each slice's tile x tile sums in shared memory, one after another. */
 GT_INLINE void gt_multiply_tile(const gt_team *t, const gt_matmul *mm, int tile, int i0, int j0, int part,
                                 GT_LOCAL float *shared) {
-    const int loads = tile == 16 ? 16 : 8, stage = loads * GT_BLOCK / tile, pitch = tile + 4;
+    const int loads = tile == 16 ? GT_SMALL_TILE_LOADS : 8, stage = loads * GT_BLOCK / tile, pitch = tile + 4;
     const int across = tile / 4, slices = GT_BLOCK / (across * across);
     int column = GT_THREAD % across * 4, row = GT_THREAD / across % across * 4,
         slice = GT_THREAD / (across * across);

@@ -10,7 +10,7 @@
 #define F3(code, a, b, c) gt_value_##code(a, b, c)
 
 /* clang-format off */
-#define GT_DEFINE_VALUE(code, name, arity, value, ...) \
+#define GT_DEFINE_VALUE(code, name, arity, value, to_a, to_b, to_c) \
     GT_INLINE gt_real gt_value_##code(gt_real a, gt_real b, gt_real c) { \
         (void)a, (void)b, (void)c; \
         return value; \
@@ -25,12 +25,14 @@ GT_OPS(GT_DEFINE_VALUE)
     }
 GT_OPS(GT_DEFINE_ADJOINT)
 
-#define GT_VALUE_CASE(code, ...) case GT_OP_##code: return gt_value_##code(a, b, c);
+#define GT_VALUE_CASE(code, name, arity, value, to_a, to_b, to_c) \
+    case GT_OP_##code: return gt_value_##code(a, b, c);
 GT_INLINE gt_real gt_value(int op, gt_real a, gt_real b, gt_real c) {
     switch (op) { GT_OPS(GT_VALUE_CASE) default: return 0; }
 }
 
-#define GT_ADJOINT_CASE(code, ...) case GT_OP_##code: return gt_adjoint_##code(which, g, a, b, c, y);
+#define GT_ADJOINT_CASE(code, name, arity, value, to_a, to_b, to_c) \
+    case GT_OP_##code: return gt_adjoint_##code(which, g, a, b, c, y);
 GT_INLINE gt_real gt_adjoint(int op, int which, gt_real g, gt_real a, gt_real b, gt_real c, gt_real y) {
     switch (op) { GT_OPS(GT_ADJOINT_CASE) default: return 0; }
 }

@@ -54,7 +54,7 @@
     /* Keeps the id of a node that an edit took away. */ \
     X(REMOVED,  "removed",  0, 0, NONE, NONE, NONE)
 
-#define GT_OP_CODE(code, ...) GT_OP_##code,
+#define GT_OP_CODE(code, name, arity, value, to_a, to_b, to_c) GT_OP_##code,
 typedef enum { GT_OPS(GT_OP_CODE) GT_OP_COUNT } gt_op;
 /* clang-format on */
 #endif

@@ -80,8 +80,9 @@ GT_INLINE void gt_update_share(const gt_team *t, gt_update_task task, gt_share s
     }
 }
 
-extern "C" __global__ GT_CLUSTER_SHAPE
-__launch_bounds__(GT_FUSED_THREADS) void gt_fused_kernel(GT_PARAMETERS, GT_BY_VALUE gt_fused fused) {
+extern "C" __global__ GT_CLUSTER_SHAPE __launch_bounds__(GT_FUSED_THREADS,
+                                                         1) void gt_fused_kernel(GT_PARAMETERS,
+                                                                                 GT_BY_VALUE gt_fused fused) {
     extern __shared__ __align__(16) float shared[];
     __shared__ gt_report own_report;
     __shared__ gt_step group_steps[GT_LONGEST_GROUP];

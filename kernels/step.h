@@ -28,14 +28,24 @@ typedef struct {
     gt_update update;
 } gt_step;
 
+/* A double. A device without them has the same bits and operations from emulated_double.cl. */
+#ifndef GT_EMULATED_DOUBLE
+typedef double gt_wide;
+#define GT_WIDE(number) ((double)(number))
+#define GT_WIDE_SQUARE(number) ((double)(number) * (number))
+#define GT_WIDE_SUM(a, b) ((a) + (b))
+#define GT_WIDE_ROOT(a) sqrt(a)
+#define GT_WIDE_IS_FINITE(a) ((a) - (a) == 0)
+#endif
+
 enum { GT_PARTIAL_SUMS = 128 };
 
 /* Each partial sum has one writer, and they are added in order, so reruns match bit for bit. */
 typedef struct {
     int failed_step;   /* the first whose loss was not finite; no update happens from then on */
     int update_failed; /* set when an update leaves a parameter that is not finite */
-    double loss[GT_PARTIAL_SUMS];
-    double squared_norm[GT_PARTIAL_SUMS];
+    gt_wide loss[GT_PARTIAL_SUMS];
+    gt_wide squared_norm[GT_PARTIAL_SUMS];
 } gt_report;
 
 /* Entry i is tables[table + i], or base + i * stride when table is negative. */

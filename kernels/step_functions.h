@@ -44,11 +44,11 @@ GT_INLINE int gt_shuffled_row(unsigned key, int rows, int place) {
 GT_INLINE float gt_clip_factor(float clip_norm, GT_GLOBAL const gt_report *report) {
     if (clip_norm == 0)
         return 1;
-    double total = 0;
+    gt_wide total = 0;
     for (int i = 0; i < GT_PARTIAL_SUMS; i++)
-        total += report->squared_norm[i];
-    double factor = clip_norm / (sqrt(total) + 1e-6);
-    return factor > 1 ? 1 : (float)factor;
+        total = GT_WIDE_SUM(total, report->squared_norm[i]);
+    float factor = (float)(clip_norm / (GT_WIDE_ROOT(total) + 1e-6));
+    return factor > 1 ? 1 : factor;
 }
 
 /* The parameter's next value. `rule` is u->rule, apart so that a caller can make it a constant. */

@@ -75,13 +75,13 @@ GT_KERNEL gt_extreme_adjoint_kernel(GT_PARAMETERS, gt_extreme extreme) {
 }
 
 GT_KERNEL gt_loss_kernel(GT_PARAMETERS, gt_loss_task loss) {
-    GT_SHARED double scratch[GT_BLOCK];
+    GT_SHARED gt_wide scratch[GT_BLOCK];
     GT_BEGIN(t);
     gt_loss_block(&t, loss, scratch);
 }
 
 GT_KERNEL gt_norm_kernel(GT_PARAMETERS, gt_update_task update) {
-    GT_SHARED double scratch[GT_BLOCK];
+    GT_SHARED gt_wide scratch[GT_BLOCK];
     GT_BEGIN(t);
     gt_norm_block(&t, update, scratch);
 }

@@ -2,8 +2,8 @@
  * with barriers between them and nothing but the weights read from global memory.
  * Shared memory: slot_count x GT_TILE_ROWS floats, then the listing. */
 
-extern "C" __global__ __launch_bounds__(GT_FUSED_THREADS) void gt_fused_kernel(GT_PARAMETERS,
-                                                                               GT_BY_VALUE gt_fused fused) {
+extern "C" __global__ __launch_bounds__(GT_FUSED_THREADS,
+                                        1) void gt_fused_kernel(GT_PARAMETERS, GT_BY_VALUE gt_fused fused) {
     extern __shared__ __align__(16) float shared[];
     gt_block block;
     block.rows = block.uniforms = gt_block_team(gt_grid_team(GT_ARGUMENTS), shared, GT_TILE_ROWS);

@@ -1,28 +1,28 @@
 /* update.cu: the end of a step: block reductions for the loss and the norm, and the optimizer. */
 
 /* The block's sum, for its first thread: a tree whose shape never changes. */
-GT_INLINE double gt_block_sum(double value, GT_LOCAL double *scratch) {
+GT_INLINE gt_wide gt_block_sum(gt_wide value, GT_LOCAL gt_wide *scratch) {
     scratch[GT_THREAD] = value;
     for (int half = GT_BLOCK / 2; half > 0; half /= 2) {
         GT_BARRIER();
         if (GT_THREAD < half)
-            scratch[GT_THREAD] += scratch[GT_THREAD + half];
+            scratch[GT_THREAD] = GT_WIDE_SUM(scratch[GT_THREAD], scratch[GT_THREAD + half]);
     }
     return GT_THREAD == 0 ? scratch[0] : 0;
 }
 
 /* Called by one thread of each block. Blocks that fail at once all write the same number. */
-GT_INLINE void gt_report_loss(const gt_team *t, double total) {
-    t->report->loss[GT_BLOCK_NUMBER] += total;
-    if (total - total != 0 && !t->report->failed_step)
+GT_INLINE void gt_report_loss(const gt_team *t, gt_wide total) {
+    t->report->loss[GT_BLOCK_NUMBER] = GT_WIDE_SUM(t->report->loss[GT_BLOCK_NUMBER], total);
+    if (!GT_WIDE_IS_FINITE(total) && !t->report->failed_step)
         t->report->failed_step = t->step->number;
 }
 
 /* At most GT_PARTIAL_SUMS blocks, spread over rows alone. */
-GT_INLINE void gt_loss_block(const gt_team *t, gt_loss_task loss, GT_LOCAL double *scratch) {
-    double total = 0;
+GT_INLINE void gt_loss_block(const gt_team *t, gt_loss_task loss, GT_LOCAL gt_wide *scratch) {
+    gt_wide total = 0;
     GT_EACH_ROW (t, row) {
-        total += GT_V(t, loss.slot, row);
+        total = GT_WIDE_SUM(total, GT_WIDE(GT_V(t, loss.slot, row)));
         if (loss.seed >= 0)
             GT_V(t, loss.seed, row) = t->step->row_weight;
     }
@@ -32,11 +32,11 @@ GT_INLINE void gt_loss_block(const gt_team *t, gt_loss_task loss, GT_LOCAL doubl
 }
 
 /* Exactly GT_PARTIAL_SUMS blocks. */
-GT_INLINE void gt_norm_block(const gt_team *t, gt_update_task update, GT_LOCAL double *scratch) {
-    double total = 0;
+GT_INLINE void gt_norm_block(const gt_team *t, gt_update_task update, GT_LOCAL gt_wide *scratch) {
+    gt_wide total = 0;
     GT_EACH_ITEM (t, i, update.count) {
-        double gradient = t->u[GT_AT(t, update.slots, i) + update.gradient_offset];
-        total += gradient * gradient;
+        float gradient = t->u[GT_AT(t, update.slots, i) + update.gradient_offset];
+        total = GT_WIDE_SUM(total, GT_WIDE_SQUARE(gradient));
     }
     total = gt_block_sum(total, scratch);
     if (GT_THREAD == 0)

@@ -122,11 +122,12 @@ const char *gt_map_kernels(gt_arena *arena, const gt_program *p, const gt_varian
     for (int32_t i = 0; i < variants->count; i++)
         gt_append(&text,
                   "typedef struct { gt_map_task map; gt_operand_places operands[%d]; } gt_arguments_%d;\n"
-                  "GT_KERNEL gt_map_%016" PRIx64 "_kernel(GT_PARAMETERS, GT_BY_VALUE gt_arguments_%d a) {\n"
+                  "GT_KERNEL gt_map_%016" PRIx64 "_kernel(GT_PARAMETERS, GT_LARGE(gt_arguments_%d)) {\n"
+                  "    GT_VIEW(gt_arguments_%d) a = *GT_LARGE_ADDRESS(gt_arguments_%d);\n"
                   "    GT_BEGIN(t);\n"
                   "    gt_map_%016" PRIx64 "(&t, a.map, a.operands);\n"
                   "}\n",
-                  gt_operand_count(p, variants->at[i].task), i, variants->at[i].hash, i,
+                  gt_operand_count(p, variants->at[i].task), i, variants->at[i].hash, i, i, i,
                   variants->at[i].hash);
     return text.chars.at;
 }

@@ -71,8 +71,7 @@ gt_status gt_cuda_launch(gt_card *card, void *function, const gt_launch *shape, 
     gt_cu_launch_attribute overlap = {GT_CU_OVERLAP_PREVIOUS_KERNEL, {.flag = 1}};
     /* Only from CUDA 12.3 on can a captured graph hold such launches; 13 is the first major that is sure to.
      */
-    overlaps = overlaps && card->architecture >= CLUSTER_ARCHITECTURE && card->driver_major >= 13 &&
-               !getenv("NO_PDL");
+    overlaps = overlaps && card->architecture >= CLUSTER_ARCHITECTURE && card->driver_major >= 13;
     gt_cu_launch launch = {{(unsigned)shape->blocks, 1, 1},
                            {(unsigned)shape->threads, 1, 1},
                            (unsigned)shape->shared_bytes,
