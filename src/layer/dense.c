@@ -29,7 +29,8 @@ static bool is_whole(const gt_graph *g, const gt_block *block) {
 /* Each of these leaves unit j's products as the nodes from start[j] up to start[j + 1]. */
 static void add_all_products(lowering *l, const gt_block *weights, gt_node *start) {
     for (int32_t j = 0; j < l->dense->units; j++) {
-        gt_add_run(&l->builder, GT_OP_MULTIPLY, l->sources, weights->first + j, l->dense->units, l->dense->inputs);
+        gt_add_run(&l->builder, GT_OP_MULTIPLY, l->sources, weights->first + j, l->dense->units,
+                   l->dense->inputs);
         start[j + 1] = l->builder.graph->count;
     }
 }

@@ -89,7 +89,8 @@ static void mark_backward(const finder *f, gt_order order) {
             continue;
         }
         for (int which = 0; which < gt_op_arity[op]; which++)
-            add_reader(&marks[gt_operand(g, node, which)], is_branch(f, node, op, which) ? UNDER_SELECT : path);
+            add_reader(&marks[gt_operand(g, node, which)],
+                       is_branch(f, node, op, which) ? UNDER_SELECT : path);
     }
 }
 
