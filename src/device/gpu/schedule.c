@@ -8,6 +8,9 @@
 #include "base/random.h"
 #include "device/gpu/scheduler.h"
 
+const gt_gpu_limits gt_typical_card = {
+    .processors = 132, .shared_bytes = 227 << 10, .cluster = 8, .has_library = true};
+
 gt_launch *gt_add_launch(gt_scheduler *s, const char *name, int32_t blocks, const void *argument,
                          size_t bytes) {
     gt_launch launch = {GT_STATIC_MODULE, "", blocks, GT_BLOCK,
@@ -85,9 +88,8 @@ gt_status gt_schedule_new(const gt_program *program, const gt_run *run, const gt
 
 gt_status gt_write_kernel_texts(const char *folder, const gt_program *program, const gt_run *run,
                                 gt_error *err) {
-    static const gt_gpu_limits typical = {132, 227 << 10, 8, true};
     gt_schedule schedule = {0};
-    gt_status status = gt_schedule_new(program, run, &typical, &schedule, err);
+    gt_status status = gt_schedule_new(program, run, &gt_typical_card, &schedule, err);
     for (int32_t i = 0; status == GT_OK && i < schedule.modules.count; i++) {
         const char *text = schedule.modules.at[i];
         char path[4096];

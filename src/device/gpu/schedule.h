@@ -15,6 +15,8 @@ typedef struct {
     bool has_library;     /* for large matrix products */
 } gt_gpu_limits;
 
+extern const gt_gpu_limits gt_typical_card;
+
 enum { GT_STATIC_SHARED = 12 << 10 }; /* bytes that a fused kernel declares besides its launch's */
 
 enum { GT_STATIC_MODULE = -1, GT_LIBRARY = -2 };
