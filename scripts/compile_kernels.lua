@@ -1,10 +1,12 @@
 -- Compiles the static CUDA kernels, and those that a run with GTRAIN_KERNEL_DIR=FOLDER wrote. Needs NVRTC but no card.
--- usage: gtrain scripts/compile_kernels.lua FOLDER
+-- usage: gtrain scripts/compile_kernels.lua FOLDER [PART PARTS]
+-- With PART from 1 to PARTS, that many processes share the work.
 local core = require "gtrain.core"
 local lfs = require "lfs"
 
 local ARCHITECTURES = { 75, 80, 90 }
-local folder = arg[1] or error("usage: gtrain scripts/compile_kernels.lua FOLDER", 0)
+local folder = arg[1] or error("usage: gtrain scripts/compile_kernels.lua FOLDER [PART PARTS]", 0)
+local part, parts = tonumber(arg[2] or 1), tonumber(arg[3] or 1)
 
 local paths = {}
 for name in lfs.dir(folder) do
@@ -13,15 +15,40 @@ end
 table.sort(paths)
 assert(#paths > 0, "there are no kernels in " .. folder)
 
-for _, architecture in ipairs(ARCHITECTURES) do core.compile_cuda(nil, architecture) end
+-- A map's kernel is named by a hash of its formula, and most of them recur in many modules.
+local seen = {}
+local function without_repeats(text)
+  local repeats = 0
+  text = text:gsub("\nGT_KERNEL (gt_map_%x+_kernel)%b() %b{}", function(name)
+    if not seen[name] then
+      seen[name] = true
+      return nil
+    end
+    repeats = repeats + 1
+    return ""
+  end)
+  if repeats == 0 or text:find "\nGT_KERNEL " then return text end
+end
 
--- The modules share all that depends on the architecture, so they take turns. Only sm_90 has clusters.
+local modules = {}
+for _, architecture in ipairs(ARCHITECTURES) do
+  modules[#modules + 1] = { name = "the static kernels", architecture = architecture }
+end
+-- The generated modules share all that depends on the architecture, so they take turns. Only sm_90 has clusters.
 for i, path in ipairs(paths) do
   local file <close> = assert(io.open(path))
-  local text = file:read "a"
-  local architecture = tonumber(text:match "#define GT_CLUSTER (%d+)" or 0) > 1 and 90 or ARCHITECTURES[i % 3 + 1]
-  local compiled, problem = pcall(core.compile_cuda, text, architecture)
-  if not compiled then error(("%s, for sm_%d: %s"):format(path, architecture, problem), 0) end
+  local text = without_repeats(file:read "a")
+  if text then
+    local architecture = tonumber(text:match "#define GT_CLUSTER (%d+)" or 0) > 1 and 90 or ARCHITECTURES[i % 3 + 1]
+    modules[#modules + 1] = { name = path, text = text, architecture = architecture }
+  end
 end
-print(("compiled the static kernels and %d generated modules for sm_%s")
-  :format(#paths, table.concat(ARCHITECTURES, ", sm_")))
+
+local count = 0
+for i = part, #modules, parts do
+  local module = modules[i]
+  local compiled, problem = pcall(core.compile_cuda, module.text, module.architecture)
+  if not compiled then error(("%s, for sm_%d: %s"):format(module.name, module.architecture, problem), 0) end
+  count = count + 1
+end
+print(("compiled %d of %d modules for sm_%s"):format(count, #modules, table.concat(ARCHITECTURES, ", sm_")))

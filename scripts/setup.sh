@@ -26,6 +26,25 @@ quietly() {
   output=$("$@" 2>&1) || { say "$output" && return 1; }
 }
 
+cores=${GTRAIN_JOBS:-$(env -u OMP_NUM_THREADS nproc)} # nproc obeys that variable
+# shellcheck disable=SC2034 # read by the scripts that source this one
+busted_summary='([0-9]+) success[es]* / ([0-9]+) failures? / ([0-9]+) errors? / ([0-9]+) pending'
+
+# Returns once fewer background jobs are running than there are cores.
+wait_for_a_core() {
+  while [ "$(jobs -pr | wc -l)" -ge "$cores" ]; do wait -n || true; done
+}
+
+# Ends the background jobs and all that they started, since these ignore Ctrl-C.
+stop_jobs() {
+  local process
+  for process in ${1-$(jobs -pr)}; do
+    kill -STOP "$process" 2>/dev/null || continue
+    stop_jobs "$(cat /proc/"$process"/task/*/children 2>/dev/null)"
+    kill -TERM "$process" && kill -CONT "$process"
+  done 2>/dev/null || true
+}
+
 packages_for() {
   local purpose
   for purpose; do sed -n "s/^$purpose  *//p" <<<"$packages"; done | xargs
@@ -106,5 +125,5 @@ install_and_build() {
   install_packages "${purposes[@]}"
   [ -x build/gtrain ] || say "Building build/gtrain"
   configure
-  quietly cmake --build build --parallel "$(getconf _NPROCESSORS_ONLN)"
+  quietly cmake --build build --parallel "$cores"
 }
