@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.16)
-project(gtrain VERSION 0.1.0 LANGUAGES C)
+project(gtrain VERSION 0.1.0 LANGUAGES C DESCRIPTION "Train neural networks as graphs of scalar nodes, from Lua")
 
 option(GTRAIN_WERROR "Treat compiler warnings as errors" OFF)
 if(NOT CMAKE_BUILD_TYPE)
@@ -38,7 +38,7 @@ add_custom_command(
   VERBATIM)
 
 file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER host_sources EXCLUDE REGEX "/src/(bind|cli)/[^/]*$")
+list(FILTER host_sources EXCLUDE REGEX "/src/((bind|cli)/[^/]*|gtrain\\.c)$")
 add_library(gtrain_host OBJECT ${host_sources} ${PROJECT_BINARY_DIR}/embedded_files.c)
 target_link_libraries(gtrain_host PUBLIC OpenMP::OpenMP_C ZLIB::ZLIB ${OPENBLAS_LIBRARY} ${CMAKE_DL_LIBS} m)
 target_link_libraries(gtrain_host PUBLIC ${JANSSON_LIBRARY})
@@ -55,6 +55,25 @@ file(GLOB bind_sources CONFIGURE_DEPENDS src/bind/*.c)
 add_library(gtrain_bind OBJECT ${bind_sources})
 target_include_directories(gtrain_bind SYSTEM PUBLIC ${LUA_INCLUDE_DIR})
 
+# libgtrain and the Lua module are further links of the program's objects. The module takes Lua from whoever loads it.
+add_library(gtrain_library SHARED src/gtrain.c)
+add_library(gtrain_module MODULE)
+set_target_properties(gtrain_library PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+set_target_properties(gtrain_module PROPERTIES PREFIX "")
+set(exports ${PROJECT_SOURCE_DIR}/scripts/packaging/exports.map)
+foreach(target gtrain_library gtrain_module)
+  target_link_libraries(${target} PRIVATE gtrain_host gtrain_bind)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME gtrain LINK_DEPENDS ${exports})
+  # Never unloaded: OpenMP's threads outlive the dlclose in lua_close.
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)
+endforeach()
+# A static Lua inside libgtrain would be a second copy beside its host's, so the host links that one.
+if(LUA_LIBRARY MATCHES "\\.a$")
+  set(static_lua_flags "${LUA_LIBRARY} -lm -ldl")
+else()
+  target_link_libraries(gtrain_library PRIVATE ${LUA_LIBRARIES})
+endif()
+
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(gtrain ${cli_sources})
 target_link_libraries(gtrain PRIVATE gtrain_host gtrain_bind ${LUA_LIBRARIES})
@@ -70,3 +89,5 @@ if(LIBEDIT_INCLUDE_DIR AND LIBEDIT_LIBRARY)
 else()
   message(WARNING "libedit was not found, so the prompt will have no line editing, history or completion")
 endif()
+
+include(scripts/packaging/install.cmake)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/embedded.h"
+#include "gtrain.h"
 
 static bool is_module(const gt_embedded_file *file) {
     return strncmp(file->path, "lua/", strlen("lua/")) == 0;

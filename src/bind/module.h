@@ -9,7 +9,6 @@
 
 /* Makes `require "gtrain"` and its submodules available without loading them. */
 void gt_preload(lua_State *L);
-__attribute__((visibility("default"))) int luaopen_gtrain(lua_State *L);
 
 /* Each adds its functions to the core table, which is on top of the stack. */
 void gt_open_context(lua_State *L);
