@@ -44,6 +44,16 @@ typedef struct {
     gt_dots dots[GT_GROUPED_DOTS];
 } gt_gradient_group;
 
+enum { GT_LONGEST_LISTED_MAP = 193 };
+
+/* A map, or its adjoint, for the kernel that interprets any. plan/program.h describes the code. */
+typedef struct {
+    gt_map_task map;
+    int adjoint, length;
+    int code[GT_LONGEST_LISTED_MAP];
+    gt_operand_places operands[GT_LONGEST_LISTED_MAP];
+} gt_listed_map;
+
 /* Some levels of an interpreted task. */
 typedef struct {
     gt_nodes_task nodes;

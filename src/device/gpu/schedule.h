@@ -13,6 +13,9 @@ typedef struct {
     int32_t shared_bytes; /* that a fused kernel's block may have; 0 for no fused kernels */
     int32_t cluster;      /* blocks that can read each other's shared memory */
     bool has_library;     /* for large matrix products */
+    /* Where compiling is slow: the operations from which a map gets a kernel of its own, in a short
+     * run and in a long one. Smaller ones are interpreted. */
+    int32_t compiled_map_work[2];
 } gt_gpu_limits;
 
 extern const gt_gpu_limits gt_typical_card;

@@ -34,7 +34,25 @@ static gt_launch *launch_over(gt_scheduler *s, const gt_task *task, const char *
     return spread_over(s, task, gt_add_launch(s, name, 0, &task->load, bytes), items, GT_BLOCK);
 }
 
+static bool launch_listed_map(gt_scheduler *s, const gt_task *task) {
+    _Static_assert((int)GT_LONGEST_LISTED_MAP >= (int)GT_MAX_EXPRESSION, "every map can be listed");
+    gt_listed_map listed = {task->map, .adjoint = task->kind == GT_TASK_MAP_ADJOINT};
+    const int32_t *code = gt_interned(&s->program->expressions, task->map.expression, &listed.length);
+    double work = (double)task->map.lanes * (task->uniform ? 1 : s->run->usual_rows) * listed.length;
+    if (work >= s->limits->compiled_map_work[s->run->is_long])
+        return false;
+    size_t bytes = (size_t)gt_operand_count(s->program, task) * sizeof(gt_operand_places);
+    memcpy(listed.code, code, (size_t)listed.length * sizeof *code);
+    memcpy(listed.operands, s->program->operands.at + task->map.operands, bytes);
+    bytes += offsetof(gt_listed_map, operands);
+    spread_over(s, task, gt_add_launch(s, "gt_listed_map_kernel", 0, &listed, bytes), task->map.lanes,
+                GT_BLOCK);
+    return true;
+}
+
 static void launch_map(gt_scheduler *s, const gt_task *task) {
+    if (launch_listed_map(s, task))
+        return;
     if (s->map_module == GT_STATIC_MODULE) {
         const char *text = gt_map_kernels(s->arena, s->program, &s->variants);
         s->map_module = s->schedule->modules.count;
