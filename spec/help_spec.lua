@@ -90,6 +90,11 @@ describe("the catalogue of annotations", function()
     assert.same({ "box.lid", "box:open", "box:shake", "box.weight", "box:from_c" }, names)
   end)
 
+  it("tells a required field from an optional one", function()
+    assert.is_true(catalogue.by_name["box.lid"].entry.optional)
+    assert.is_false(catalogue.by_name["box.weight"].entry.optional)
+  end)
+
   it("follows a name to where its value is defined", function()
     assert.equal("Hits.", catalogue.by_name["gt.hammer"].entry.description)
     assert.equal("Useful things.", catalogue.by_name["gt.tools"].entry.description)

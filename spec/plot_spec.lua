@@ -78,6 +78,13 @@ describe("gt.plot to SVG", function()
     support.assert_close({ { { 1, 2 }, { 2, 0 } }, { { 4, -5 } } }, curves, { atol = 5e-3 })
   end)
 
+  it("fills a logarithmic axis of few decades, with ticks at 1, 2 and 5", function()
+    local svg, labels = svg_of({ 1.5, 0.25 }, { log = true }), {}
+    for label in svg:gmatch 'text%-anchor="end">(.-)<' do labels[#labels + 1] = label end
+    assert.same({ "0.2", "0.5", "1", "2" }, labels)
+    support.assert_close({ { { 1, math.log(1.5) }, { 2, math.log(0.25) } } }, curves_in(svg, math.log), { atol = 5e-3 })
+  end)
+
   for name, values in pairs {
     ["one point"] = { 7 }, zeros = { 0, 0 }, ["tiny values"] = { 1e-30, 3e-30 }, ["huge values"] = { -1e38, 3e38 },
     ["close values"] = { 1e9, 1e9 + 3 }, ["the largest integers"] = { math.mininteger, math.maxinteger },

@@ -13,6 +13,8 @@ describe("the prompt", function()
     ["prints the values of an expression"] = { "1 + 1, 'a', nil", "2\ta\tnil" },
     ["prints nothing after a semicolon"] = { "math.abs(1);\n2", "2" },
     ["keeps the last result in _"] = { "6\n_ * 7", "6\n42" },
+    ["says how to leave, unless the word is a variable"] = {
+      "exit\nlocal quit = 1\nquit", "Ctrl-D or os.exit() leaves.\n1" },
     ["has the module in gt"] = { "gt == require 'gtrain'", "true" },
     ["waits for the end of a statement"] = { "for i = 1, 2 do\n  print(i) -- end\nend", "1\n2" },
     ["waits for the end of an expression"] = { "1 +\n2", "3" },

@@ -4,7 +4,7 @@
 ---@class gtrain.data
 local data = {}
 
----@class gtrain.DataSet
+---@class gtrain.DataSet: gtrain.Examples
 ---@field x gtrain.tensor One row a sample.
 ---@field y? gtrain.tensor Class labels from 1 (an int32 vector), a vector of numbers, or one column a target.
 ---@field features? string[] The names of the columns of `x`.

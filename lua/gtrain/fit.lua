@@ -13,8 +13,8 @@ local LONG_RUN_STEPS = 256 -- from here on a GPU compiles kernels for the model
 
 ---Any table with `x` and `y`. `y` may be absent when a custom loss needs none.
 ---@class gtrain.Examples
----@field x? gtrain.TensorLike
----@field y? gtrain.TensorLike
+---@field x? gtrain.TensorLike One row a sample. A graph without inputs needs none.
+---@field y? gtrain.TensorLike Targets: rows, or class labels from 1. A custom loss may need none.
 ---@field encoding? table How a table's columns became `x`; the graph keeps it.
 
 ---@class gtrain.EpochRecord

@@ -89,7 +89,7 @@ end
 function losses.check(loss, what)
   if type(loss) == "string" then return check.choice(loss, what .. ": loss", by_name) end
   local hint = type(loss) == "function" and "made by gt.loss (wrap a function in gt.loss.custom)"
-    or "a loss or its name"
+    or 'a loss or its name, such as "mse" or "cross_entropy"'
   check.that(core.type_name(loss) == "gtrain.loss", loss, what .. ": loss", hint)
   return loss
 end

@@ -9,8 +9,8 @@ local optimizers = {}
 ---@field lr number The learning rate, which may be changed between steps and epochs.
 
 ---@class gtrain.OptimizerOptions
----@field lr? number
----@field weight_decay? number
+---@field lr? number The learning rate.
+---@field weight_decay? number Adds this times each value to its gradient; `adamw` shrinks the value instead.
 ---@field clip_norm? number Gradients are scaled down to this norm, taken over all parameters.
 ---@field schedule? "cosine"|fun(step: integer, total_steps: integer?): number A factor on `lr`; `step` is from 0.
 

@@ -8,6 +8,8 @@ local function grouped(count)
   return (("%d"):format(count):reverse():gsub("(%d%d%d)", "%1,"):reverse():gsub("^,", ""))
 end
 
+local function counted(count, noun) return ("%s %s%s"):format(grouped(count), noun, count == 1 and "" or "s") end
+
 -- `aligns` has "<" or ">" for each column.
 local function tabulate(rows, aligns)
   local widths, lines = {}, {}
@@ -50,8 +52,8 @@ function Graph:summary()
     local shape = table.concat(state.output_shape or {}, " x ")
     rows[i + 1] = { tostring(i), state.name, state.kind, shape, grouped(params) }
   end
-  local totals = ("%s inputs, %s outputs, %s trainable parameters, %s nodes, %s edges"):format(
-    grouped(stats.inputs), grouped(stats.outputs), grouped(stats.params), grouped(stats.nodes), grouped(stats.edges))
+  local totals = table.concat({ counted(stats.inputs, "input"), counted(stats.outputs, "output"),
+    counted(stats.params, "trainable parameter"), counted(stats.nodes, "node"), counted(stats.edges, "edge") }, ", ")
   return #rows == 1 and totals or tabulate(rows, "><<>>") .. "\n" .. totals
 end
 
@@ -66,8 +68,8 @@ end
 ---@field interpreted boolean It runs node by node.
 
 local function describe(step)
-  local text = step.kind == "map" and grouped(step.lanes) .. " lanes"
-    or ("%s terms into %s"):format(grouped(step.terms), grouped(step.lanes))
+  local text = step.kind == "map" and counted(step.lanes, "lane")
+    or ("%s into %s"):format(counted(step.terms, "term"), grouped(step.lanes))
   if step.interpreted then text = "node by node" end
   if step.kind == "dense" then
     local full = step.sources * step.lanes * step.positions
@@ -98,6 +100,6 @@ function Graph:plan() return setmetatable(core.plan(self), plan_metatable) end
 function core.graph_metatable.__tostring(g)
   if not core.is_open(g) then return "gtrain.graph (closed)" end
   local size = core.sizes(g)
-  return ("gtrain.graph: %s inputs, %s outputs, %d layers, %s nodes"):format(
-    grouped(size.inputs), grouped(size.outputs), #g:layers(), grouped(size.nodes))
+  return ("gtrain.graph: %s, %s, %s, %s"):format(counted(size.inputs, "input"), counted(size.outputs, "output"),
+    counted(#g:layers(), "layer"), counted(size.nodes, "node"))
 end

@@ -103,7 +103,9 @@ function Catalogue:described(entry, value)
   local source = self:definition_of(value) or class and { description = class.description } or {}
   local merged = {}
   for key, field in pairs(source) do merged[key] = field end
-  for key, field in pairs(entry) do merged[key] = field ~= "" and field or merged[key] or "" end
+  for key, field in pairs(entry) do
+    if field ~= "" or merged[key] == nil then merged[key] = field end
+  end
   return merged
 end
 

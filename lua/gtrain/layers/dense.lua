@@ -70,8 +70,8 @@ function dense.call(layer, x)
 end
 
 ---@class gtrain.DenseOptions
----@field units integer
----@field input_dim? integer
+---@field units integer The number of outputs.
+---@field input_dim? integer The number of inputs. Without it, the first call sets it.
 ---@field initializer? gtrain.Initializer For the weights: "he" by default. The bias starts at 0.
 ---@field activation? gtrain.Activation None by default.
 ---@field bias? boolean False leaves it out.

@@ -43,17 +43,45 @@ local function linear(low, high, intervals, whole, rounded_ends)
   return { ticks = ticks, place = place }
 end
 
-local function logarithmic(low, high, intervals)
+local function round_label(factor, power)
+  return math.abs(power) <= 3 and ("%g"):format(factor * 10.0 ^ power) or ("%de%d"):format(factor, power)
+end
+
+-- Rungs go 1, 2, 5, 10, 20 and so on; rung 0 is 1. Gives the rung's logarithm and its label.
+local function rung(number)
+  local factor, power = ({ 1, 2, 5 })[number % 3 + 1], number // 3
+  return power + math.log(factor, 10), round_label(factor, power)
+end
+
+-- For a range of few decades, which ticks at powers of ten would leave half empty. Nothing if it needs too many.
+local function by_rungs(low, high, intervals)
+  low, high = math.log(low, 10), math.log(high, 10)
+  local first = 3 * math.floor(low)
+  while rung(first + 1) <= low do first = first + 1 end
+  local last = first + 1
+  while rung(last) < high do last = last + 1 end
+  if last - first > intervals then return nil end
+  low, high = rung(first), rung(last)
+  local ticks = {}
+  for number = first, last do
+    local at, label = rung(number)
+    ticks[#ticks + 1] = { at = (at - low) / (high - low), label = label }
+  end
+  return { ticks = ticks, place = function(value) return (math.log(value, 10) - low) / (high - low) end }
+end
+
+local function by_decades(low, high, intervals)
   low = math.floor(math.log(low, 10))
   high = math.max(math.ceil(math.log(high, 10)), low + 1)
   local step, ticks = math.ceil((high - low) / intervals), {}
   high = low + math.ceil((high - low) / step) * step
   for power = low, high, step do
-    local label = math.abs(power) <= 3 and ("%g"):format(10.0 ^ power) or "1e" .. power
-    ticks[#ticks + 1] = { at = (power - low) / (high - low), label = label }
+    ticks[#ticks + 1] = { at = (power - low) / (high - low), label = round_label(1, power) }
   end
   return { ticks = ticks, place = function(value) return (math.log(value, 10) - low) / (high - low) end }
 end
+
+local function logarithmic(...) return by_rungs(...) or by_decades(...) end
 
 ---The two axes around every point that can be shown, or nothing if there is no such point.
 ---@param curves gtrain.plot.Curve[]

@@ -112,6 +112,7 @@ function repl.feed(line)
   local text = table.concat(lines, "\n")
   local topic = text:match "^%s*%?%s*(.-)%s*$" or text:match "^%s*([%w_.:]+)%?%s*$"
   if text == "help" and scope.value "help" == gt.help then topic = "" end
+  if (text == "exit" or text == "quit") and scope.value(text) == nil then text = '"Ctrl-D or os.exit() leaves."' end
   local entry, problem
   if topic then entry = compile_question(topic) else entry, problem = compile(text) end
   if is_unfinished(problem) then
