@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.16)
+cmake_minimum_required(VERSION 3.18)
 project(gtrain VERSION 0.1.0 LANGUAGES C DESCRIPTION "Train neural networks as graphs of scalar nodes, from Lua")
 
 option(GTRAIN_WERROR "Treat compiler warnings as errors" OFF)
