@@ -55,7 +55,7 @@ describe("a small graph's drawing", function()
   with_graphviz("shows the values of a prediction, without dropout", function()
     local g = gt.sequential { input_dim = 1, gt.Dropout { rate = 0.5 } }
     local boxes = draw(g, { x = { 7 } })
-    assert.matches("|value 7$", boxes[#boxes - 1])
+    assert.matches("|value 7|grad 1$", boxes[#boxes - 1])
   end)
 
   with_graphviz("names a layer's parameters", function()

@@ -218,6 +218,14 @@ describe("operators", function()
       end)
     end)
 
+    it("give each g:training node its own gradient", function()
+      local g <close> = gt.graph(options())
+      local x, w = g:input(1)[1], g:param(3)
+      local flags = { g:training(), g:training(), g:training(), g:training() }
+      g:output({ flags[1] * x + (flags[2] * w) * x + flags[3] }):backward { 1, 4 }
+      assert_close({ 2.5, 7.5, 1, 0 }, engines.collect(flags, "grad"))
+    end)
+
     it("have g:training at 1 only where there is a gradient", function()
       local g <close> = gt.graph(options())
       local flag = g:training()

@@ -86,6 +86,17 @@ describe("running a graph", function()
       assert.same({ { 4, -2 }, by_output, { 2, -3 }, by_output, by_output, by_output, by_output }, grad:totable())
     end)
 
+    it("traces the gradient of a prediction's single output when there is no loss", function()
+      local g = gt.graph(options())
+      local x, w = g:input(1)[1], g:param(3)
+      local output = (w + g:training()) * x
+      local value, grad = g:output({ output }):trace { 2, 4 }
+      assert_close({ { 6, 12 }, { 1.5, 1.5 }, { 1, 2 } }, { value[output:id()], grad[x:id()], grad[w:id()] })
+      local as_trained = gt.loss.custom(function(_, y) return y[1] end)
+      assert_close({ 8, 16 }, g:trace({ 2, 4 }, nil, as_trained)[output:id()])
+      assert.is_nil((select(2, g:output({ output, x }):trace { 2, 4 })))
+    end)
+
     it("traces unused nodes too, with no gradient", function()
       local g, w = plane(options())
       local unused = (w * g:inputs()[2]):id()

@@ -13,6 +13,8 @@ gt_loss gt_check_loss(lua_State *L, int index, gt_lua_graph *graph, const char *
         loss.node = gt_check_node(L, -1, graph, what);
     else
         loss.delta = (float)lua_tonumber(L, -1);
+    lua_getfield(L, index, "of_prediction");
+    loss.of_prediction = lua_toboolean(L, -1);
     if (lua_getfield(L, index, "class_weights") != LUA_TNIL) {
         const gt_tensor *weights = gt_check_tensor_as(L, -1, what, gt_host_device(L), GT_FLOAT32);
         loss.class_weights = gt_tensor_data(weights);

@@ -21,6 +21,7 @@ typedef struct {
     const float *class_weights; /* cross entropy; borrowed; may be NULL */
     int32_t class_count;
     gt_node node;
+    bool of_prediction; /* training nodes stay 0, though gradients are taken */
 } gt_loss;
 
 /* Whether the loss can be taken over this many predictions. */

@@ -48,6 +48,7 @@ typedef struct {
     gt_arena *arena;
     const gt_graph *graph;
     int32_t training_place;
+    gt_ints flags;   /* training nodes with a place each after training_place, for their gradients */
     int32_t *places; /* by node: its place plus one, or 0 */
     uint8_t *marks;  /* by node; NULL when nothing is lifted and every node has a slot of V */
     GT_LIST(gt_item) items;
@@ -76,11 +77,23 @@ static inline int32_t gt_resolved(const gt_lifter *l, int32_t reference) {
     return reference < GT_NONE ? gt_place_of(l, -2 - reference) : reference;
 }
 
+static inline int32_t gt_flag_place(const gt_lifter *l, gt_node node) {
+    int32_t low = 0, high = l->flags.count;
+    while (low < high) {
+        int32_t middle = low + (high - low) / 2;
+        if (l->flags.at[middle] <= node)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return l->training_place + low;
+}
+
 /* A const or the training flag has its place in U from the start. */
 static inline int32_t gt_refer(const gt_lifter *l, gt_node node) {
     gt_op op = gt_op_of(l->graph, node);
     return op == GT_OP_CONST      ? gt_leaf_number(l->graph, node)
-           : op == GT_OP_TRAINING ? l->training_place
+           : op == GT_OP_TRAINING ? gt_flag_place(l, node)
                                   : gt_reference_to(node);
 }
 

@@ -20,9 +20,14 @@ static void write_literals(compilation *c) {
     p->parameter_count = c->request->own_slots;
     for (int32_t slot = p->parameter_count; slot < l->graph->slot_count; slot++)
         GT_PUSH(l->arena, p->literals, l->graph->values[slot]);
-    GT_PUSH(l->arena, p->literals, (float)c->has_gradients);
+    bool watches_flags = p->purpose == GT_BACKWARD && c->request->engine == GT_LIFTED;
+    for (gt_node node = 0; watches_flags && node < c->request->own_nodes; node++)
+        if (gt_op_of(l->graph, node) == GT_OP_TRAINING)
+            GT_PUSH(l->arena, l->flags, node);
+    for (int32_t i = 0; i <= l->flags.count; i++)
+        GT_PUSH(l->arena, p->literals, (float)(c->has_gradients && !c->request->of_prediction));
     l->training_place = l->graph->slot_count;
-    gt_new_places(&l->writer, true, ((int64_t)l->graph->slot_count + 8) / 8 * 8);
+    gt_new_places(&l->writer, true, ((int64_t)l->graph->slot_count + l->flags.count + 8) / 8 * 8);
 }
 
 static int32_t write_load(gt_lifter *l, const gt_nodes *leaves, gt_load load) {
@@ -129,6 +134,8 @@ static void list_watched(compilation *c) {
     for (const gt_item *item = l->items.at; item < l->items.at + l->items.count; item++)
         if (item->uniform && item->node < c->request->own_nodes)
             GT_PUSH(l->arena, p->watched, (gt_node_place){item->node, gt_place_of(l, item->node)});
+    for (int32_t i = 0; i < l->flags.count; i++)
+        GT_PUSH(l->arena, p->watched, (gt_node_place){l->flags.at[i], gt_flag_place(l, l->flags.at[i])});
 }
 
 /* The slots of the trainable parameters that the loss's gradient reaches, ascending. */

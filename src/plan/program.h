@@ -91,6 +91,7 @@ typedef struct {
     bool labels;
     int32_t own_nodes, own_slots; /* those after these were added for the loss, and will be taken back */
     gt_schedule_kind schedule;
+    bool of_prediction; /* training nodes stay 0, though gradients are taken */
 } gt_request;
 
 /* The caller owns *out, which does not refer to the graph. */

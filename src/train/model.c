@@ -147,7 +147,8 @@ gt_status gt_model_plan(gt_model *model, gt_purpose purpose, const gt_loss *loss
                           has_labels(loss, y_columns),
                           g->count,
                           g->slot_count,
-                          model->settings.schedule};
+                          model->settings.schedule,
+                          loss && loss->of_prediction};
     request.target_columns = request.labels ? g->outputs.count : y_columns;
     gt_builder builder = gt_build(g, err);
     if (loss)
@@ -189,6 +190,7 @@ static gt_program_key key_of(gt_purpose purpose, const gt_loss *loss, int32_t y_
         key.loss_kind = (int32_t)loss->kind;
         key.loss_node = loss->node;
         key.delta = loss->delta;
+        key.of_prediction = loss->of_prediction;
         key.class_weights = gt_hash_bytes(0, loss->class_weights, (size_t)loss->class_count * sizeof(float));
     }
     return key;
@@ -200,7 +202,8 @@ static bool serves(const gt_model *model, const gt_compiled *c, const gt_program
     bool shows_all = key->purpose != GT_TRACE || c->node_count == model->graph.count;
     return c->program && shows_all && own->purpose == key->purpose && own->loss_kind == key->loss_kind &&
            own->loss_node == key->loss_node && own->delta == key->delta &&
-           own->class_weights == key->class_weights && own->target_columns == key->target_columns;
+           own->of_prediction == key->of_prediction && own->class_weights == key->class_weights &&
+           own->target_columns == key->target_columns;
 }
 
 gt_status gt_model_compile(gt_model *model, gt_purpose purpose, const gt_loss *loss, int32_t y_columns,

@@ -21,6 +21,7 @@ typedef struct {
     uint64_t class_weights; /* a hash */
     float delta;
     int32_t purpose, loss_kind, loss_node, target_columns;
+    bool of_prediction;
 } gt_program_key;
 
 typedef struct {

@@ -91,16 +91,8 @@ local function check_one_row(g, options)
   if rows ~= 1 then check.fail("export: x must be one row, got %d", rows) end
 end
 
-local function depends_on_training(nodes)
-  for _, node in ipairs(nodes) do
-    if node:op() == "training" then return true end
-  end
-  return false
-end
-
--- Values and gradients by id. Without a loss, the gradients are those of a single output, unless taking them would
--- switch on dropout and so change the values.
-local function trace(g, nodes, options)
+-- Values and gradients by id. Without a loss, the gradients are those of a single output.
+local function trace(g, options)
   if options.x == nil and (options.y ~= nil or options.loss ~= nil) and g:size().inputs > 0 then
     check.fail "export: y and loss need a row x"
   end
@@ -112,9 +104,7 @@ local function trace(g, nodes, options)
     local y = type(options.y) == "number" and { options.y } or options.y
     return core.trace(g, losses.bind(losses.check(loss, "export"), g, options.x, y, "export"))
   end
-  local outputs = g:outputs()
-  if #outputs > 1 or depends_on_training(nodes) then return core.trace(g, options.x) end
-  return core.trace(g, options.x, nil, { kind = "custom", node = outputs[1] })
+  return g:trace(options.x)
 end
 
 local function role_of(node, trainable, names)
@@ -124,7 +114,7 @@ end
 
 local function draw_nodes(lines, g, options)
   local nodes = live_nodes(g)
-  local values, gradients = trace(g, nodes, options)
+  local values, gradients = trace(g, options)
   local names, trainable = name_leaves(g), {}
   for _, node in ipairs(g:params()) do trainable[node] = true end
   for _, node in ipairs(nodes) do

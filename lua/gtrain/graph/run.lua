@@ -34,18 +34,20 @@ function Graph:backward(x, y, loss)
   return core.backward(self, losses.bind(losses.check(loss, "backward"), self, x, y, "backward"))
 end
 
----The value of every node and, given a loss, its gradient by every node: each N x rows.
+---The value of every node, and the loss's gradient by every node: each N x rows. Without `y` and `loss`, the values are
+---those of a prediction, and the loss is the mean of the single output.
 ---@param x? gtrain.TensorLike
 ---@param y? gtrain.TensorLike
 ---@param loss? gtrain.LossLike
 ---@return gtrain.tensor value
----@return gtrain.tensor? grad nil without a loss.
+---@return gtrain.tensor? grad nil if there is neither a loss nor a single output.
 function Graph:trace(x, y, loss)
   core.check_graph(self, "trace")
   if y ~= nil or loss ~= nil then
     return core.trace(self, losses.bind(losses.check(loss, "trace"), self, x, y, "trace"))
   end
-  return core.trace(self, x)
+  local outputs = self:outputs()
+  return core.trace(self, x, nil, #outputs == 1 and { kind = "custom", node = outputs[1], of_prediction = true } or nil)
 end
 
 ---One update, on all the given rows. A loss that is not finite raises and changes nothing.

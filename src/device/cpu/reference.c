@@ -15,7 +15,7 @@ static void run_row(const gt_job *job, size_t row, double *value, double *grad, 
                      p->reference.x < 0 ? NULL : gt_slot(job, p->reference.x) + row,
                      p->reference.y < 0 ? NULL : gt_slot(job, p->reference.y) + row,
                      job->rows,
-                     has_gradients,
+                     job->u[g->slot_count] != 0, /* the training flag follows the slots */
                      job->step->random_key,
                      job->step->first_row + (int)row};
     gt_reference_forward(g, order, &leaves, value);
