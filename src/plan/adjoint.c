@@ -115,7 +115,23 @@ static void write_product_adjoint(const gt_gradients *g, const gt_task *task) {
     gt_write_shares(g, &biases);
 }
 
-static void write_sum_adjoint(const gt_gradients *g, const gt_task *task) {
+/* What sparse steps owe to a value's gradient waits until that gradient is needed, so that one task
+ * adds it all. A segment is a task that is not a map, with the maps after it; they count from 1. */
+typedef struct {
+    int32_t *segment_of; /* by slot: that of its last writer, or 0 */
+    gt_shares *waiting;  /* by segment */
+    int32_t current;
+} deferral;
+
+static gt_shares *shares_for(const deferral *d, const gt_task *task, int32_t source, gt_shares *at_once) {
+    int32_t segment = task->uniform || !task->sum.uniform_factors ? 0 : d->segment_of[source];
+    if (segment == 0 || segment >= d->current)
+        return at_once;
+    d->waiting[segment].kind = at_once->kind;
+    return &d->waiting[segment];
+}
+
+static void write_sum_adjoint(const gt_gradients *g, const deferral *d, const gt_task *task) {
     const gt_program *p = g->writer.program;
     const gt_sum *sum = &task->sum;
     gt_shares alike = {
@@ -126,7 +142,7 @@ static void write_sum_adjoint(const gt_gradients *g, const gt_task *task) {
         gt_add_share(g, &uniforms, gt_at(p, sum->bias, r), gradient, GT_NONE);
         for (int32_t e = gt_at(p, sum->start, r), end = gt_at(p, sum->start, r + 1); e < end; e++) {
             int32_t source = gt_at(p, sum->source, e), factor = gt_at(p, sum->factor, e);
-            gt_add_share(g, &alike, source, gradient, factor);
+            gt_add_share(g, shares_for(d, task, source, &alike), source, gradient, factor);
             gt_add_share(g, sum->uniform_factors ? &uniforms : &alike, factor, gradient, source);
         }
     }
@@ -223,14 +239,21 @@ static void write_extreme_adjoint(const gt_gradients *g, const gt_task *task) {
 
 void gt_write_adjoints(const gt_gradients *g, int32_t count) {
     const gt_program *p = g->writer.program;
+    gt_arena *arena = g->writer.arena;
+    deferral d = {GT_TAKE(arena, int32_t, p->slot_gradients), GT_TAKE(arena, gt_shares, count + 1), 0};
     for (const gt_task *task = p->tasks.at; task < p->tasks.at + count; task++) {
+        gt_places results = results_of(task);
+        d.current += task->kind != GT_TASK_MAP;
+        for (int32_t i = 0; !task->uniform && i < results.count; i++)
+            d.segment_of[gt_at(p, results.index, i)] = d.current;
         if (task->kind == GT_TASK_NODES)
             gt_spread_need_through_nodes(g, task);
         else if (reads_needy(g, task))
-            gt_flag_all(g, results_of(task), GT_NEEDS_GRADIENT);
+            gt_flag_all(g, results, GT_NEEDS_GRADIENT);
     }
-    for (int32_t i = count - 1; i >= 0; i--) {
+    for (int32_t i = count - 1; i >= 0; d.current -= p->tasks.at[i--].kind != GT_TASK_MAP) {
         gt_task task = p->tasks.at[i]; /* the list moves as it grows */
+        gt_write_shares(g, &d.waiting[d.current]);
         if (task.kind == GT_TASK_NODES)
             gt_write_nodes_adjoint(g, &task);
         if (!gt_any_flagged(g, results_of(&task), GT_HAS_GRADIENT) || !reads_needy(g, &task))
@@ -238,7 +261,7 @@ void gt_write_adjoints(const gt_gradients *g, int32_t count) {
         gt_complete_gradients(g, results_of(&task));
         switch (task.kind) {
         case GT_TASK_PRODUCT: write_product_adjoint(g, &task); break;
-        case GT_TASK_SUM: write_sum_adjoint(g, &task); break;
+        case GT_TASK_SUM: write_sum_adjoint(g, &d, &task); break;
         case GT_TASK_EXTREME: write_extreme_adjoint(g, &task); break;
         default: write_map_adjoint(g, &task);
         }

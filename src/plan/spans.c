@@ -1,5 +1,6 @@
 #include "plan/spans.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct {
@@ -12,18 +13,33 @@ enum { READS, WRITES };
 
 static void add_range(const collector *c, bool uniform, bool writes, int32_t first, int32_t count) {
     if (first >= 0 && count > 0)
-        GT_PUSH(c->arena, *c->spans, (gt_span){uniform, writes, first, first + count});
+        GT_PUSH(c->arena, *c->spans,
+                (gt_span){uniform, writes, first, first + count, 1, {first, 1, -1}, count});
+}
+
+static int32_t common_divisor(int32_t a, int32_t b) {
+    while (b != 0) {
+        int32_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
 }
 
 static void add_index(const collector *c, bool uniform, bool writes, gt_index index, int32_t count) {
     int32_t least = INT32_MAX, most = -1, step = index.table < 0 ? GT_MAX(count - 1, 1) : 1;
+    int32_t stride = index.table < 0 ? abs(index.stride) : 0;
     for (int32_t i = 0; i < count; i += step) {
         int32_t place = gt_at(c->program, index, i);
-        least = place < 0 ? least : GT_MIN(least, place);
+        if (place < 0)
+            continue;
+        stride = most < 0 || stride == 1 ? stride : common_divisor(abs(place - most), stride);
+        least = GT_MIN(least, place);
         most = GT_MAX(most, place);
     }
     if (most >= 0)
-        add_range(c, uniform, writes, least, most - least + 1);
+        GT_PUSH(c->arena, *c->spans,
+                (gt_span){uniform, writes, least, most + 1, GT_MAX(stride, 1), index, count});
 }
 
 static void add_product(const collector *c, const gt_product *p, bool outer) {
@@ -91,13 +107,17 @@ void gt_add_spans(gt_arena *arena, const gt_program *p, const gt_task *task, gt_
     }
 }
 
+bool gt_may_overlap(const gt_span *a, const gt_span *b) {
+    return a->uniform == b->uniform && a->first < b->end && b->first < a->end &&
+           (a->first - b->first) % common_divisor(a->stride, b->stride) == 0;
+}
+
 bool gt_must_wait(gt_arena *arena, const gt_program *p, const gt_task *task, gt_spans *running) {
     int32_t earlier = running->count;
     gt_add_spans(arena, p, task, running);
     for (const gt_span *a = running->at; a < running->at + earlier; a++)
         for (const gt_span *b = running->at + earlier; b < running->at + running->count; b++)
-            if (a->uniform == b->uniform && (a->writes || b->writes) && a->first < b->end &&
-                b->first < a->end) {
+            if ((a->writes || b->writes) && gt_may_overlap(a, b)) {
                 running->count -= earlier;
                 memmove(running->at, running->at + earlier, (size_t)running->count * sizeof *running->at);
                 return true;
