@@ -5,7 +5,7 @@ local lfs = require "lfs"
 
 local support = {}
 
-local DEVICE_KINDS = { "cpu", "cuda" }
+local DEVICE_KINDS = { "cpu", "cuda", "opencl" }
 
 ---Runs `define` in a describe block for each device present, and shows each absent kind as skipped.
 ---@param define fun(device: string)

@@ -9,9 +9,10 @@
 #include "base/error.h"
 
 typedef struct gt_device gt_device;
-typedef struct gt_program gt_program;       /* plan/program.h */
-typedef struct gt_run gt_run;               /* device/run.h */
-typedef struct gt_executable gt_executable; /* each back end's own */
+typedef struct gt_program gt_program;                     /* plan/program.h */
+typedef struct gt_run gt_run;                             /* device/run.h */
+typedef struct gt_executable gt_executable;               /* each back end's own */
+typedef struct gt_user_kernel_calls gt_user_kernel_calls; /* device/user_kernel.h */
 
 /* Zeroed, it is empty. On a host device `memory` is a plain pointer. */
 typedef struct {
@@ -51,8 +52,9 @@ typedef struct {
 /* The first member of each back end's own state. */
 struct gt_device {
     const gt_device_calls *calls;
-    char name[24];         /* "cpu", "cuda:0" */
-    char description[128]; /* the maker's name for it */
+    const gt_user_kernel_calls *user_kernels; /* NULL if it compiles none */
+    char name[24];                            /* "cpu", "cuda:0" */
+    char description[128];                    /* the maker's name for it */
     size_t memory_bytes;
     bool is_host;
     int last_schedule;     /* a GPU's: the gt_schedule_kind of its last run */

@@ -6,8 +6,9 @@
 
 #include "device/cpu/cpu.h"
 #include "device/cuda/cuda.h"
+#include "device/opencl/opencl.h"
 
-const gt_backend *const gt_backends[] = {&gt_cpu_backend, &gt_cuda_backend, NULL};
+const gt_backend *const gt_backends[] = {&gt_cpu_backend, &gt_cuda_backend, &gt_opencl_backend, NULL};
 
 /* Splits "cuda:1". */
 static const gt_backend *parse_name(const char *name, int *index) {
@@ -27,7 +28,10 @@ gt_status gt_registry_find(gt_registry *registry, const char *name, gt_device **
     int index;
     const gt_backend *backend = parse_name(name, &index);
     if (!backend)
-        return GT_FAIL(err, GT_EINVAL, "unknown device '%s'; expected \"cpu\", \"cuda\" or \"cuda:N\"", name);
+        return GT_FAIL(err, GT_EINVAL,
+                       "unknown device '%s'; expected \"cpu\", \"cuda\" or \"opencl\", or one with a number, "
+                       "as in \"cuda:1\"",
+                       name);
     char full_name[sizeof(*out)->name];
     if (backend == &gt_cpu_backend && index == 0)
         snprintf(full_name, sizeof full_name, "%s", backend->name);
@@ -59,10 +63,9 @@ static const char *default_name(void) {
     if (name && *name)
         return name;
     gt_error why;
-    for (const gt_backend *const *backend = gt_backends + 1; *backend; backend++)
-        if ((*backend)->count(&why) > 0)
-            return (*backend)->name;
-    return gt_cpu_backend.name;
+    if (gt_cuda_backend.count(&why) > 0)
+        return gt_cuda_backend.name;
+    return gt_opencl_has_gpu() ? gt_opencl_backend.name : gt_cpu_backend.name;
 }
 
 gt_status gt_registry_default(gt_registry *registry, gt_device **out, gt_error *err) {

@@ -26,7 +26,7 @@ extern const gt_backend *const gt_backends[];
 
 /* *out is borrowed. "cuda" means "cuda:0". A missing device fails with the reason. */
 gt_status gt_registry_find(gt_registry *registry, const char *name, gt_device **out, gt_error *err);
-/* The device that was chosen, else the one in $GTRAIN_DEVICE, else CUDA if present, else the CPU. */
+/* The device that was chosen, else the one in $GTRAIN_DEVICE, else CUDA, else an OpenCL GPU, else the CPU. */
 gt_status gt_registry_default(gt_registry *registry, gt_device **out, gt_error *err);
 void gt_registry_close(gt_registry *registry);
 #endif

@@ -15,7 +15,7 @@ static bool joins_group(const gt_scheduler *s, const gt_task *task) {
     if (task->kind != GT_TASK_OUTER)
         return task->kind == GT_TASK_DOTS;
     gt_matmul mm = gt_matmul_of(s, task);
-    return mm.tile > 0 && mm.parts == 1;
+    return mm.tile > 0 && mm.parts == 1 && !s->limits->separates_products;
 }
 
 /* Every trained parameter gets a gradient, so equal counts mean that these are the same places. */

@@ -16,6 +16,7 @@ typedef struct {
     /* Where compiling is slow: the operations from which a map gets a kernel of its own, in a short
      * run and in a long one. Smaller ones are interpreted. */
     int32_t compiled_map_work[2];
+    bool separates_products; /* from gradient groups, whose barriers in branches PoCL miscompiles */
 } gt_gpu_limits;
 
 extern const gt_gpu_limits gt_typical_card;

@@ -1,0 +1,53 @@
+/* user_kernel.h: kernels whose source comes from a script. */
+#ifndef GT_USER_KERNEL_H
+#define GT_USER_KERNEL_H
+#include "device/device.h"
+
+enum { GT_MOST_KERNEL_PARAMETERS = 64 };
+
+typedef enum {
+    GT_TAKES_OTHER, /* nothing that a script can pass */
+    GT_TAKES_FLOAT,
+    GT_TAKES_INT,
+    GT_TAKES_NUMBER, /* four bytes, of a type that the compiler does not reveal */
+    GT_TAKES_FLOATS,
+    GT_TAKES_INTS,
+    GT_TAKES_ELEMENTS /* a pointer to any other type */
+} gt_parameter_kind;
+
+/* Zeroed, it is closed. */
+typedef struct {
+    gt_device *device;
+    void *handle;
+    int parameter_count;
+    uint8_t parameters[GT_MOST_KERNEL_PARAMETERS]; /* each a gt_parameter_kind */
+    int32_t largest_group, required_group;         /* the second is 0 unless the source names one */
+} gt_user_kernel;
+
+/* `count` elements from `first` of a buffer on the kernel's device, or a number when buffer is NULL. */
+typedef struct {
+    const gt_buffer *buffer;
+    size_t first, count;
+    union {
+        float real;
+        int32_t integer;
+    } number;
+} gt_kernel_argument;
+
+struct gt_user_kernel_calls {
+    /* `kernel` comes with its device set. Even on failure, the caller releases any handle it gets. */
+    gt_status (*compile)(const char *source, const char *name, gt_user_kernel *kernel, gt_error *err);
+    gt_status (*launch)(const gt_user_kernel *kernel, int32_t groups, int32_t group_size,
+                        const gt_kernel_argument *arguments, gt_error *err);
+    void (*release)(gt_user_kernel *kernel);
+};
+
+/* The caller owns *out. A compile error comes with the compiler's log. */
+gt_status gt_user_kernel_new(gt_device *device, const char *source, const char *name, gt_user_kernel *out,
+                             gt_error *err);
+/* Leaves the kernel closed. Accepts a closed one. */
+void gt_user_kernel_free(gt_user_kernel *kernel);
+/* Runs exactly `work_items`, on an argument of the right kind for each parameter. */
+gt_status gt_user_kernel_launch(const gt_user_kernel *kernel, int32_t work_items,
+                                const gt_kernel_argument *arguments, gt_error *err);
+#endif
