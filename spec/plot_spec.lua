@@ -85,6 +85,12 @@ describe("gt.plot to SVG", function()
     support.assert_close({ { { 1, math.log(1.5) }, { 2, math.log(0.25) } } }, curves_in(svg, math.log), { atol = 5e-3 })
   end)
 
+  it("spaces powers of ten evenly along x under log_x, and leaves out what is not positive", function()
+    local svg = svg_of({ x = { 0, 0.1, 1, 100 }, y = { 1, 2, 3, 4 } }, { log_x = true })
+    local first, second, third = svg:match '<polyline points="(%S+),%S+ (%S+),%S+ (%S+),[^ "]+"'
+    assert.near(2, (third - second) / (second - first), 1e-2)
+  end)
+
   for name, values in pairs {
     ["one point"] = { 7 }, zeros = { 0, 0 }, ["tiny values"] = { 1e-30, 3e-30 }, ["huge values"] = { -1e38, 3e38 },
     ["close values"] = { 1e9, 1e9 + 3 }, ["the largest integers"] = { math.mininteger, math.maxinteger },

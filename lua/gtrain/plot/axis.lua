@@ -85,25 +85,25 @@ local function logarithmic(...) return by_rungs(...) or by_decades(...) end
 
 ---The two axes around every point that can be shown, or nothing if there is no such point.
 ---@param curves gtrain.plot.Curve[]
----@param log_y? boolean
+---@param log { x?: boolean, y?: boolean } Which are logarithmic.
 ---@param x_intervals integer At most this many between ticks.
 ---@param y_intervals integer
 ---@return gtrain.plot.Axis? x
 ---@return gtrain.plot.Axis? y
-function axis.around(curves, log_y, x_intervals, y_intervals)
+function axis.around(curves, log, x_intervals, y_intervals)
   local left, right, bottom, top, whole = math.huge, -math.huge, math.huge, -math.huge, true
   for _, curve in ipairs(curves) do
     for i, y in ipairs(curve.y) do
       local x = curve.x[i] + 0.0
-      if axis.can_show(x) and axis.can_show(y, log_y) then
+      if axis.can_show(x, log.x) and axis.can_show(y, log.y) then
         left, right, bottom, top = math.min(left, x), math.max(right, x), math.min(bottom, y), math.max(top, y)
         whole = whole and x % 1 == 0
       end
     end
   end
   if left > right then return nil end
-  return linear(left, right, x_intervals, whole, false),
-    log_y and logarithmic(bottom, top, y_intervals) or linear(bottom, top, y_intervals, false, true)
+  return log.x and logarithmic(left, right, x_intervals) or linear(left, right, x_intervals, whole, false),
+    log.y and logarithmic(bottom, top, y_intervals) or linear(bottom, top, y_intervals, false, true)
 end
 
 return axis

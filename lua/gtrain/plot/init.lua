@@ -15,6 +15,7 @@ local terminal = require "gtrain.terminal"
 ---@field y_label? string
 ---@field fields? string[] What to draw of a history: by default "loss", and "val_loss" if it is there.
 ---@field log? boolean Makes the y axis logarithmic.
+---@field log_x? boolean Makes the x axis logarithmic.
 ---@field width? integer In pixels for a file (720 by default), else in characters (the terminal's, up to 100).
 ---@field height? integer In pixels for a file (420 by default), else in rows (about 16).
 
@@ -26,7 +27,7 @@ local terminal = require "gtrain.terminal"
 ---@field x_label? string
 ---@field y_label? string
 
-local OPTIONS = { "path", "title", "x_label", "y_label", "fields", "log", "width", "height" }
+local OPTIONS = { "path", "title", "x_label", "y_label", "fields", "log", "log_x", "width", "height" }
 local LARGEST_SIZE = 10000
 
 local function size(options, name, least)
@@ -39,7 +40,7 @@ end
 local function runs_of(curve, x_axis, y_axis, log)
   local runs, run = {}, nil
   for i, y in ipairs(curve.y) do
-    if not (axis.can_show(curve.x[i]) and axis.can_show(y, log)) then
+    if not (axis.can_show(curve.x[i], log.x) and axis.can_show(y, log.y)) then
       run = nil
     else
       if not run then
@@ -55,12 +56,13 @@ end
 ---@return gtrain.plot.Figure
 local function make_figure(data, options, x_intervals, y_intervals)
   local curves, scaled = series.collect(data, options.fields), {}
-  local x, y = axis.around(curves, options.log, x_intervals, y_intervals)
-  if not x then check.fail("gt.plot: there is no finite%s value to draw", options.log and ", positive" or "") end
+  local log = { x = options.log_x, y = options.log }
+  local x, y = axis.around(curves, log, x_intervals, y_intervals)
+  if not x then check.fail("gt.plot: there is no finite%s value to draw", (log.x or log.y) and ", positive" or "") end
   ---@cast x -nil
   ---@cast y -nil
   for i, curve in ipairs(curves) do
-    scaled[i] = { name = curve.name, y = curve.y, runs = runs_of(curve, x, y, options.log) }
+    scaled[i] = { name = curve.name, y = curve.y, runs = runs_of(curve, x, y, log) }
   end
   return {
     x = x, y = y, curves = scaled,
@@ -98,5 +100,6 @@ return function(data, options)
   end
   check.optional(options.fields, "gt.plot: fields", "table")
   check.optional(options.log, "gt.plot: log", "boolean")
+  check.optional(options.log_x, "gt.plot: log_x", "boolean")
   if options.path then write_svg(data, options) else print_text(data, options) end
 end
