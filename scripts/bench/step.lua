@@ -1,16 +1,72 @@
--- Times one training step of each workload, through the public fit. Prints `workload gtrain microseconds`.
--- usage: gtrain [--device NAME] scripts/bench/step.lua [--schedule=NAME] [WORKLOAD ...]
+-- Times one training step of each model named, through the public fit. Prints `name gtrain microseconds`.
 package.path = arg[0]:gsub("[^/]*$", "?.lua;", 1) .. package.path
+local gt = require "gtrain"
+local neighbours = require "neighbours"
+local wired = require "wired"
 local workloads = require "workloads"
 
-local names, options = {}, {}
-for _, word in ipairs(arg) do
-  local schedule = word:match "^%-%-schedule=(.*)"
-  if schedule then options.schedule = schedule else names[#names + 1] = word end
+local USAGE = [[
+usage: gtrain [--device NAME] scripts/bench/step.lua [--schedule=NAME] [--list] [NAME or GROUP ...]
+Groups: workloads (the default), wired, neighbours, all, and one workload's neighbours, such as tabular/
+]]
+
+local groups = { workloads = workloads.NAMES, wired = wired.NAMES, neighbours = neighbours.NAMES, all = {} }
+for _, group in ipairs { workloads.NAMES, wired.NAMES, neighbours.NAMES } do
+  table.move(group, 1, #group, #groups.all + 1, groups.all)
+end
+for _, name in ipairs(groups.all) do
+  groups[name] = { name }
+  local family = name:match "^.*/"
+  if family then
+    groups[family] = groups[family] or {}
+    table.insert(groups[family], name)
+  end
 end
 
-for _, name in ipairs(#names > 0 and names or workloads.NAMES) do
-  print(("%s gtrain %.1f"):format(name, workloads.measure(workloads.define(name), options)))
+local names, options, only_lists = {}, {}, false
+for _, word in ipairs(arg) do
+  if word:find "^%-%-schedule=" then
+    options.schedule = word:match "=(.*)"
+  elseif word == "--list" then
+    only_lists = true
+  elseif groups[word] then
+    table.move(groups[word], 1, #groups[word], #names + 1, names)
+  else
+    io.stderr:write(("step.lua: unknown argument '%s'\n"):format(word), USAGE)
+    os.exit(2)
+  end
+end
+if #names == 0 then names = only_lists and groups.all or groups.workloads end
+if only_lists then return print(table.concat(names, "\n")) end
+
+local function measure(name)
+  gt.seed(0)
+  if wired.measure[name] then return wired.measure[name](options) end
+  local neighbour = neighbours.find(name)
+  return workloads.measure(neighbour and neighbour.workload or workloads.define(name), options)
+end
+
+local times, failed = {}, false
+
+-- Gives false for a model that failed. A neighbour's workload is timed first, and each name only once.
+local function report(name)
+  if times[name] ~= nil then return times[name] end
+  local neighbour = neighbours.find(name)
+  local base_time = neighbour and report(neighbour.base)
+  local ok, result = pcall(measure, name)
+  if ok then
+    local verdict = base_time and "  " .. neighbours.judge(neighbour, result, base_time) or ""
+    print(("%s gtrain %.1f%s"):format(name, result, verdict))
+  elseif tostring(result):find "interrupted" then
+    error(result, 0)
+  else
+    print(("%s gtrain failed: %s"):format(name, tostring(result):match "[^\n]*"))
+  end
   io.stdout:flush()
   collectgarbage()
+  times[name], failed = ok and result, failed or not ok
+  return times[name]
 end
+
+for _, name in ipairs(names) do report(name) end
+if failed then os.exit(1, true) end

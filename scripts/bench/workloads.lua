@@ -1,5 +1,6 @@
--- The benchmark's models and data. scripts/bench/peers.py builds the same ones.
+-- The benchmark's layered models and their data. peer/workloads.py builds the same ones.
 local gt = require "gtrain"
+local timing = require "timing"
 
 local workloads = {}
 
@@ -32,12 +33,17 @@ local function wiring_draws()
   end
 end
 
+-- `fan_in` is a count, or a function that gives each unit's.
+local function fan_in_of(workload, unit)
+  return type(workload.fan_in) == "function" and workload.fan_in(unit) or workload.fan_in
+end
+
 -- With skips, a unit always reads the one below it, so that every unit reaches an output.
 local function draw_edges(workload, units, width, draw)
   local edges = {}
   for unit = 1, units do
-    local chosen, count = {}, 0
-    while count < workload.fan_in do
+    local chosen, count, fan_in = {}, 0, fan_in_of(workload, unit)
+    while count < fan_in do
       local source = workload.skips and count == 0 and width - workload.widths[1] + unit or draw() % width + 1
       if not chosen[source] then chosen[source], count, edges[#edges + 1] = true, count + 1, { source, unit } end
     end
@@ -58,7 +64,7 @@ function workloads.build(workload, options)
     if workload.fan_in then settings.edges = draw_edges(workload, widths[k], #x, draw) end
     local y = (workload.fan_in and gt.SparseMat or gt.DenseMat)(settings)(x)
     if workload.skips and not last then
-      for unit, z in ipairs(y) do x[#x + 1] = z[MIXED[(unit - 1) % 3 + 1]](z) end
+      for unit, z in ipairs(y) do x[#x + 1] = (workload.activation or z[MIXED[(unit - 1) % 3 + 1]])(z) end
     else
       x = y
     end
@@ -66,44 +72,51 @@ function workloads.build(workload, options)
   return g:output(x)
 end
 
+local function rows_of(workload) return workload.rows or workload.batch * workload.batches end
+
+---The multiply-adds of the forward pass, for the mean batch of an epoch.
+function workloads.multiply_adds(workload)
+  local widths, weights, rows = workload.widths, 0, rows_of(workload)
+  for k = 2, #widths do
+    for unit = 1, widths[k] do weights = weights + (fan_in_of(workload, unit) or widths[k - 1]) end
+  end
+  return weights * rows / math.ceil(rows / workload.batch)
+end
+
+local DRAWN_ROWS = 4096
+
+-- Copies of one block: drawing millions of rows would take longer than timing them.
+local function repeated(block, rows, device)
+  local parts = {}
+  for done = 0, rows - 1, #block do
+    parts[#parts + 1] = rows - done < #block and block:rows(1, rows - done) or block
+  end
+  return gt.cat(parts, 1):to(device)
+end
+
 function workloads.data(workload, device)
-  local rows, outputs = workload.rows or workload.batch * workload.batches, workload.widths[#workload.widths]
+  local rows, outputs = rows_of(workload), workload.widths[#workload.widths]
+  local drawn = math.min(rows, DRAWN_ROWS)
   local y
   if workload.loss == "cross_entropy" then
-    y = gt.rand(rows):map(function(value) return value * outputs // 1 + 1 end)
+    y = gt.rand(drawn):map(function(value) return value * outputs // 1 + 1 end)
   elseif workload.loss == "bce_with_logits" then
-    y = gt.rand { rows, outputs }:map(function(value) return value < 0.5 and 0 or 1 end)
+    y = gt.rand { drawn, outputs }:map(function(value) return value < 0.5 and 0 or 1 end)
   else
-    y = gt.randn { rows, outputs }
+    y = gt.randn { drawn, outputs }
   end
-  return { x = gt.randn { rows, workload.widths[1] }:to(device), y = y:to(device) }
+  return { x = repeated(gt.randn { drawn, workload.widths[1] }, rows, device), y = repeated(y, rows, device) }
 end
 
-local RUNS, RUN_SECONDS = 5, 0.15
-
----Microseconds for one step of `fit`, all that happens between epochs included: the median of five runs.
-function workloads.time(g, data, options)
-  local steps = (#data.x + options.batch_size - 1) // options.batch_size
-  local times, warm_epochs, started, epochs = {}, 2, nil, 0
-  options.epochs, options.progress = 1000000, false
-  function options.on_epoch(record)
-    local now = gt.clock()
-    epochs = epochs + 1
-    if record.epoch > warm_epochs and now - started < RUN_SECONDS then return end
-    if record.epoch > warm_epochs then times[#times + 1] = (now - started) / epochs / steps end
-    started, epochs = gt.clock(), 0
-    return #times < RUNS
-  end
-  g:fit(data, options)
-  table.sort(times)
-  return times[(RUNS + 1) // 2] * 1e6
-end
-
+---Microseconds a step. `options` may name a schedule.
 function workloads.measure(workload, options)
   local g <close> = workloads.build(workload, options)
-  local data = workloads.data(workload, gt.device())
-  local optimizer = gt.optim[workload.optimizer or "adam"] { clip_norm = workload.clip_norm }
-  return workloads.time(g, data, { loss = workload.loss, batch_size = workload.batch, optimizer = optimizer })
+  local optimizer = gt.optim[workload.optimizer or "adam"] {
+    momentum = workload.momentum, clip_norm = workload.clip_norm,
+  }
+  return timing.step(g, workloads.data(workload, gt.device()), {
+    loss = workload.loss, batch_size = workload.batch, optimizer = optimizer,
+  })
 end
 
 return workloads

@@ -1,0 +1,1 @@
+"""The benchmark's models in PyTorch and JAX, and what times them."""
