@@ -11,7 +11,7 @@ data   dataset-fashion-mnist
 test   lua-busted bsdutils ocl-icd-libopencl1 pocl-opencl-icd
 deploy lua5.4 pkg-config groff-base file
 export graphviz python3-venv
-lint   clang-format clang-tidy libomp-dev lua-check shellcheck
+lint   clang-format clang-tidy libomp-dev lua-check shellcheck python3-venv
 '
 
 say() { printf '%s\n' "$*" >&2; }
@@ -89,14 +89,16 @@ conda_prefix() {
   printf '%s\n' "$prefix"
 }
 
-# Prints the path of a Python that has the packages which read gtrain's exports. They are installed on first use.
-python_with_consumers() {
-  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/gtrain/tools/python consumers=(numpy onnx onnxruntime safetensors)
-  if [ ! -e "$prefix/.complete" ]; then
-    say "Installing with pip: ${consumers[*]}, into $prefix"
-    quietly python3 -m venv --clear "$prefix" || return
-    quietly "$prefix/bin/python" -m pip install --only-binary :all: "${consumers[@]}" || return
-    touch "$prefix/.complete"
+# Prints the path of a Python that has the packages which read gtrain's exports, and Python's linters. They are
+# installed on first use.
+python_with_tools() {
+  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/gtrain/tools/python
+  local tools=(numpy onnx onnxruntime safetensors ruff==0.17.8 mypy==2.5.0)
+  if ! grep -qsxF "${tools[*]}" "$prefix/.complete"; then
+    say "Installing with pip: ${tools[*]}, into $prefix"
+    quietly python3 -m venv "$prefix" || return
+    quietly "$prefix/bin/python" -m pip install --no-compile --only-binary :all: "${tools[@]}" || return
+    echo "${tools[*]}" >"$prefix/.complete"
   fi
   printf '%s\n' "$prefix/bin/python"
 }

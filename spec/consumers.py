@@ -6,6 +6,7 @@ usage: python spec/consumers.py COMMAND PATH...
 import json
 import sys
 from collections import Counter
+from collections.abc import Callable
 
 
 def run_onnx(*paths: str) -> None:
@@ -55,7 +56,9 @@ def repack_safetensors(path: str) -> None:
     print("{}")
 
 
-COMMANDS = {"onnx": run_onnx, "npy": show_npy, "safetensors": show_safetensors, "repack": repack_safetensors}
+COMMANDS: dict[str, Callable[..., None]] = {
+    "onnx": run_onnx, "npy": show_npy, "safetensors": show_safetensors, "repack": repack_safetensors,
+}
 
 if __name__ == "__main__":
     COMMANDS[sys.argv[1]](*sys.argv[2:])
