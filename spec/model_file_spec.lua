@@ -358,4 +358,16 @@ describe("the model file", function()
     assert.is_true(select(2, support.shell("ulimit -c 0; ulimit -f 16; " .. save)) > 128)
     assert.equal(before, support.read_file(path))
   end)
+
+  local probe = "perl -MFcntl -e 'exit !sysopen F, shift, 020000000 | O_DIRECTORY | O_WRONLY' " -- O_TMPFILE
+  local has_unnamed_files = select(2, support.shell(probe .. support.quote(support.temporary_folder()))) == 0
+  local where_unnamed = has_unnamed_files and it or function(behaviour) pending(behaviour .. " (needs O_TMPFILE)") end
+
+  where_unnamed("leaves nothing behind when a save is killed", function()
+    local folder = support.temporary_folder()
+    local save = support.command { "-e", ([[local gt = require "gtrain"
+      gt.sequential { input_dim = 100, gt.DenseMat { units = 100 } }:save(%q)]]):format(folder .. "/model") }
+    assert.is_true(select(2, support.shell("ulimit -c 0; ulimit -f 16; " .. save)) > 128)
+    assert.equal("", (support.shell("ls -A " .. support.quote(folder))))
+  end)
 end)

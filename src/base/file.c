@@ -42,28 +42,64 @@ static bool follow_links(const char *path, char target[PATH_MAX]) {
     return false;
 }
 
-/* Not mkstemp, whose files ignore the umask. */
-static FILE *open_temporary(const char *target, char name[PATH_MAX]) {
+/* A file in the target's folder that has no name yet, so that a kill leaves nothing behind; or -1 where the
+ * system cannot make one, or could not name it later. */
+static int open_unnamed(const char *target) {
+    char folder[PATH_MAX + 1];
+    snprintf(folder, sizeof folder, "%.*s.", folder_length(target), target);
+    return access("/proc/self/fd", X_OK) == 0 ? open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666) : -1;
+}
+
+/* Gives a free name beside the target to `unnamed`, or if that is -1 to a new file. Returns the file, or -1.
+ * Not mkstemp, whose files ignore the umask. */
+static int take_temporary_name(const char *target, int unnamed, char name[PATH_MAX]) {
+    char source[32];
+    snprintf(source, sizeof source, "/proc/self/fd/%d", unnamed);
     for (int attempt = 0; attempt < NAMES_TRIED; attempt++) {
         if (snprintf(name, PATH_MAX, "%.*s.gtrain-%ld-%d.tmp", folder_length(target), target, (long)getpid(),
                      attempt) >= PATH_MAX) {
             errno = ENAMETOOLONG;
-            return NULL;
+            break;
         }
-        FILE *stream = fopen(name, "wbxe");
-        if (stream || errno != EEXIST)
-            return stream;
+        int file = unnamed < 0 ? open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)
+                   : linkat(AT_FDCWD, source, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0 ? unnamed
+                                                                                      : -1;
+        if (file >= 0)
+            return file;
+        if (errno != EEXIST)
+            break;
     }
-    return NULL;
+    name[0] = '\0';
+    return -1;
 }
 
-static gt_status fill_and_close(const file_job *job, FILE *stream, bool durable, gt_error *err) {
-    gt_status status = job->writer(stream, job->context, err);
-    if (status == GT_OK && (fflush(stream) != 0 || ferror(stream) || (durable && fsync(fileno(stream)) != 0)))
+static gt_status fill(const file_job *job, FILE *stream, gt_error *err) {
+    GT_TRY(job->writer(stream, job->context, err));
+    return fflush(stream) != 0 || ferror(stream) ? refuse(job, err) : GT_OK;
+}
+
+static gt_status close_stream(const file_job *job, FILE *stream, gt_status status, gt_error *err) {
+    return fclose(stream) != 0 && status == GT_OK ? refuse(job, err) : status;
+}
+
+/* `name` starts empty, and is the file's once it has one, also after a failure. */
+static gt_status write_temporary(const file_job *job, const char *target, const struct stat *previous,
+                                 char name[PATH_MAX], gt_error *err) {
+    int file = open_unnamed(target);
+    if (file < 0 && (file = take_temporary_name(target, -1, name)) < 0)
+        return refuse(job, err);
+    FILE *stream = fdopen(file, "wb");
+    if (!stream) {
+        gt_status status = refuse(job, err);
+        close(file);
+        return status;
+    }
+    if (previous)
+        fchmod(file, previous->st_mode & ACCESSPERMS);
+    gt_status status = fill(job, stream, err);
+    if (status == GT_OK && (fsync(file) != 0 || (!name[0] && take_temporary_name(target, file, name) < 0)))
         status = refuse(job, err);
-    if (fclose(stream) != 0 && status == GT_OK)
-        status = refuse(job, err);
-    return status;
+    return close_stream(job, stream, status, err);
 }
 
 /* Makes the rename durable where the file system can. The file is whole either way. */
@@ -82,22 +118,17 @@ gt_status gt_write_file_with(const char *path, gt_file_writer *writer, const voi
     bool exists = stat(path, &previous) == 0;
     if (exists && !S_ISREG(previous.st_mode)) {
         FILE *stream = fopen(path, "wbe");
-        return stream ? fill_and_close(&job, stream, false, err) : refuse(&job, err);
+        return stream ? close_stream(&job, stream, fill(&job, stream, err), err) : refuse(&job, err);
     }
-    char target[PATH_MAX], temporary[PATH_MAX];
+    char target[PATH_MAX], temporary[PATH_MAX] = "";
     if ((exists && access(path, W_OK) != 0) || !follow_links(path, target))
         return refuse(&job, err);
-    FILE *stream = open_temporary(target, temporary);
-    if (!stream)
-        return refuse(&job, err);
-    if (exists)
-        fchmod(fileno(stream), previous.st_mode & ACCESSPERMS);
-    gt_status status = fill_and_close(&job, stream, true, err);
+    gt_status status = write_temporary(&job, target, exists ? &previous : NULL, temporary, err);
     if (status == GT_OK && rename(temporary, target) != 0)
         status = refuse(&job, err);
     if (status == GT_OK)
         sync_folder(target);
-    else
+    else if (temporary[0])
         unlink(temporary);
     return status;
 }
