@@ -228,6 +228,13 @@ describe("gt.data.csv with like", function()
     assert_notice("the training mean", notices)
   end)
 
+  it("tells of a blank line between rows, after which rows and lines are out of step", function()
+    local data, notices = read("colour,mass,age\nred,1,2\n,,\nred,3,4\n", { like = train })
+    assert.equal(2, #data.x)
+    assert_notice("a blank line before line 4 is not a row", notices)
+    assert.equal("", select(2, read("colour,mass,age\n\nred,1,2\nred,3,4\n,,\n", { like = train })))
+  end)
+
   it("makes an unseen category all zeros, with a notice", function()
     local data, notices = read("colour,mass,age\nred,1,2\n7,1,2\n", { like = train })
     assert.same({ 0, 0, 1, 2 }, data.x[2]:totable())

@@ -281,6 +281,17 @@ describe(".csv", function()
 end)
 
 describe("a write", function()
+  it("spells a tensor's numbers with the digits of float32, also to an open file and as a list of rows", function()
+    local matrix = gt.tensor { { 0.1, -122.17 } }
+    for value, expected in pairs { [matrix] = "0.1,-122.17\n", [{ matrix[1] }] = "0.1,-122.17\n",
+      [matrix[1]] = "0.1\n-122.17\n", [gt.tensor({ 16777217 }, { dtype = "int32" })] = "16777217\n" } do
+      local file <close> = io.tmpfile()
+      gt.write(file, value)
+      file:seek "set"
+      assert.equal(expected, file:read "a")
+    end
+  end)
+
   it("leaves the previous file, and nothing else, when the disk fills", function()
     local file = support.temporary_file("a.npy", "previous")
     local script = support.command { "-e", ("local gt = require 'gtrain' gt.write(%q, gt.ones(100000))"):format(file) }

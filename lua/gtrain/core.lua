@@ -36,7 +36,7 @@
 ---@field csv_kind fun(file: any, text: string): string, number, number
 ---@field csv_survey fun(file: any, layout: table, columns: table): table
 ---@field csv_fill fun(file: any, layout: table, columns: table, x: gtrain.tensor, y?: gtrain.tensor): table
----@field format_number fun(value: number): string Whatever the locale.
+---@field format_number fun(value: number, as_float32?: boolean): string Whatever the locale.
 ---@field parse_number fun(text: string, decimal: string): number?
 ---@field to_json fun(value: any): string?
 ---@field from_json fun(text: string): table?

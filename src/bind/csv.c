@@ -254,6 +254,7 @@ static int push_outcome(lua_State *L, const gt_table_pass *pass) {
     lua_createtable(L, pass->layout->width, 2);
     set_integer(L, "rows", pass->rows);
     set_sighting(L, "left_out", &pass->left_out);
+    set_sighting(L, "after_gap", &pass->after_gap);
     for (int32_t i = 0; i < pass->layout->width; i++) {
         if (!pass->columns[i].used)
             continue;

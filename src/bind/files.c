@@ -147,7 +147,7 @@ static int l_has_extension(lua_State *L) {
 }
 
 static int l_format_number(lua_State *L) {
-    lua_pushstring(L, gt_format_number(luaL_checknumber(L, 1), false).text);
+    lua_pushstring(L, gt_format_number(luaL_checknumber(L, 1), lua_toboolean(L, 2)).text);
     return 1;
 }
 

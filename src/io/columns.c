@@ -86,6 +86,8 @@ gt_status gt_survey_columns(gt_table_pass *pass, gt_error *err) {
         GT_TRY(next_kept_row(pass, err));
         if (csv->cells.count == 0)
             return GT_OK;
+        if (csv->after_blank && pass->rows > 0)
+            note(&pass->after_gap, csv->line, csv->cells.at[0].text);
         for (int32_t i = 0; i < csv->cells.count; i++) {
             gt_column *column = &pass->columns[i];
             if (!column->used)

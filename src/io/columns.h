@@ -43,8 +43,9 @@ typedef struct {
     const gt_csv_layout *layout;
     const gt_vocabulary *vocabulary;
     gt_column *columns;
-    int64_t rows;         /* kept */
-    gt_sighting left_out; /* rows that lack a required cell */
+    int64_t rows;          /* kept */
+    gt_sighting left_out;  /* rows that lack a required cell */
+    gt_sighting after_gap; /* rows that follow a blank one, other than the first */
 } gt_table_pass;
 
 gt_status gt_survey_columns(gt_table_pass *pass, gt_error *err);

@@ -50,6 +50,7 @@ local function spell_text(text)
 end
 
 local function spell_row(row, name, width, separator)
+  local as_float32 = is_tensor(row)
   if is_tensor(row) then row = row:totable() elseif type(row) ~= "table" then row = { row } end
   if #row == 0 then check.fail("gt.write: %s has no cells; expected a list of strings and numbers", name) end
   if #row ~= (width or #row) then check.fail("gt.write: %s has %d cells; expected %d", name, #row, width) end
@@ -59,7 +60,7 @@ local function spell_row(row, name, width, separator)
     if type(value) == "string" then
       cells[column] = spell_text(value)
     elseif math.type(value) == "float" then
-      cells[column] = core.format_number(value)
+      cells[column] = core.format_number(value, as_float32)
     elseif type(value) == "number" or type(value) == "boolean" then
       cells[column] = tostring(value)
     else
@@ -80,15 +81,15 @@ local function write_table(path, rows, options, separator)
   local header = check.optional(check.options(options, "gt.write", { "header" }).header, "gt.write: header", "table")
   local lines, width = {}, nil
   if header then lines[1], width = spell_row(header, "the header", nil, separator) end
-  if is_tensor(rows) and io.type(path) then rows = rows:totable() end
   if is_tensor(rows) then
     local shape = rows:shape()
     if #shape > 2 or (shape[2] or 1) ~= (width or shape[2] or 1) then
       check.fail("gt.write: expected a vector or matrix%s, got shape %s",
         width and (" with the header's %d columns"):format(width) or "", table.concat(shape, " x "))
     end
-    core.write_table(path, lines[1] or "", rows, separator)
-    return
+    if not io.type(path) then return core.write_table(path, lines[1] or "", rows, separator) end
+    local matrix = rows:to "cpu":reshape { shape[1], shape[2] or 1 }
+    rows = table.move(matrix, 1, shape[1], 1, {})
   end
   check.that(type(rows) == "table", rows, "gt.write: the value", "a tensor or a list of rows")
   local count = 0

@@ -157,8 +157,12 @@ function like.read(source, encoding)
   end
   local targets, lacking_targets = adopt(source, encoding.targets, find, known, taken)
   local used = encode.filter(columns, function(self) return taken[self] end)
-  local rows = encode.survey(source, used).rows
+  local survey = encode.survey(source, used)
+  local rows = survey.rows
   if rows == 0 then source:fail "there are no rows" end
+  if survey.after_gap then -- results pasted beside the file's lines would be out of step from here on
+    source:notice("a blank line before line %d is not a row; write NA in a cell to make it one", survey.after_gap.line)
+  end
   targets = #lacking_targets == 0 and usable_targets(source, targets) or {}
 
   local numeric = encode.filter(targets, function(self) return not self.as_text end)
