@@ -34,6 +34,17 @@ local modules = {}
 for _, architecture in ipairs(ARCHITECTURES) do
   modules[#modules + 1] = { name = "the static kernels", architecture = architecture }
 end
+-- What gt.kernel adds to a script's source, with the kinds that it must find.
+modules[#modules + 1] = { name = "kernels/describe.cu", architecture = ARCHITECTURES[1], text = [[
+  __global__ void f(const float *__restrict__, unsigned *, const int, float, double, float4 *) {}
+  #define GT_USER_KERNEL f
+  ]] .. io.lines("kernels/parameter_kinds.h", "a")() .. io.lines("kernels/describe.cu", "a")() .. [[
+  template <class... T> constexpr __device__ int digits(void (*)(T...)) {
+    int all = 0, kinds[] = {gt_kind<T>::value...};
+    for (int kind : kinds) all = 10 * all + kind;
+    return all;
+  }
+  static_assert(digits((gt_user_signature *)0) == 452106, "a kind is wrong");]] }
 -- The generated modules share all that depends on the architecture, so they take turns. Only sm_90 has clusters.
 for i, path in ipairs(paths) do
   local file <close> = assert(io.open(path))

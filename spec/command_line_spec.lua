@@ -152,6 +152,25 @@ describe("gtrain's own options", function()
     end)
   end)
 
+  it("passes --check on every device", function()
+    local output = output_of { "--check" }
+    for _, device in ipairs(gt.devices()) do
+      for _, line in ipairs { "vector sum +ok ", "mse +ok +0.025000", "bce +ok +0.164252", "training +ok " } do
+        assert.matches(device .. " +" .. line, output)
+      end
+    end
+    assert.matches("\nall checks passed\n$", output)
+  end)
+
+  it("names each check that gives a wrong value or raises", function()
+    local output = output_of { "-e", [[
+      local gt = require "gtrain"
+      gt.compute_loss = function(_, _, name) return name == "mse" and 0 / 0 or error "broken" end
+      print(require "gtrain.self_check" "cpu")]] }
+    assert.matches("sum +ok [^\n]*\ncpu +mse +FAILED [^\n]*\ncpu +bce +FAILED [^\n]*broken\n", output)
+    assert.matches("\n2 checks failed\nfalse\n$", output)
+  end)
+
   it("runs nothing when the device is missing", function()
     assert.matches("^gtrain: %-%-device: [^\n]*'cuda:99'[^\n]*\n$",
       failure_of { "--device", "cuda:99", "-e", "print(1)" })
@@ -161,6 +180,7 @@ describe("gtrain's own options", function()
     local trace = output_of({ "-e", "require 'gtrain'" }, nil, { LD_DEBUG = "libs" })
     assert.matches("find library=", trace)
     assert.no.matches("libcuda%.so", trace)
+    assert.no.matches("libOpenCL%.so", trace)
   end)
 
   it("answers --version and --help without running anything", function()

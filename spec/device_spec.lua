@@ -37,6 +37,16 @@ describe("devices", function()
       support.assert_close({ { 2 }, { 4 } }, y)
     end)
 
+    it("read x and y from a row of a larger tensor", function()
+      local g <close> = doubler()
+      local x = gt.tensor({ { 9, 9, 9 }, { 1, 2, 3 }, { 2, 4, 9 } }, { device = device })
+      support.assert_close({ { 2 }, { 4 }, { 6 } }, g:predict(x[2]))
+      support.assert_close({ 3, 6, 12 }, x[2] + x[3])
+      local history = g:fit({ x = x[2], y = x[3] },
+        { loss = "mse", batch_size = 2, optimizer = gt.optim.sgd { lr = 1e-12 }, progress = false })
+      support.assert_close((6 - 9) ^ 2 / 3, history[1].loss)
+    end)
+
     it("work with a kernel cache that is damaged or cannot be written", function()
       local cache = support.temporary_folder()
       local code = ("print((require 'gtrain'.ones(2, { device = %q }) + 1):sum())"):format(device)

@@ -64,6 +64,7 @@
 ---@field check_graph fun(g: any, what: string): gtrain.graph.State
 ---@field configure fun(g: gtrain.graph, options: any, what: string)
 ---@field settings fun(g: gtrain.graph): string, any, any, any Device, engine, precision and schedule.
+---@field kernel fun(options: gtrain.KernelOptions): gtrain.kernel
 ---@field compile_cuda fun(text: string?, architecture: integer) Without a text, the static kernels.
 ---@field clone fun(g: gtrain.graph): gtrain.graph
 ---@field add_leaves fun(g: gtrain.graph, op: string, count: integer, what: string): integer The first one's id.

@@ -29,7 +29,7 @@ end
 ---@return number
 function gt.clock() return core.clock() end
 
----The names of the usable devices, such as "cpu" and "cuda:0".
+---The names of the usable devices, such as "cpu", "cuda:0" and "opencl:0".
 ---@return string[]
 function gt.devices() return core.devices() end
 
@@ -58,6 +58,11 @@ function gt.plot(data, options) require "gtrain.plot"(data, options) end
 ---@param name? string
 ---@return gtrain.DeviceInfo
 function gt.device_info(name) return core.device_info(name) end
+
+---Compiles a kernel from CUDA C or OpenCL C. A compile error raises with the compiler's log.
+---@param options gtrain.KernelOptions
+---@return gtrain.kernel
+function gt.kernel(options) return core.kernel(options) end
 
 ---A tensor from a nested table of numbers, or a copy of a tensor, by default with its dtype and device.
 ---@param values gtrain.TensorLike

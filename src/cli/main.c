@@ -131,6 +131,15 @@ static bool run_code(lua_State *L, const command_line *line, const gt_options *o
     return prompts || has_work || run_chunk(L, luaL_loadfile(L, NULL));
 }
 
+/* `only` may be NULL. */
+static bool check_devices(lua_State *L, const char *only) {
+    lua_getglobal(L, "require");
+    lua_pushliteral(L, "gtrain.self_check");
+    lua_call(L, 1, 1);
+    lua_pushstring(L, only);
+    return gt_report(L, gt_call_protected(L, 1, 1, PRESSES_TO_QUIT)) && lua_toboolean(L, -1);
+}
+
 static bool run(lua_State *L, const command_line *line) {
     gt_error err;
     gt_options options;
@@ -146,6 +155,7 @@ static bool run(lua_State *L, const command_line *line) {
     case GT_QUERY_HELP: fputs(gt_usage, stdout); break;
     case GT_QUERY_VERSION: print_version(); break;
     case GT_QUERY_DEVICES: gt_print_devices(&gt_context_of(L)->devices); break;
+    case GT_QUERY_CHECK: return check_devices(L, options.device);
     case GT_QUERY_NONE: return run_code(L, line, &options);
     }
     return true;

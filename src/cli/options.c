@@ -4,24 +4,26 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char gt_usage[] = "usage: gtrain [options] [script [args]]\n"
-                        "\n"
-                        "Runs a Lua 5.4 script that can require \"gtrain\". With no script, opens a prompt.\n"
-                        "\n"
-                        "  -e CODE        run CODE\n"
-                        "  -i             open the prompt after the script\n"
-                        "  -l MODULE      require MODULE into the global of that name\n"
-                        "  -l NAME=MODULE require MODULE into the global NAME\n"
-                        "  -v             print the version, then go on\n"
-                        "  -E             ignore LUA_INIT, LUA_PATH and LUA_CPATH\n"
-                        "  -W             show Lua's warnings\n"
-                        "  --             end the options\n"
-                        "  -              end the options and read the script from standard input\n"
-                        "  --device NAME  the default device: cpu, cuda or cuda:N (also GTRAIN_DEVICE)\n"
-                        "  --seed N       the seed of all randomness (0 by default)\n"
-                        "  --devices      list the devices, and say why any back end is unavailable\n"
-                        "  --version      print the version\n"
-                        "  --help         print this text\n";
+const char gt_usage[] =
+    "usage: gtrain [options] [script [args]]\n"
+    "\n"
+    "Runs a Lua 5.4 script that can require \"gtrain\". With no script, opens a prompt.\n"
+    "\n"
+    "  -e CODE        run CODE\n"
+    "  -i             open the prompt after the script\n"
+    "  -l MODULE      require MODULE into the global of that name\n"
+    "  -l NAME=MODULE require MODULE into the global NAME\n"
+    "  -v             print the version, then go on\n"
+    "  -E             ignore LUA_INIT, LUA_PATH and LUA_CPATH\n"
+    "  -W             show Lua's warnings\n"
+    "  --             end the options\n"
+    "  -              end the options and read the script from standard input\n"
+    "  --device NAME  the default device: cpu, cuda[:N] or opencl[:N] (also GTRAIN_DEVICE)\n"
+    "  --seed N       the seed of all randomness (0 by default)\n"
+    "  --devices      list the devices, and say why any back end is unavailable\n"
+    "  --check        test each device, or the one that --device names\n"
+    "  --version      print the version\n"
+    "  --help         print this text\n";
 
 typedef struct {
     char **words; /* ends with NULL */
@@ -86,6 +88,8 @@ static gt_status take_option(cursor *line, gt_options *options, gt_error *err) {
         options->query = GT_QUERY_VERSION;
     else if (strcmp(word, "--devices") == 0)
         options->query = GT_QUERY_DEVICES;
+    else if (strcmp(word, "--check") == 0)
+        options->query = GT_QUERY_CHECK;
     else
         return GT_FAIL(err, GT_EINVAL, "unrecognized option '%s'", word);
     return GT_OK;

@@ -17,7 +17,7 @@ typedef struct {
     int script;           /* its place in argv, or 0 */
     bool script_is_stdin; /* "-" */
     bool interactive, show_version, ignore_environment, has_statement;
-    enum { GT_QUERY_NONE, GT_QUERY_HELP, GT_QUERY_VERSION, GT_QUERY_DEVICES } query;
+    enum { GT_QUERY_NONE, GT_QUERY_HELP, GT_QUERY_VERSION, GT_QUERY_DEVICES, GT_QUERY_CHECK } query;
     const char *device; /* or NULL */
     long long seed;
 } gt_options;

@@ -42,7 +42,7 @@ gt_status gt_user_kernel_new(gt_device *device, const char *source, const char *
 }
 
 void gt_user_kernel_free(gt_user_kernel *kernel) {
-    if (kernel->handle)
+    if (kernel->handle && kernel->device->user_kernels->release)
         kernel->device->user_kernels->release(kernel);
     *kernel = (gt_user_kernel){0};
 }

@@ -2,18 +2,7 @@
 #ifndef GT_USER_KERNEL_H
 #define GT_USER_KERNEL_H
 #include "device/device.h"
-
-enum { GT_MOST_KERNEL_PARAMETERS = 64 };
-
-typedef enum {
-    GT_TAKES_OTHER, /* nothing that a script can pass */
-    GT_TAKES_FLOAT,
-    GT_TAKES_INT,
-    GT_TAKES_NUMBER, /* four bytes, of a type that the compiler does not reveal */
-    GT_TAKES_FLOATS,
-    GT_TAKES_INTS,
-    GT_TAKES_ELEMENTS /* a pointer to any other type */
-} gt_parameter_kind;
+#include "kernels/parameter_kinds.h"
 
 /* Zeroed, it is closed. */
 typedef struct {
@@ -39,7 +28,7 @@ struct gt_user_kernel_calls {
     gt_status (*compile)(const char *source, const char *name, gt_user_kernel *kernel, gt_error *err);
     gt_status (*launch)(const gt_user_kernel *kernel, int32_t groups, int32_t group_size,
                         const gt_kernel_argument *arguments, gt_error *err);
-    void (*release)(gt_user_kernel *kernel);
+    void (*release)(gt_user_kernel *kernel); /* NULL if the device keeps the handle */
 };
 
 /* The caller owns *out. A compile error comes with the compiler's log. */

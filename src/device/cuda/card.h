@@ -5,6 +5,7 @@
 #include "device/cuda/libraries.h"
 #include "device/gpu/kernel_cache.h"
 #include "device/gpu/schedule.h"
+#include "device/user_kernel.h"
 
 enum { GT_UPLOADED_STEPS = 4096 };
 
@@ -62,4 +63,6 @@ gt_status gt_cuda_load_program(gt_device *device, const gt_program *program, gt_
                                gt_error *err);
 gt_status gt_cuda_run(gt_executable *executable, const gt_run *run, gt_error *err);
 void gt_cuda_unload(gt_executable *executable);
+
+extern const gt_user_kernel_calls gt_cuda_user_kernels;
 #endif

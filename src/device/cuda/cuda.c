@@ -162,6 +162,7 @@ static gt_status open_card(int index, gt_device **out, gt_error *err) {
     if (!card)
         return GT_ENOMEM;
     card->device.calls = &calls;
+    card->device.user_kernels = &gt_cuda_user_kernels;
     gt_status status = start(card, index, err);
     if (status == GT_OK)
         *out = &card->device;

@@ -14,6 +14,7 @@ enum {
     GT_CU_CAPABILITY_MAJOR = 75,
     GT_CU_CAPABILITY_MINOR = 76,
     GT_CU_MOST_SHARED_MEMORY = 97,
+    GT_CU_FUNCTION_MOST_THREADS = 0,
     GT_CU_FUNCTION_DYNAMIC_SHARED = 8,
     GT_CU_STREAM_NON_BLOCKING = 1,
     GT_CU_CAPTURE_RELAXED = 2,
@@ -61,6 +62,7 @@ typedef struct {
     X(cuModuleLoadData, void **module, const void *image) \
     X(cuModuleUnload, void *module) \
     X(cuModuleGetFunction, void **function, void *module, const char *name) \
+    X(cuFuncGetAttribute, int *value, int attribute, void *function) \
     X(cuFuncSetAttribute, void *function, int attribute, int value) \
     X(cuLaunchKernelEx, const gt_cu_launch *launch, void *function, void **arguments, void **extra) \
     X(cuStreamBeginCapture_v2, void *stream, int mode) \
