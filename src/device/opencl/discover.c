@@ -1,5 +1,6 @@
 /* Which OpenCL devices there are. */
 #include <glob.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -61,7 +62,7 @@ static void add_devices(const gt_opencl *cl, void *platform, gt_cl_devices *foun
     }
 }
 
-gt_status gt_find_cl_devices(const gt_opencl *cl, gt_cl_devices *found, gt_error *err) {
+static gt_status find_devices(const gt_opencl *cl, gt_cl_devices *found, gt_error *err) {
     void *platforms[MOST_PLATFORMS];
     unsigned count = 0;
     *found = (gt_cl_devices){0};
@@ -74,6 +75,15 @@ gt_status gt_find_cl_devices(const gt_opencl *cl, gt_cl_devices *found, gt_error
     for (unsigned i = 0; i < GT_MIN(count, MOST_PLATFORMS); i++)
         add_devices(cl, platforms[i], found, err);
     return found->count > 0 ? GT_OK : GT_EDEVICE;
+}
+
+/* PoCL ends the process if a second thread asks while the first is still starting it. */
+gt_status gt_find_cl_devices(const gt_opencl *cl, gt_cl_devices *found, gt_error *err) {
+    static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&one_at_a_time);
+    gt_status status = find_devices(cl, found, err);
+    pthread_mutex_unlock(&one_at_a_time);
+    return status;
 }
 
 static bool has_gpu_file(void) {
