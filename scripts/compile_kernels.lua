@@ -5,6 +5,8 @@ local core = require "gtrain.core"
 local lfs = require "lfs"
 
 local ARCHITECTURES = { 75, 80, 90 }
+-- The optimiser takes two thirds of the time, so it sees the static kernels and one generated module in this many.
+local OPTIMISED_EVERY = 7
 local folder = arg[1] or error("usage: gtrain scripts/compile_kernels.lua FOLDER [PART PARTS]", 0)
 local part, parts = tonumber(arg[2] or 1), tonumber(arg[3] or 1)
 
@@ -51,14 +53,15 @@ for i, path in ipairs(paths) do
   local text = without_repeats(file:read "a")
   if text then
     local architecture = tonumber(text:match "#define GT_CLUSTER (%d+)" or 0) > 1 and 90 or ARCHITECTURES[i % 3 + 1]
-    modules[#modules + 1] = { name = path, text = text, architecture = architecture }
+    local quickly = i % OPTIMISED_EVERY > 0
+    modules[#modules + 1] = { name = path, text = text, architecture = architecture, quickly = quickly }
   end
 end
 
 local count = 0
 for i = part, #modules, parts do
   local module = modules[i]
-  local compiled, problem = pcall(core.compile_cuda, module.text, module.architecture)
+  local compiled, problem = pcall(core.compile_cuda, module.text, module.architecture, module.quickly)
   if not compiled then error(("%s, for sm_%d: %s"):format(module.name, module.architecture, problem), 0) end
   count = count + 1
 end

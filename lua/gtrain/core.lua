@@ -65,7 +65,7 @@
 ---@field configure fun(g: gtrain.graph, options: any, what: string)
 ---@field settings fun(g: gtrain.graph): string, any, any, any Device, engine, precision and schedule.
 ---@field kernel fun(options: gtrain.KernelOptions): gtrain.kernel
----@field compile_cuda fun(text: string?, architecture: integer) Without a text, the static kernels.
+---@field compile_cuda fun(text: string?, architecture: integer, quickly?: boolean) No text: the static kernels.
 ---@field clone fun(g: gtrain.graph): gtrain.graph
 ---@field add_leaves fun(g: gtrain.graph, op: string, count: integer, what: string): integer The first one's id.
 ---@field add_value fun(g: gtrain.graph, value: number, trainable: boolean): gtrain.node

@@ -13,6 +13,7 @@ typedef struct {
     int architecture;
     const char *text; /* NULL for a static module */
     int static_number;
+    bool unoptimised;
     gt_cache_key key;
     void *program, *binary, *module;
     gt_status status;
@@ -51,7 +52,8 @@ static gt_status run_nvrtc(gt_arena *arena, compilation *c, const char *text, co
     const gt_nvrtc *nvrtc = c->nvrtc;
     if (nvrtc->nvrtcCreateProgram(&c->program, text, "gtrain.cu", 0, NULL, NULL) != 0)
         return GT_FAIL(err, GT_ENOMEM, "NVRTC could not start");
-    if (nvrtc->nvrtcCompileProgram(c->program, 2, (const char *const[]){target, "--disable-warnings"}) != 0) {
+    const char *const options[] = {target, "--disable-warnings", "--Ofast-compile=max"};
+    if (nvrtc->nvrtcCompileProgram(c->program, 2 + c->unoptimised, options) != 0) {
         nvrtc->nvrtcGetProgramLogSize(c->program, bytes);
         char *log = GT_TAKE(arena, char, *bytes + 1);
         nvrtc->nvrtcGetProgramLog(c->program, log);
@@ -145,9 +147,12 @@ gt_status gt_cuda_static_kernel(gt_card *card, const char *name, void **function
     return GT_CU(card, cuModuleGetFunction, function, card->static_modules[gt_static_module_of(name)], name);
 }
 
-gt_status gt_cuda_check_module(const char *text, int architecture, gt_error *err) {
+gt_status gt_cuda_check_module(const char *text, int architecture, bool quickly, gt_error *err) {
     gt_nvrtc nvrtc;
     GT_TRY(gt_load_nvrtc(&nvrtc, GT_NEWEST_CUDA, err));
-    compilation c = {.nvrtc = &nvrtc, .architecture = architecture, .text = text};
+    int major = 0, minor = 0;
+    nvrtc.nvrtcVersion(&major, &minor);
+    compilation c = {
+        .nvrtc = &nvrtc, .architecture = architecture, .text = text, .unoptimised = quickly && major >= 13};
     return text ? compile_all(&c, 1, err) : compile_static(c, NULL, err);
 }

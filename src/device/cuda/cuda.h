@@ -6,6 +6,6 @@
 extern const gt_backend gt_cuda_backend;
 
 /* Compiles a module for sm_ARCHITECTURE and drops the result. A text of NULL stands for the static
- * kernels. Needs NVRTC, but no card. */
-gt_status gt_cuda_check_module(const char *text, int architecture, gt_error *err);
+ * kernels. `quickly` leaves the optimiser out, where NVRTC can. Needs NVRTC, but no card. */
+gt_status gt_cuda_check_module(const char *text, int architecture, bool quickly, gt_error *err);
 #endif
