@@ -14,8 +14,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 find_package(Lua 5.4 EXACT REQUIRED)
 find_package(OpenMP REQUIRED)
+find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
-find_library(OPENBLAS_LIBRARY openblas REQUIRED)
 find_library(JANSSON_LIBRARY jansson REQUIRED)
 find_path(JANSSON_INCLUDE_DIR jansson.h REQUIRED)
 find_library(DEFLATE_LIBRARY deflate)
@@ -40,7 +40,7 @@ add_custom_command(
 file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER host_sources EXCLUDE REGEX "/src/((bind|cli)/[^/]*|gtrain\\.c)$")
 add_library(gtrain_host OBJECT ${host_sources} ${PROJECT_BINARY_DIR}/embedded_files.c)
-target_link_libraries(gtrain_host PUBLIC OpenMP::OpenMP_C ZLIB::ZLIB ${OPENBLAS_LIBRARY} ${CMAKE_DL_LIBS} m)
+target_link_libraries(gtrain_host PUBLIC OpenMP::OpenMP_C ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS} m)
 target_link_libraries(gtrain_host PUBLIC ${JANSSON_LIBRARY})
 target_include_directories(gtrain_host SYSTEM PUBLIC ${JANSSON_INCLUDE_DIR})
 

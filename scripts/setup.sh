@@ -6,7 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # Every Debian package that the project uses, after its purpose.
 packages='
-build  build-essential cmake liblua5.4-dev libopenblas-dev zlib1g-dev libedit-dev libjansson-dev libdeflate-dev
+build  build-essential cmake liblua5.4-dev zlib1g-dev libedit-dev libjansson-dev libdeflate-dev
 data   dataset-fashion-mnist
 test   lua-busted bsdutils ocl-icd-libopencl1 pocl-opencl-icd
 deploy lua5.4 pkg-config groff-base file
@@ -115,7 +115,7 @@ explain_fashion_mnist() {
 # CMake remembers GTRAIN_WERROR=ON for later builds.
 configure() {
   quietly cmake -S . -B build ${GTRAIN_WERROR:+"-DGTRAIN_WERROR=$GTRAIN_WERROR"} && return
-  say "gtrain needs a C compiler with OpenMP, CMake, and the headers of Lua 5.4, OpenBLAS, zlib, Jansson and libedit."
+  say "gtrain needs a C compiler with OpenMP, CMake, and the headers of Lua 5.4, zlib, Jansson and libedit."
   say "On Debian and Ubuntu the packages are: $(packages_for build)"
   has_fashion_mnist || explain_fashion_mnist
   return 1

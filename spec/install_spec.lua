@@ -95,7 +95,7 @@ describe("the installation", function()
   it_with("dpkg-shlibdeps", "file")("makes a Debian package that names its dependencies", function()
     succeed(("cpack --config %s/CPackConfig.cmake -B %s/deb"):format(quote(build), quote(folder)))
     local package = ("%s/deb/gtrain_%s_*.deb"):format(quote(folder), gt.version)
-    assert.matches("libopenblas", succeed("dpkg-deb --field " .. package .. " Depends"))
+    assert.matches("libjansson", succeed("dpkg-deb --field " .. package .. " Depends"))
     local listing = succeed("dpkg-deb --contents " .. package)
     for _, file in ipairs { "bin/gtrain", "include/gtrain.h", "lib.*/libgtrain.so.0", "lib.*/lua/5.4/gtrain.so" } do
       assert.matches(" %./usr/" .. file .. "%s", listing)

@@ -1,10 +1,10 @@
 #include "tensor/compute.h"
 
-#include <cblas.h>
 #include <limits.h>
 #include <math.h>
 
 #include "base/memory.h"
+#include "device/cpu/cpu.h"
 
 enum { TILE = 32 };
 
@@ -43,9 +43,8 @@ gt_status gt_tensor_matmul(const gt_tensor *to, const gt_tensor *a, const gt_ten
         return GT_OK;
     if (rows > INT_MAX || inner > INT_MAX || columns > INT_MAX)
         return GT_FAIL(err, GT_EINVAL, "no side of a product may be longer than %d", INT_MAX);
-    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, (int)rows, (int)columns, (int)inner, 1,
-                gt_tensor_data(a), (int)inner, gt_tensor_data(b), (int)columns, 0, gt_tensor_data(to),
-                (int)columns);
+    gt_cpu_matmul(to->buffer.device, gt_tensor_data(to), gt_tensor_data(a), gt_tensor_data(b), (int32_t)rows,
+                  (int32_t)inner, (int32_t)columns);
     return GT_OK;
 }
 

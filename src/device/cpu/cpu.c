@@ -1,23 +1,37 @@
 #include "device/cpu/cpu.h"
 
-#include <cblas.h>
-#include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/memory.h"
-#include "device/cpu/job.h"
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
 
+#include "base/memory.h"
+#include "device/cpu/processor.h"
+
+enum { ALIGNMENT = 64 }; /* so that no vector straddles two cache lines */
+
+/* The byte before the memory says how far into its block it starts. */
 static gt_status allocate(gt_device *device, size_t bytes, void **memory, gt_error *err) {
     (void)device;
-    *memory = gt_allocate(bytes, 1, err);
-    return *memory ? GT_OK : GT_ENOMEM;
+    unsigned char *block = gt_allocate(GT_MIN(bytes, SIZE_MAX - ALIGNMENT) + ALIGNMENT, 1, err);
+    if (!block)
+        return GT_ENOMEM;
+    size_t offset = ALIGNMENT - (uintptr_t)block % ALIGNMENT;
+    block[offset - 1] = (unsigned char)offset;
+    *memory = block + offset;
+#ifdef __SANITIZE_ADDRESS__
+    ASAN_POISON_MEMORY_REGION(block + offset + bytes, ALIGNMENT - offset);
+#endif
+    return GT_OK;
 }
 
 static void release(gt_device *device, void *memory) {
     (void)device;
-    free(memory);
+    unsigned char *bytes = memory;
+    free(bytes - bytes[-1]);
 }
 
 static gt_status write_bytes(const gt_buffer *to, size_t offset, const void *from, size_t bytes,
@@ -52,6 +66,7 @@ static gt_status arithmetic(gt_arithmetic op, const gt_buffer *out, gt_elements 
 }
 
 static void close_device(gt_device *device) {
+    gt_team_free(((gt_processor *)device)->team);
     free(device);
 }
 
@@ -75,13 +90,20 @@ static int count_devices(gt_error *why) {
 
 static gt_status open_device(int index, gt_device **out, gt_error *err) {
     (void)index;
-    gt_device *device = gt_allocate(1, sizeof *device, err);
-    if (!device)
+    gt_processor *cpu = gt_allocate(1, sizeof *cpu, err);
+    if (!cpu)
         return GT_ENOMEM;
-    *device = (gt_device){.calls = &calls, .memory_bytes = gt_host_memory(), .is_host = true};
-    snprintf(device->description, sizeof device->description, "%d threads", omp_get_max_threads());
-    openblas_set_num_threads(1); /* products are shared out by OpenMP, and two pools would fight */
-    *out = device;
+    cpu->device = (gt_device){.calls = &calls, .memory_bytes = gt_host_memory(), .is_host = true};
+    gt_status status = gt_examine_processor(cpu, err);
+    if (status == GT_OK)
+        status = gt_team_new(cpu->threads, &cpu->team, err);
+    if (status != GT_OK) {
+        free(cpu);
+        return status;
+    }
+    snprintf(cpu->device.description, sizeof cpu->device.description, "%d thread%s, %s kernels", cpu->threads,
+             cpu->threads == 1 ? "" : "s", cpu->kernels->name);
+    *out = &cpu->device;
     return GT_OK;
 }
 

@@ -4,4 +4,8 @@
 #include "device/registry.h"
 
 extern const gt_backend gt_cpu_backend;
+
+/* c = a b for row-major matrices, none empty, on the kernels and threads of the host device `cpu`. */
+void gt_cpu_matmul(gt_device *cpu, float *c, const float *a, const float *b, int32_t rows, int32_t depth,
+                   int32_t columns);
 #endif

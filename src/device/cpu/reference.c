@@ -14,10 +14,10 @@ static void run_row(const gt_job *job, size_t row, double *value, double *grad, 
     gt_row leaves = {job->u,
                      p->reference.x < 0 ? NULL : gt_slot(job, p->reference.x) + row,
                      p->reference.y < 0 ? NULL : gt_slot(job, p->reference.y) + row,
-                     job->rows,
+                     job->width,
                      job->u[g->slot_count] != 0, /* the training flag follows the slots */
                      job->step->random_key,
-                     job->step->first_row + (int)row};
+                     gt_first_row(job) + (int)row};
     gt_reference_forward(g, order, &leaves, value);
     if (has_gradients) {
         memset(grad, 0, (size_t)g->count * sizeof *grad);
@@ -35,14 +35,17 @@ static void run_row(const gt_job *job, size_t row, double *value, double *grad, 
     }
 }
 
-void gt_cpu_reference(const gt_job *job, double *scratch) {
+void gt_cpu_reference(const gt_job *job) {
     const gt_program *p = job->program;
-    double *value = scratch, *grad = value + p->reference.graph.count,
+    double *value = job->reference_scratch, *grad = value + p->reference.graph.count,
            *totals = grad + p->reference.graph.count;
     gt_report *report = job->run->report.memory;
     memset(totals, 0, (size_t)p->parameter_count * sizeof *totals);
-    for (size_t row = 0; row < job->rows; row++) {
-        run_row(job, row, value, grad, totals);
+    gt_job tile = *job;
+    for (size_t row = 0; row < (size_t)job->run->rows; row++) {
+        tile.tile = (int32_t)(row / job->width);
+        tile.v = job->v + (size_t)tile.tile * job->tile_floats;
+        run_row(&tile, row % job->width, value, grad, totals);
         double loss = p->reference.loss == GT_NO_NODE ? 0 : value[p->reference.loss];
         report->loss[0] += loss;
         if (!isfinite((float)loss) && !report->failed_step)

@@ -1,0 +1,125 @@
+/* update.h: the end of a step: the loss, the gradients' norm and the optimizer. */
+#ifndef GT_CPU_UPDATE_H
+#define GT_CPU_UPDATE_H
+#include "device/cpu/vector/functions.h"
+
+enum { PARAMETERS_AT_A_TIME = 128 };
+
+static void run_loss(const gt_job *job) {
+    const gt_loss_task *loss = &job->task->loss;
+    double total = 0;
+    for (size_t row = 0, real = gt_real_rows(job); row < real; row++)
+        total += gt_slot(job, loss->slot)[row];
+    job->tile_losses[job->tile] = total;
+    for (size_t row = 0; loss->seed >= 0 && row < job->width; row++)
+        gt_slot(job, loss->seed)[row] = job->step->row_weight;
+}
+
+INLINE double sum_squares(const gt_job *job, gt_index slots, int32_t first, int32_t end) {
+    enum { CHAINS = 16 };
+    const float *gradients = job->u + job->task->update.gradient_offset;
+    double chains[CHAINS] = {0}, total = 0;
+    for (; first + CHAINS <= end; first += CHAINS)
+        for (int i = 0; i < CHAINS; i++)
+            chains[i] += GT_WIDE_SQUARE(gradients[gt_at(job->program, slots, first + i)]);
+    for (; first < end; first++)
+        total += GT_WIDE_SQUARE(gradients[gt_at(job->program, slots, first)]);
+    for (int i = 0; i < CHAINS; i++)
+        total += chains[i];
+    return total;
+}
+
+static void run_norm(const gt_job *job) {
+    const gt_update_task *task = &job->task->update;
+    gt_report *report = job->run->report.memory;
+    for (int64_t part = job->part.begin; part < job->part.end; part++) {
+        int32_t first = (int32_t)(part * task->count / GT_PARTIAL_SUMS),
+                end = (int32_t)((part + 1) * task->count / GT_PARTIAL_SUMS);
+        report->squared_norm[part] = task->slots.table < 0 && task->slots.stride == 1
+                                         ? sum_squares(job, (gt_index){task->slots.base, 1, -1}, first, end)
+                                         : sum_squares(job, task->slots, first, end);
+    }
+}
+
+typedef struct {
+    float *values, *gradients, *first, *second;
+} parameters;
+
+/* Gives whether a new value is not finite. `rule` is a constant. */
+INLINE bool update_by(int rule, const gt_update update, float clip, parameters p, int32_t count) {
+    int failed = 0;
+#pragma omp simd reduction(| : failed)
+    for (int32_t i = 0; i < count; i++) {
+        float value =
+            gt_updated(rule, &update, p.values[i], clip * p.gradients[i], &p.first[i], &p.second[i]);
+        p.values[i] = value;
+        failed |= value - value != 0;
+    }
+    return failed;
+}
+
+OUTLINE bool update_run(const gt_update *update, float clip, const parameters *all, int32_t at,
+                        int32_t count) {
+    parameters p = {all->values + at, all->gradients + at, all->first + at, all->second + at};
+    switch (update->rule) {
+    case GT_RULE_SGD: return update_by(GT_RULE_SGD, *update, clip, p, count);
+    case GT_RULE_NESTEROV: return update_by(GT_RULE_NESTEROV, *update, clip, p, count);
+    case GT_RULE_ADAM: return update_by(GT_RULE_ADAM, *update, clip, p, count);
+    default: return update_by(GT_RULE_RMSPROP, *update, clip, p, count);
+    }
+}
+
+/* Parameters that lie apart are brought together, since the arithmetic costs more than the moves. */
+static bool update_scattered(const gt_job *job, float clip, const parameters *all, int32_t first, int count) {
+    int32_t slots[PARAMETERS_AT_A_TIME], apart = 0,
+                                         base = gt_at(job->program, job->task->update.slots, first);
+    for (int i = 0; i < count; i++) {
+        slots[i] = gt_at(job->program, job->task->update.slots, first + i);
+        apart |= slots[i] - i - base;
+    }
+    if (!apart)
+        return update_run(&job->step->update, clip, all, base, count);
+    float room[4][PARAMETERS_AT_A_TIME];
+    parameters near = {room[0], room[1], room[2], room[3]};
+    for (int i = 0; i < count; i++) {
+        near.values[i] = all->values[slots[i]];
+        near.gradients[i] = all->gradients[slots[i]];
+        near.first[i] = all->first[slots[i]];
+        near.second[i] = all->second[slots[i]];
+    }
+    bool failed = update_run(&job->step->update, clip, &near, 0, count);
+    for (int i = 0; i < count; i++) {
+        all->values[slots[i]] = near.values[i];
+        all->first[slots[i]] = near.first[i];
+        all->second[slots[i]] = near.second[i];
+    }
+    return failed;
+}
+
+static void run_update(const gt_job *job) {
+    const gt_update_task *task = &job->task->update;
+    gt_report *report = job->run->report.memory;
+    if (report->failed_step)
+        return;
+#ifdef __SSE__ /* the moments of idle weights decay into subnormals, which are many times slower */
+    unsigned mode = _mm_getcsr();
+    _mm_setcsr(mode | _MM_FLUSH_ZERO_ON);
+#endif
+    float clip = gt_clip_factor(job->step->update.clip_norm, report);
+    parameters all = {job->u, job->u + task->gradient_offset, job->run->first_moments.memory,
+                      job->run->second_moments.memory};
+    gt_range part = job->part;
+    bool failed = false;
+    if (task->slots.table < 0 && task->slots.stride == 1)
+        failed =
+            update_run(&job->step->update, clip, &all, task->slots.base + part.begin, part.end - part.begin);
+    else
+        for (int32_t at = part.begin; at < part.end; at += PARAMETERS_AT_A_TIME)
+            failed |= update_scattered(job, clip, &all, at, GT_MIN(PARAMETERS_AT_A_TIME, part.end - at));
+#ifdef __SSE__
+    _mm_setcsr(mode);
+#endif
+    if (failed)
+        __atomic_store_n(&report->update_failed, 1, __ATOMIC_RELAXED);
+}
+#endif
