@@ -165,7 +165,7 @@ support.each_device(function(device)
         if step:find "^32 %-> 32" then products = products + (step:match "at (%d+) positions" or 1) end
       end
       for _, step in ipairs(steps_of(output, "sparse")) do
-        sparse_terms = sparse_terms + numbers(step, "(%d+) terms")
+        sparse_terms = sparse_terms + numbers(step, "(%d+) terms?")
       end
       assert.equal(4, products)
       assert_between(0, sparse_terms, 4 * 32)

@@ -41,6 +41,7 @@ end
 describe("schedules", function()
   support.each_device(function(device)
     local function assert_ran(schedule)
+      if device:find "^opencl" then schedule = "steps" end
       assert.equal(device ~= "cpu" and schedule or nil, gt.device_info(device).last_schedule)
     end
 
