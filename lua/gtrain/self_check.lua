@@ -66,7 +66,7 @@ return function(only)
       gt.seed(0)
       local ran, passed, measured = pcall(check[2], device)
       if not ran and tostring(passed):find "interrupted!$" then error(passed, 0) end
-      if not ran then passed, measured = false, passed end
+      if not ran then passed, measured = false, tostring(passed) end
       print(("%-8s %-10s %-6s %s"):format(device, check[1], passed and "ok" or "FAILED", measured))
       io.stdout:flush()
       failures = failures + (passed and 0 or 1)
