@@ -25,6 +25,19 @@ describe("the prompt", function()
     ["shows the functions that an error came through"] = {
       "function f() error('boom', 0) end\nlocal x = f()", "boom\n  stdin:1: in 'f'" },
     ["shows an error that is a table"] = { "error { code = 1 }", "{ code = 1 }" },
+    ["passes values and errors through coroutines"] = {
+      "f = coroutine.wrap(function(a, b) error(coroutine.yield(a + b, nil), 0) end)\nf(1, 2)\npcall(f, 'x')\n"
+        .. "coroutine.resume(coroutine.create(math.max), 4, 5)", "3\tnil\nfalse\tx\ntrue\t5" },
+    ["suggests a method"] = {
+      "local t = gt.ones(1)\nt:nrom()", "stdin:1: attempt to call a nil value (method 'nrom'); did you mean 'norm'?" },
+    ["suggests a field"] = {
+      "gt.dense {}", "stdin:1: attempt to call a nil value (field 'dense'); did you mean 'DenseMat'?" },
+    ["suggests a variable"] = {
+      "local rate = 1\n2 * rat",
+      "stdin:1: attempt to perform arithmetic on a nil value (global 'rat'); did you mean 'rate'?" },
+    ["suggests nothing far off"] = {
+      "gt.kumquat()\nq()",
+      "stdin:1: attempt to call a nil value (field 'kumquat')\nstdin:1: attempt to call a nil value (global 'q')" },
     ["works when standard globals are overwritten"] = {
       "table, type, load, error, pairs = 1, 2, 3, 4, 5\n{ gt.zeros(2):sum() }", "{ 0.0 }" },
 
@@ -128,6 +141,23 @@ describe("the prompt on a terminal", function()
       session:type "\3"
       assert.matches("interrupted!", session:expect(PROMPT))
       assert.equal(tostring(round), enter(session, "kept"))
+    end
+  end)
+
+  it("stops a coroutine at Ctrl-C", function()
+    local session <close> = open_prompt()
+    enter(session, "function spin() print(6 * 7) while true do end end")
+    for _, entry in ipairs {
+      "coroutine.wrap(spin)()",
+      "coroutine.resume(coroutine.create(spin))",
+      "coroutine.wrap(function() coroutine.wrap(spin)() end)()",
+      "coroutine.wrap(coroutine.yield)() pcall(coroutine.wrap(error)) spin()",
+    } do
+      session:type(entry .. "\r")
+      session:expect "42\n"
+      session:type "\3"
+      assert.matches("interrupted!", session:expect(PROMPT))
+      assert.equal("2", enter(session, "1 + 1"))
     end
   end)
 

@@ -14,6 +14,7 @@
 ---@field raise fun(message: string) Raises at the script's line.
 ---@field userdata fun(metatable: table, state: table): any
 ---@field state fun(userdata: any): any The table kept with a graph, or with a value from `userdata`.
+---@field distance fun(a: string, b: string): integer In edits; at most 2 when one word holds the other.
 ---@field type_name fun(value: any): string
 ---@field check_choice fun(value: any, what: string, names: string[]): integer
 ---@field check_options fun(options: any, what: string, names: string[])

@@ -122,6 +122,11 @@ static int l_check_options(lua_State *L) {
     return 0;
 }
 
+static int l_distance(lua_State *L) {
+    lua_pushinteger(L, distance(luaL_checkstring(L, 1), luaL_checkstring(L, 2)));
+    return 1;
+}
+
 static int l_type_name(lua_State *L) {
     lua_pushstring(L, gt_type_name(L, 1));
     return 1;
@@ -130,6 +135,7 @@ static int l_type_name(lua_State *L) {
 void gt_open_arguments(lua_State *L) {
     static const luaL_Reg functions[] = {{"check_choice", l_check_choice},
                                          {"check_options", l_check_options},
+                                         {"distance", l_distance},
                                          {"type_name", l_type_name},
                                          {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);

@@ -83,6 +83,7 @@ static bool serve_line(const prompt_state *state) {
 
 static int l_serve(lua_State *L) {
     prompt_state *state = lua_touserdata(L, 1);
+    gt_interrupt_coroutines(L);
     lua_getfield(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
     lua_getfield(L, -1, "gtrain.repl"); /* not through `require`, which a script may have replaced */
     lua_call(L, 0, 1);

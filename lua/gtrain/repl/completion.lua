@@ -1,11 +1,12 @@
 -- Completes names at the prompt. It indexes values to find their fields, but calls nothing.
 local Catalogue = require "gtrain.help.catalogue"
+local core = require "gtrain.core"
 local page = require "gtrain.help.page"
 local scope = require "gtrain.repl.scope"
 
 local completion = {}
 
-local MOST_LISTED = 200
+local MOST_LISTED, MOST_TYPOS = 200, 2
 local KEYWORDS = [[and break do else elseif end false for function goto if in local nil not or repeat return then true
   until while]]
 
@@ -97,6 +98,11 @@ local function variables()
   local names = {}
   add_fields(names, _G)
   for _, name in ipairs(scope.names()) do names[name] = true end
+  return names
+end
+
+local function variables_and_keywords()
+  local names = variables()
   for keyword in KEYWORDS:gmatch "%a+" do names[keyword] = true end
   return names
 end
@@ -117,7 +123,7 @@ local function candidates(before, prefix)
   local owner, separator = before:match "^(.*[^.])([.:])$"
   if owner then return starting_with(prefix, members(trailing_path(owner), separator == ":")) end
   local matches = starting_with(prefix, options(before))
-  return #matches > 0 and matches or starting_with(prefix, variables())
+  return #matches > 0 and matches or starting_with(prefix, variables_and_keywords())
 end
 
 local function in_columns(names, width)
@@ -147,6 +153,23 @@ function completion.complete(text, width)
   while shared < #first and first:byte(shared + 1) == last:byte(shared + 1) do shared = shared + 1 end
   if shared > #prefix then return first:sub(#prefix + 1, shared) end
   return nil, #names > 1 and in_columns(names, width) or nil
+end
+
+---The name that was probably meant, if an error says that one in the entry is nil.
+---@param text string The entry.
+---@param message string
+---@return string?
+function completion.correct(text, message)
+  local kind, name = message:match "a nil value %((%a+) '([%w_]+)'%)$"
+  if not name then return nil end
+  local owner = (kind == "field" or kind == "method") and text:match("^(.-)[.:]" .. name .. "%f[^%w_]")
+  local names = owner and members(trailing_path(owner), kind == "method") or kind == "global" and variables() or {}
+  local nearest, least = nil, math.min(MOST_TYPOS, #name // 2) + 1
+  for _, other in ipairs(starting_with("", names)) do
+    local distance = core.distance(name:lower(), other:lower())
+    if distance < least then nearest, least = other, distance end
+  end
+  return nearest ~= name and nearest or nil
 end
 
 return completion

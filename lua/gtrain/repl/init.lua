@@ -56,7 +56,7 @@ local function show(...)
   io.stdout:write(table.concat(texts, separator), "\n")
 end
 
-local function run(entry)
+local function run(entry, text)
   local traceback
   local succeeded, problem = xpcall(function() show(entry()) end, function(problem)
     traceback = traceback_above(entry)
@@ -64,6 +64,8 @@ local function run(entry)
   end)
   if succeeded then return end
   if problem == "interrupted!" and terminal.columns(io.stderr) then io.stderr:write "\n" end -- past the echoed ^C
+  local meant = type(problem) == "string" and completion.correct(text, problem)
+  if meant then problem = ("%s; did you mean '%s'?"):format(problem, meant) end
   complain(inspect(problem, columns() - 1), traceback)
 end
 
@@ -120,7 +122,7 @@ function repl.feed(line)
     return
   end
   add_to_history(lines)
-  if entry then run(entry) else complain(problem) end
+  if entry then run(entry, text) else complain(problem) end
 end
 
 function repl.cancel() pending = {} end
