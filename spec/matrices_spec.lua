@@ -71,6 +71,8 @@ describe("g:matrices", function()
     local text = tostring(gt.sequential({ input_dim = 100, gt.DenseMat { units = 100 } }):matrices().conn)
     assert.truthy(text:find "30200")
     assert.is_true(#text < 20000)
+    -- 100 inputs, 10,000 weights and 100 biases come before the products.
+    assert.matches("\nThe first edges: 1 %-> 10201, 101 %-> 10201, 2 %-> 10202, 201 %-> 10202$", text)
   end)
 
   it("is not changed by later changes to the graph", function()

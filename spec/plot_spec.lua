@@ -142,6 +142,17 @@ describe("gt.plot as text", function()
     assert.matches("\27%[36m\xE2[\xA0-\xA3].*\27%[33m\xE2[\xA0-\xA3]", screen)
   end)
 
+  it("gives each of many curves its own look", function()
+    local code = "local curves = {} for i = 1, 12 do curves['c' .. i] = { 0, i } end require('gtrain').plot(curves)"
+    for _, no_colour in ipairs { "", "1" } do
+      local looks, count = {}, 0
+      for look in on_terminal({ "-e", code }, { NO_COLOR = no_colour }):finish():gmatch "(%S+) c%d+" do
+        count, looks[look] = count + (looks[look] and 0 or 1), true
+      end
+      assert.equal(12, count)
+    end
+  end)
+
   it("honours NO_COLOR and the terminal's width", function()
     local screen, widest = on_terminal(TWO_CURVES, { COLUMNS = "50" }):finish(), 0
     assert.no.matches("\27", screen)

@@ -122,7 +122,7 @@ function conn:edges() end
 ---@return gtrain.tensor
 function conn:todense() end
 
----The top-left corner as text.
+---The top-left corner as text, and the first edges if none leads into it.
 ---@param size? integer 16 by default.
 ---@return string
 function conn:format(size) end

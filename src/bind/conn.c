@@ -8,7 +8,7 @@
 
 #define GT_CONN "gtrain.conn"
 
-enum { SHOWN_CORNER = 16 };
+enum { SHOWN_CORNER = 16, SHOWN_EDGES = 4 };
 
 void gt_push_conn(lua_State *L, int32_t size, int64_t entries, int64_t **start, gt_node **feeders) {
     gt_conn *conn = gt_push_scratch(
@@ -109,6 +109,19 @@ static int l_todense(lua_State *L) {
     return 1;
 }
 
+/* The first nodes of a graph are mostly inputs and weights, whose corner is all zeros. */
+static void add_first_edges(lua_State *L, luaL_Buffer *text, const gt_conn *conn) {
+    int64_t entries = conn->start[conn->size];
+    gt_node to = 0;
+    luaL_addstring(text, "\nThe first edges:");
+    for (int64_t at = 0; at < GT_MIN(entries, SHOWN_EDGES); at++) {
+        while (conn->start[to + 1] <= at)
+            to++;
+        lua_pushfstring(L, "%s %d -> %d", at ? "," : "", conn->feeders[at] + 1, to + 1);
+        luaL_addvalue(text);
+    }
+}
+
 static int l_format(lua_State *L) {
     const gt_conn *conn = check_self(L, "format");
     lua_Integer asked =
@@ -128,6 +141,8 @@ static int l_format(lua_State *L) {
             luaL_addchar(&text, to ? ' ' : '\n');
             luaL_addchar(&text, feeds(conn, from, to) ? '1' : '0');
         }
+    if (conn->start[corner] == 0 && conn->start[conn->size] > 0)
+        add_first_edges(L, &text, conn);
     luaL_pushresult(&text);
     return 1;
 }

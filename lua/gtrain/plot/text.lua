@@ -1,8 +1,9 @@
--- Draws a figure with characters: Braille dots where colour or a single curve allows, and markers otherwise.
+-- Draws a figure with characters: Braille dots where each curve has a colour of its own, and markers otherwise.
 local terminal = require "gtrain.terminal"
 
 local COLOURS = { "cyan", "yellow", "magenta", "green", "red", "blue" }
 local MARKERS = { "*", "o", "x", "#", "@", "%", "&" }
+for letter in ("ABCDEFGHIJKLMNOPQRSTUVWXYZ"):gmatch "." do MARKERS[#MARKERS + 1] = letter end
 local BRAILLE_BITS = { [0] = { [0] = 0x01, 0x08 }, { [0] = 0x02, 0x10 }, { [0] = 0x04, 0x20 }, { [0] = 0x40, 0x80 } }
 local UNICODE_FRAME = { side = "│", side_tick = "┤", corner = "└", base = "─", base_tick = "┬" }
 local ASCII_FRAME = { side = "|", side_tick = "+", corner = "+", base = "-", base_tick = "+" }
@@ -80,7 +81,7 @@ end
 ---@return string
 return function(figure, width, height, paint)
   local frame = terminal.has_unicode() and UNICODE_FRAME or ASCII_FRAME
-  local dotted = frame == UNICODE_FRAME and (#figure.curves == 1 or paint ~= terminal.plain)
+  local dotted = frame == UNICODE_FRAME and #figure.curves <= (paint == terminal.plain and 1 or #COLOURS)
   local function style(curve, dots)
     return paint(nth(COLOURS, curve), dotted and utf8.char(0x2800 + dots) or nth(MARKERS, curve))
   end
