@@ -1,5 +1,6 @@
 /* Lua values to JSON text and back. lua/gtrain/json.lua deals with what JSON cannot hold. */
-#include <jansson.h>
+#include "io/json.h"
+
 #include <stdlib.h>
 
 #include "bind/context.h"
@@ -68,7 +69,10 @@ static int l_to_json(lua_State *L) {
     document *self = push_document(L);
     lua_pushvalue(L, 1);
     self->root = to_json(L, 0);
-    self->text = self->root ? json_dumps(self->root, JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY) : NULL;
+    if (self->root)
+        GT_CHECK(
+            L, "JSON",
+            gt_json_print(self->root, JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY, &self->text, &err));
     lua_pushstring(L, self->text);
     return 1;
 }
@@ -105,7 +109,9 @@ static int l_from_json(lua_State *L) {
     size_t length;
     const char *text = luaL_checklstring(L, 1, &length);
     document *self = push_document(L);
-    self->root = json_loadb(text, length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, NULL);
+    gt_error err;
+    if (gt_json_parse(text, length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &self->root, &err) == GT_ENOMEM)
+        gt_raise(L, "JSON: %s", err.text);
     if (self->root)
         push_json(L, self->root, 0);
     else

@@ -1,15 +1,25 @@
 #include "io/safetensors.h"
 
-#include <jansson.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
+#include "io/json.h"
 #include "io/output.h"
 
 #define METADATA_KEY "__metadata__"
 
 enum { WIDEST_ELEMENT = 8 };
+
+static gt_status parse_header(const char *text, size_t length, json_t **out, gt_error *err) {
+    gt_error why;
+    gt_status status = gt_json_parse(text, length, JSON_REJECT_DUPLICATES, out, &why);
+    if (status != GT_OK)
+        return GT_FAIL(err, status, "%s%.900s", status == GT_EIO ? "the header is damaged: " : "", why.text);
+    return json_is_object(*out) ? GT_OK
+                                : GT_FAIL(err, GT_EIO, "the header is damaged: it is not a JSON object");
+}
 
 static gt_status read_header(gt_input *input, json_t **out, gt_error *err) {
     uint64_t length;
@@ -22,13 +32,10 @@ static gt_status read_header(gt_input *input, json_t **out, gt_error *err) {
     char *text = gt_allocate(length, 1, err);
     if (!text)
         return GT_ENOMEM;
-    json_error_t problem;
     gt_status status = gt_input_read_exactly(input, text, length, err);
-    *out = status == GT_OK ? json_loadb(text, length, JSON_REJECT_DUPLICATES, &problem) : NULL;
+    if (status == GT_OK)
+        status = parse_header(text, length, out, err);
     free(text);
-    if (status == GT_OK && !json_is_object(*out))
-        return GT_FAIL(err, GT_EIO, "the header is damaged: %s",
-                       *out ? "it is not a JSON object" : problem.text);
     return status;
 }
 
@@ -54,12 +61,11 @@ typedef struct {
 } entry;
 
 static gt_status parse_entry(const char *name, json_t *fields, entry *out, gt_error *err) {
-    const char *type;
-    json_t *sizes;
+    const char *type = json_string_value(json_object_get(fields, "dtype"));
+    json_t *sizes = json_object_get(fields, "shape"), *offsets = json_object_get(fields, "data_offsets");
     gt_raw_tensor *raw = &out->raw;
-    if (json_unpack(fields, "{s:s, s:o, s:[II!]}", "dtype", &type, "shape", &sizes, "data_offsets",
-                    &out->begin, &out->end) != 0 ||
-        !json_is_array(sizes))
+    if (!type || !json_is_array(sizes) || json_array_size(offsets) != 2 ||
+        json_unpack(offsets, "[II]", &out->begin, &out->end) != 0)
         return GT_FAIL(err, GT_EIO,
                        "the header is damaged: '%.80s' needs a dtype, a shape and two data_offsets", name);
     raw->name = name;
@@ -170,13 +176,19 @@ const char *gt_safetensors_metadata(const gt_safetensors *file, const char *key)
     return NULL;
 }
 
+/* Jansson refuses text that is not UTF-8 just as it fails without memory. Clear errno before the call. */
+static gt_status refuse_text(const char *what, const char *name, gt_error *err) {
+    return errno == ENOMEM ? GT_FAIL(err, GT_ENOMEM, "out of memory")
+                           : GT_FAIL(err, GT_EINVAL, "the %s '%.80s' must be UTF-8 text", what, name);
+}
+
 static gt_status describe_metadata(const gt_safetensors *file, json_t *header, gt_error *err) {
     if (file->metadata_count > 0 && json_object_set_new(header, METADATA_KEY, json_object()) != 0)
         return GT_FAIL(err, GT_ENOMEM, "out of memory");
     json_t *all = json_object_get(header, METADATA_KEY);
     for (size_t i = 0; i < file->metadata_count; i++)
         if (json_object_set_new(all, file->metadata[i].key, json_string(file->metadata[i].value)) != 0)
-            return GT_FAIL(err, GT_EINVAL, "the metadata '%.80s' must be UTF-8 text", file->metadata[i].key);
+            return refuse_text("metadata", file->metadata[i].key, err);
     return GT_OK;
 }
 
@@ -195,11 +207,12 @@ static gt_status describe_tensor(const gt_raw_tensor *raw, size_t offset, json_t
         return GT_FAIL(err, GT_ENOMEM, "out of memory");
     }
     if (json_object_set_new(header, raw->name, fields) != 0)
-        return GT_FAIL(err, GT_EINVAL, "the name '%.80s' must be UTF-8 text", raw->name);
+        return refuse_text("name", raw->name, err);
     return GT_OK;
 }
 
 static gt_status write_header(FILE *stream, const gt_safetensors *file, json_t *header, gt_error *err) {
+    errno = 0;
     GT_TRY(describe_metadata(file, header, err));
     for (size_t width = WIDEST_ELEMENT, offset = 0; width > 0; width /= 2) {
         for (size_t i = 0; i < file->tensor_count; i++) {
@@ -209,9 +222,8 @@ static gt_status write_header(FILE *stream, const gt_safetensors *file, json_t *
             offset += gt_raw_bytes(&file->tensors[i]);
         }
     }
-    char *text = json_dumps(header, JSON_COMPACT);
-    if (!text)
-        return GT_FAIL(err, GT_ENOMEM, "out of memory");
+    char *text;
+    GT_TRY(gt_json_print(header, JSON_COMPACT, &text, err));
     uint64_t length = (strlen(text) + WIDEST_ELEMENT - 1) / WIDEST_ELEMENT * WIDEST_ELEMENT;
     bool fits = length <= GT_SAFETENSORS_MOST_HEADER_BYTES;
     if (fits) {
