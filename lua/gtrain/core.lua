@@ -89,7 +89,7 @@
 ---@field less fun(a: any, b: any): gtrain.node
 ---@field select fun(condition: any, a: any, b: any): gtrain.node
 ---@field derive fun(g: gtrain.graph, y: any, nodes: any): gtrain.node[]
----@field reserve fun(g: gtrain.graph, what: string, nodes: number, slots: number)
+---@field reserve fun(g: gtrain.graph, what: string, nodes: number, slots: number, handles?: number)
 ---@field add_parameters fun(g: any, what: string, size: integer, values: any, pattern: any, width?: integer): integer
 ---@field copy_parameters fun(to: gtrain.graph, from: gtrain.graph, block: integer): integer
 ---@field add_block fun(g: gtrain.graph, kind: "units"|"sources"|"names", nodes: gtrain.node[]): integer

@@ -105,7 +105,7 @@ local rewinder = { __close = function(epoch) if epoch.begun and not epoch.done t
 
 local function run_epoch(run, epoch)
   local g, feed, settings = run.graph, run.feed, run.settings
-  local guard <close> = setmetatable({ graph = g }, rewinder)
+  local guard <close> = setmetatable({ graph = g, begun = false, done = false }, rewinder) -- setting them cannot fail
   local steps = {
     batch_size = run.batch_size, shuffle = settings.shuffle, key = run.key + epoch, first = 0, saves = true,
   }

@@ -1,25 +1,22 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { LARGE_BLOCK = 4 << 20 };
+enum { LARGE_BLOCK = 4 << 20, WORTH_CHECKING = 32 << 20 }; /* a check reads several files */
 
-size_t gt_host_memory(void) {
-    return (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+bool gt_host_has_room(double bytes) {
+    return bytes < WORTH_CHECKING || bytes + (double)gt_host_memory_in_use() <= (double)gt_host_memory();
 }
 
-static int can_fit(size_t count, size_t size) {
-    size_t bytes;
-    return !__builtin_mul_overflow(count, size, &bytes) && (bytes < LARGE_BLOCK || bytes <= gt_host_memory());
-}
-
-static gt_status refuse(size_t count, size_t size, gt_error *err) {
-    return GT_FAIL(err, GT_ENOMEM, "out of memory: could not allocate %.1f MB on a host with %.0f MB",
-                   (double)count * (double)size / 1e6, (double)gt_host_memory() / 1e6);
+gt_status gt_refuse_memory(const char *what, double bytes, gt_error *err) {
+    return GT_FAIL(err, GT_ENOMEM,
+                   "out of memory: %s needs %.1f MB; the host has %.0f MB, with %.0f MB in use", what,
+                   bytes / 1e6, (double)gt_host_memory() / 1e6, (double)gt_host_memory_in_use() / 1e6);
 }
 
 /* Page faults would otherwise take most of the time that a large graph needs to be built. */
@@ -31,20 +28,23 @@ static void prefer_huge_pages(void *block, size_t bytes) {
 }
 
 void *gt_allocate(size_t count, size_t size, gt_error *err) {
-    void *block = can_fit(count, size) ? calloc(GT_MAX(count * size, 1), 1) : NULL;
+    double bytes = (double)count * (double)size;
+    void *block = gt_host_has_room(bytes) ? calloc(GT_MAX(count * size, 1), 1) : NULL;
     if (block)
         prefer_huge_pages(block, count * size);
     else
-        refuse(count, size, err);
+        gt_refuse_memory("an allocation", bytes, err);
     return block;
 }
 
 gt_status gt_resize(void *address, size_t count, size_t size, gt_error *err) {
     void *block;
     memcpy(&block, address, sizeof block);
-    block = can_fit(count, size) ? realloc(block, GT_MAX(count * size, 1)) : NULL;
+    double bytes = (double)count * (double)size;
+    bool fits = gt_host_has_room(bytes - (double)malloc_usable_size(block));
+    block = fits ? realloc(block, GT_MAX(count * size, 1)) : NULL;
     if (!block)
-        return refuse(count, size, err);
+        return gt_refuse_memory("an allocation", bytes, err);
     prefer_huge_pages(block, count * size);
     memcpy(address, &block, sizeof block);
     return GT_OK;

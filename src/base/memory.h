@@ -1,9 +1,11 @@
 /* memory.h: every host allocation goes through here. Release with free(). */
 #ifndef GT_MEMORY_H
 #define GT_MEMORY_H
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "base/error.h"
+#include "base/memory_limit.h"
 
 #define GT_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define GT_MAX(a, b) ((a) > (b) ? (a) : (b))
@@ -15,6 +17,9 @@ void *gt_allocate(size_t count, size_t size, gt_error *err);
 /* Resizes the block whose pointer is stored at `address`. Added room is not zeroed. */
 gt_status gt_resize(void *address, size_t count, size_t size, gt_error *err);
 
-/* The machine's memory in bytes. Larger requests are refused rather than left to the OOM killer. */
-size_t gt_host_memory(void);
+/* Whether this much more fits beside what is in use. What does not is refused, and not left to the OOM
+ * killer. */
+bool gt_host_has_room(double bytes);
+/* Explains that `what` does not fit, and gives GT_ENOMEM. */
+gt_status gt_refuse_memory(const char *what, double bytes, gt_error *err);
 #endif

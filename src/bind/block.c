@@ -16,12 +16,13 @@ static int push_last_block(lua_State *L, gt_lua_graph *graph) {
     return 1;
 }
 
-/* (graph, what, nodes, slots): refuses a layer that cannot fit before its values are drawn. */
+/* (graph, what, nodes, slots [, handles]): refuses a layer that cannot fit before its values are drawn. */
 static int l_reserve(lua_State *L) {
     const char *what = luaL_checkstring(L, 2);
     gt_graph *g = &gt_check_graph(L, 1, what)->model.graph;
     double nodes = GT_MIN(luaL_checknumber(L, 3), 9e18), slots = GT_MIN(luaL_checknumber(L, 4), nodes);
     GT_CHECK(L, what, gt_graph_reserve(g, (int64_t)nodes, (int64_t)slots, &err));
+    gt_check_room_for_handles(L, what, luaL_optnumber(L, 5, 0));
     return 0;
 }
 

@@ -72,9 +72,12 @@ void gt_account(lua_State *L, int64_t bytes) {
         2 * context->hidden_bytes + (int64_t)lua_gc(L, LUA_GCCOUNT) * 1024 + COLLECTOR_SLACK;
 }
 
+void gt_check_room(lua_State *L, const char *what, const char *thing, double bytes) {
+    GT_CHECK(L, what, gt_host_has_room(bytes) ? GT_OK : gt_refuse_memory(thing, bytes, &err));
+}
+
 void *gt_push_scratch(lua_State *L, size_t count, size_t size) {
-    if (count > (1 << 20) && count > gt_host_memory() / size)
-        gt_raise(L, "out of memory: %.0f MB is more than the host has", (double)count * (double)size / 1e6);
+    gt_check_room(L, "gtrain", "a working list", (double)count * (double)size);
     return memset(lua_newuserdatauv(L, count * size, 0), 0, count * size);
 }
 

@@ -32,8 +32,17 @@ _Noreturn void gt_raise(lua_State *L, const char *format, ...) __attribute__((fo
     } while (0)
 bool gt_must_retry(lua_State *L, const char *what, gt_status status, const gt_error *err, int attempt);
 
+/* A finaliser can interrupt a call that is using an object, so there `close` must leave the memory to __gc.
+ */
+static inline bool gt_in_finaliser(lua_State *L) {
+    return lua_gc(L, LUA_GCISRUNNING) < 0;
+}
+
 /* Records memory that a userdata took (or, negative, gave back). Taking may run the collector. */
 void gt_account(lua_State *L, int64_t bytes);
+
+/* Raises unless the host has room for a thing that Lua is about to allocate. */
+void gt_check_room(lua_State *L, const char *what, const char *thing, double bytes);
 
 /* Zeroed memory that Lua owns, left on the stack, so that an error cannot leak it. */
 void *gt_push_scratch(lua_State *L, size_t count, size_t size);

@@ -77,14 +77,20 @@ static int l_graph(lua_State *L) {
     return 1;
 }
 
-static int l_close(lua_State *L) {
-    gt_lua_graph *graph = luaL_testudata(L, 1, GT_GRAPH);
-    if (!graph)
-        gt_raise(L, "close: expected a graph, got %s", gt_type_name(L, 1));
+static int l_release(lua_State *L) {
+    gt_lua_graph *graph = luaL_checkudata(L, 1, GT_GRAPH);
     gt_model_free(&graph->model);
     graph->open = false;
     gt_account_graph(L, graph);
     return 0;
+}
+
+static int l_close(lua_State *L) {
+    gt_lua_graph *graph = luaL_testudata(L, 1, GT_GRAPH);
+    if (!graph)
+        gt_raise(L, "close: expected a graph, got %s", gt_type_name(L, 1));
+    graph->open = false;
+    return gt_in_finaliser(L) ? 0 : l_release(L);
 }
 
 static int l_is_open(lua_State *L) {
@@ -174,6 +180,7 @@ static int l_add_value(lua_State *L) {
 static int l_targets(lua_State *L) {
     gt_graph *g = &gt_check_graph(L, 1, "loss")->model.graph;
     int32_t count = (int32_t)gt_check_integer(L, 2, "the width of y", 0, GT_MAX_NODES);
+    gt_check_room_for_handles(L, "loss", count);
     gt_error err;
     gt_builder builder = gt_build(g, &err);
     if (count > 0)
@@ -211,6 +218,10 @@ static int l_outputs(lua_State *L) {
 
 static int l_params(lua_State *L) {
     const gt_graph *g = &gt_check_graph(L, 1, "params")->model.graph;
+    int32_t trainable = 0;
+    for (gt_node node = 0; node < g->count; node++)
+        trainable += gt_is_trainable(g, node);
+    gt_check_room_for_handles(L, "params", trainable);
     lua_newtable(L);
     for (gt_node node = 0, count = 0; node < g->count; node++)
         if (gt_is_trainable(g, node)) {
@@ -302,7 +313,7 @@ void gt_open_graph(lua_State *L) {
                                          {"slot_values", l_slot_values},
                                          {"set_slot_values", l_set_slot_values},
                                          {NULL, NULL}};
-    static const luaL_Reg operators[] = {{"__gc", l_close}, {"__close", l_close}, {NULL, NULL}};
+    static const luaL_Reg operators[] = {{"__gc", l_release}, {"__close", l_close}, {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);
     luaL_newmetatable(L, GT_GRAPH);
     luaL_setfuncs(L, operators, 0);

@@ -39,6 +39,8 @@ void gt_forget_handles_from(lua_State *L, int index, gt_node first);
 /* Raises if the builder failed. */
 void gt_finish_building(lua_State *L, gt_builder *builder, const char *what);
 
+/* Raises unless the host has room for a list of this many nodes. */
+void gt_check_room_for_handles(lua_State *L, const char *what, double count);
 void gt_push_node(lua_State *L, int graph_index, gt_node node);
 void gt_push_nodes(lua_State *L, int graph_index, const gt_node *nodes, int32_t count);
 

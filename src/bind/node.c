@@ -11,6 +11,13 @@ typedef struct {
     gt_node node;
 } handle;
 
+void gt_check_room_for_handles(lua_State *L, const char *what, double count) {
+    enum { HANDLE_BYTES = 128 }; /* with its entries in the graph's table and in the list */
+    char thing[64];
+    snprintf(thing, sizeof thing, "a list of %.0f nodes", count);
+    gt_check_room(L, what, thing, count * HANDLE_BYTES);
+}
+
 void gt_push_node(lua_State *L, int graph_index, gt_node node) {
     graph_index = lua_absindex(L, graph_index);
     lua_getiuservalue(L, graph_index, GT_GRAPH_HANDLES);

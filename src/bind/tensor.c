@@ -4,9 +4,10 @@
 #include "bind/module.h"
 #include "tensor/compute.h"
 
-typedef struct {
+typedef struct handle {
     gt_tensor tensor;
-    const gt_tensor *owner; /* NULL unless this is a view, whose user value keeps the owner alive */
+    const struct handle *owner; /* NULL unless this is a view, whose user value keeps the owner alive */
+    bool closed;
 } handle;
 
 static handle *push_handle(lua_State *L, int user_values) {
@@ -17,7 +18,7 @@ static handle *push_handle(lua_State *L, int user_values) {
 }
 
 static bool is_open(const handle *self) {
-    return self->tensor.buffer.device && (!self->owner || self->owner->buffer.device);
+    return !self->closed && !(self->owner && self->owner->closed);
 }
 
 gt_tensor *gt_push_empty_tensor(lua_State *L) {
@@ -41,7 +42,7 @@ void gt_push_tensor_view(lua_State *L, int index, int64_t first, gt_shape shape)
     index = lua_absindex(L, index);
     const handle *parent = lua_touserdata(L, index);
     handle *view = push_handle(L, 1);
-    view->owner = parent->owner ? parent->owner : &parent->tensor;
+    view->owner = parent->owner ? parent->owner : parent;
     view->tensor = parent->tensor;
     view->tensor.first += (size_t)first;
     view->tensor.shape = shape;
@@ -66,8 +67,7 @@ gt_tensor *gt_check_tensor(lua_State *L, int index, const char *what) {
     if (!self)
         gt_raise(L, "%s: expected a tensor or a table of numbers, got %s", what, gt_type_name(L, index));
     if (!is_open(self))
-        gt_raise(L, "%s: the tensor %sis closed", what,
-                 self->tensor.buffer.device ? "that this row belongs to " : "");
+        gt_raise(L, "%s: the tensor %sis closed", what, self->closed ? "" : "that this row belongs to ");
     return &self->tensor;
 }
 
@@ -110,17 +110,22 @@ void gt_push_element(lua_State *L, gt_dtype dtype, double value) {
 }
 
 /* Safe to run twice. Closing a view leaves its owner open. */
+static int l_release(lua_State *L) {
+    handle *self = luaL_checkudata(L, 1, GT_TENSOR);
+    self->closed = true;
+    if (self->owner)
+        return 0;
+    gt_account(L, -(int64_t)self->tensor.buffer.bytes);
+    gt_tensor_free(&self->tensor);
+    return 0;
+}
+
 static int l_close(lua_State *L) {
     handle *self = luaL_testudata(L, 1, GT_TENSOR);
     if (!self)
         gt_raise(L, "close: expected a tensor, got %s", gt_type_name(L, 1));
-    if (self->owner) {
-        *self = (handle){0};
-        return 0;
-    }
-    gt_account(L, -(int64_t)self->tensor.buffer.bytes);
-    gt_tensor_free(&self->tensor);
-    return 0;
+    self->closed = true;
+    return gt_in_finaliser(L) ? 0 : l_release(L);
 }
 
 static int l_tostring(lua_State *L) {
@@ -134,7 +139,7 @@ static int l_tostring(lua_State *L) {
 
 void gt_open_tensor(lua_State *L) {
     static const luaL_Reg operators[] = {
-        {"__gc", l_close}, {"__close", l_close}, {"__tostring", l_tostring}, {NULL, NULL}};
+        {"__gc", l_release}, {"__close", l_close}, {"__tostring", l_tostring}, {NULL, NULL}};
     luaL_setfuncs(L, gt_tensor_constructors, 0);
     luaL_setfuncs(L, gt_tensor_layout_functions, 0);
     luaL_newmetatable(L, GT_TENSOR);

@@ -145,7 +145,13 @@ static void push_table(lua_State *L, const gt_tensor *tensor, int dim, int64_t *
 }
 
 static int l_totable(lua_State *L) {
-    push_table(L, gt_check_host_tensor(L, 1, "totable"), 0, &(int64_t){0});
+    enum { ITEM_BYTES = 16, TABLE_BYTES = 64 };
+    const gt_tensor *tensor = gt_check_host_tensor(L, 1, "totable");
+    double bytes = 0;
+    for (int dim = tensor->shape.rank - 1; dim >= 0; dim--)
+        bytes = TABLE_BYTES + (double)tensor->shape.size[dim] * (ITEM_BYTES + bytes);
+    gt_check_room(L, "totable", "the table", bytes);
+    push_table(L, tensor, 0, &(int64_t){0});
     return 1;
 }
 

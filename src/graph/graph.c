@@ -1,5 +1,6 @@
 #include "graph/graph.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -51,6 +52,15 @@ static gt_status reserve_list(gt_nodes *list, int64_t needed, gt_error *err) {
     return GT_OK;
 }
 
+/* For all the arrays together: each alone might fit, and none counts as in use before it is filled. */
+static gt_status check_room(const gt_graph *g, int64_t nodes, int64_t slots, gt_error *err) {
+    if (gt_host_has_room((double)((nodes - g->count) * NODE_BYTES + (slots - g->slot_count) * SLOT_BYTES)))
+        return GT_OK;
+    char what[48];
+    snprintf(what, sizeof what, "a graph of %lld nodes", (long long)nodes);
+    return gt_refuse_memory(what, (double)(nodes * NODE_BYTES + slots * SLOT_BYTES), err);
+}
+
 gt_status gt_graph_reserve(gt_graph *g, int64_t nodes, int64_t slots, gt_error *err) {
     if (nodes > GT_MAX_NODES - g->count)
         return GT_FAIL(err, GT_ENOMEM, "the graph would have %.0f nodes; the limit is %d",
@@ -58,10 +68,7 @@ gt_status gt_graph_reserve(gt_graph *g, int64_t nodes, int64_t slots, gt_error *
     nodes += g->count;
     slots += g->slot_count;
     if (nodes > g->capacity) {
-        size_t bytes = (size_t)nodes * NODE_BYTES + (size_t)slots * SLOT_BYTES;
-        if (nodes > (1 << 20) && bytes > gt_host_memory())
-            return GT_FAIL(err, GT_ENOMEM, "a graph of %lld nodes needs %.0f MB; the host has %.0f MB",
-                           (long long)nodes, (double)bytes / 1e6, (double)gt_host_memory() / 1e6);
+        GT_TRY(check_room(g, nodes, slots, err));
         int32_t capacity = grown(g->capacity, nodes);
         GT_TRY(gt_resize(&g->op, (size_t)capacity, sizeof *g->op, err));
         GT_TRY(gt_resize(&g->first, (size_t)capacity, sizeof *g->first, err));

@@ -22,11 +22,11 @@ static gt_status refuse_read(gt_error *err) {
 
 static gt_status copy_pipe(int from, FILE *to, gt_error *err) {
     char chunk[CHUNK];
-    size_t total = 0;
+    size_t total = 0, most = gt_host_memory();
     for (ssize_t count; (count = read(from, chunk, sizeof chunk)) != 0; total += (size_t)count) {
         if (count < 0)
             return refuse_read(err);
-        if (total > gt_host_memory())
+        if (total > most)
             return GT_FAIL(err, GT_EIO, "the pipe has given more than the host's memory holds");
         if (fwrite(chunk, 1, (size_t)count, to) != (size_t)count || fflush(to) != 0)
             return GT_FAIL(err, GT_EIO, "cannot copy the pipe to a temporary file: %s", strerror(errno));

@@ -152,6 +152,7 @@ function Graph:input(count)
   else
     total = check.integer(count, "input: the count")
   end
+  core.reserve(self, "input", total, 0, total)
   local first = core.add_leaves(self, "input", total, "input")
   for i = 1, total do nodes[i] = core.node(self, first + i - 1) end
   return nodes

@@ -1,5 +1,6 @@
 -- The public interface: every name that a module's table leads to, joined with its annotations.
 local annotations = require "gtrain.help.annotations"
+local core = require "gtrain.core"
 
 ---@class gtrain.help.Topic
 ---@field name string As it is written: "gt.zeros", "tensor:sum", "gtrain.TensorOptions".
@@ -41,7 +42,9 @@ function Catalogue.methods_of(metatable)
   if type(index) ~= "function" then return type(index) == "table" and index or {} end
   for i = 1, debug.getinfo(index, "u").nups do
     local _, value = debug.getupvalue(index, i)
-    if type(value) == "table" and type(next(value)) == "string" and value ~= _ENV then return value end
+    if type(value) == "table" and type(next(value)) == "string" and value ~= _ENV and value ~= core then
+      return value
+    end
   end
   return {}
 end
@@ -189,7 +192,7 @@ local own
 ---That of gtrain itself, made on first use.
 ---@return gtrain.help.Catalogue
 function Catalogue.own()
-  own = own or Catalogue.new(require "gtrain", require("gtrain.core").sources(), debug.getregistry())
+  own = own or Catalogue.new(require "gtrain", core.sources(), debug.getregistry())
   return own
 end
 

@@ -38,7 +38,7 @@ local function build(state, inputs, home, copies)
   if state.params.weights then return end
   local options, what = state.dense, state.name or state.kind
   local count = patterns.count(options, inputs, what)
-  core.reserve(home, what, copies * (count + options.units), count + options.units)
+  core.reserve(home, what, copies * (count + options.units), count + options.units, options.units)
   local pattern = patterns.draw(options, inputs, what)
   local weights <close> = draw_weights(options, inputs, pattern, what)
   state.home = home

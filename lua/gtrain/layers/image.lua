@@ -117,7 +117,7 @@ function image.Conv2d(options)
     local g, channels, height, width = nodes.graph(self), shape_of(x, self:name())
     local rows, columns = count_places(window, height, width, self:name())
     core.reserve(g, self:name(), 1.0 * count * rows * columns * channels * math.min(window.size[1], height)
-      * math.min(window.size[2], width), 0)
+      * math.min(window.size[2], width), 0, 1.0 * count * rows * columns)
     local filters = self:param("weights", { count, channels, window.size[1], window.size[2] }, initializer)
     local bias = has_bias and self:param("bias", count, 0) or {}
     local places, units = list_places(window, height, width, rows, columns), { shape = { count, rows, columns } }

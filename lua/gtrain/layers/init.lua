@@ -91,8 +91,9 @@ end
 
 local function remember(state, g)
   local before, all = snapshot(state), core.state(g).layers
+  local count = #all
   table.insert(core.state(g).undo, function()
-    if state.graph and not before.graph then table.remove(all) end
+    all[count + 1] = nil
     for key in pairs(state) do state[key] = nil end
     for key, value in pairs(before) do state[key] = value end
   end)
@@ -121,6 +122,11 @@ local function adopt(parent, child)
   if child.index > parent.index then table.insert(parent.children, child.index) end
 end
 
+local function check_list_shape(shape, what)
+  check.that(type(shape) == "table", shape, what, "a list of sizes")
+  return (layers.check_shape(shape, what))
+end
+
 local caller_metatable = { __close = function(entry) entry.state.caller = entry.outer end }
 
 function metatable.__call(layer, x, ...)
@@ -128,6 +134,7 @@ function metatable.__call(layer, x, ...)
   local what = layer:name()
   if not state.call then check.fail("%s: a layer written in Lua cannot be called after loading", what) end
   local g = core.graph_of(x, what) or state.graph
+  if x.shape ~= nil then check_list_shape(x.shape, what .. ": the inputs' shape") end
   if #x == 0 then check.fail("%s: the list of inputs is empty", what) end
   if not g then check.fail("%s: its inputs are all numbers, so there is no graph to add to", what) end
   if state.graph and state.graph ~= g then
@@ -145,7 +152,7 @@ function metatable.__call(layer, x, ...)
   local y = results[1]
   check.that(type(y) == "table", y, state.name .. ": the result of call", "a list of nodes")
   if (core.graph_of(y, state.name) or g) ~= g then check.fail("%s: call gave nodes of another graph", state.name) end
-  state.output_shape = y.shape and copy_of(y.shape) or { #y }
+  state.output_shape = y.shape and check_list_shape(y.shape, state.name .. ": the result's shape") or { #y }
   transaction.done = true
   return table.unpack(results, 1, results.n)
 end
@@ -206,7 +213,7 @@ function Layer:param(name, shape, initializer)
   local what = ("%s: param %q"):format(state.name, name)
   local sizes, count = layers.check_shape(shape, what .. ": the shape")
   if not state.params[name] then
-    core.reserve(state.graph, what, count, count)
+    core.reserve(state.graph, what, count, count, count)
     local values, pattern = initializers.draw(initializer, sizes, what)
     layers.add_parameters(state, name, sizes, values, pattern, count)
   end

@@ -42,7 +42,7 @@ local function describe_layer(state)
     calls = state.calls,
     unit_count = state.unit_count,
     input_dim = state.input_dim,
-    output_shape = is_list_of(state.output_shape, is_count) and state.output_shape or nil,
+    output_shape = state.output_shape,
     dense = state.dense and {
       activation = (type(activation) == "function" or not state.call) and "custom" or activation,
     },
