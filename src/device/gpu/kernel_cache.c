@@ -44,17 +44,24 @@ static void *read_checked(FILE *file, size_t size, gt_cache_key key) {
     return NULL;
 }
 
+/* Opening or writing anything else, such as a pipe, could wait for ever. */
+static bool is_file_or_absent(const char *path) {
+    struct stat status;
+    return stat(path, &status) != 0 || S_ISREG(status.st_mode);
+}
+
 void *gt_cache_read(gt_cache_key key, size_t *bytes) {
     char path[PATH_MAX];
-    struct stat status;
-    if (!find_path(key, path) || stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
-        status.st_size <= (off_t)sizeof(uint64_t) || status.st_size > LARGEST_FILE)
-        return NULL;
-    FILE *file = fopen(path, "rbe");
+    FILE *file = find_path(key, path) && is_file_or_absent(path) ? fopen(path, "rbe") : NULL;
     if (!file)
         return NULL;
-    *bytes = (size_t)status.st_size - sizeof(uint64_t);
-    void *binary = read_checked(file, *bytes, key);
+    struct stat status; /* of the open file, since another process may put a new one under the name */
+    void *binary = NULL;
+    if (fstat(fileno(file), &status) == 0 && status.st_size > (off_t)sizeof(uint64_t) &&
+        status.st_size <= LARGEST_FILE) {
+        *bytes = (size_t)status.st_size - sizeof(uint64_t);
+        binary = read_checked(file, *bytes, key);
+    }
     fclose(file);
     return binary;
 }
@@ -75,7 +82,7 @@ static gt_status write_entry(FILE *stream, const void *context, gt_error *err) {
 
 void gt_cache_write(gt_cache_key key, const void *binary, size_t bytes) {
     char path[PATH_MAX];
-    if (!find_path(key, path))
+    if (!find_path(key, path) || !is_file_or_absent(path))
         return;
     for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
