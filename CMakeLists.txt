@@ -91,3 +91,4 @@ else()
 endif()
 
 include(scripts/packaging/install.cmake)
+include(scripts/faults.cmake)

@@ -11,6 +11,7 @@ data   dataset-fashion-mnist
 test   lua-busted bsdutils ocl-icd-libopencl1 pocl-opencl-icd
 deploy lua5.4 pkg-config groff-base file
 export graphviz python3-venv
+sanitize clang libclang-rt-dev libomp-dev
 lint   clang-format clang-tidy libomp-dev lua-check shellcheck python3-venv
 '
 

@@ -1,0 +1,232 @@
+-- A sound call of each public function, for misuse.lua to spoil. Each entry takes a new set of things to work on and
+-- gives the arguments. A function without an entry is tried with its object and nothing else.
+local gt = require "gtrain"
+
+local function x() return { { 0.5, -1 }, { 1, 0.25 } } end
+
+local function y() return { 1, 2 } end
+
+local function data() return { x = x(), y = y() } end
+
+local function placed() return { device = gt.device(), dtype = "float32" } end
+
+local function running() return { device = gt.device(), engine = "lifted", precision = "f32", schedule = "auto" } end
+
+local function squared(y_true, y_pred) return (y_pred[1] - y_true[1]) ^ 2 end
+
+local function half() return 0.5 end
+
+local function same(nodes) return nodes end
+
+local function tanh(node) return node:tanh() end
+
+local function with(options, more)
+  for name, value in pairs(more) do options[name] = value end
+  return options
+end
+
+local function optimizer(more) return with({ lr = 0.1, weight_decay = 0.1, clip_norm = 1, schedule = half }, more) end
+
+local function dense(more)
+  return with({ units = 2, input_dim = 2, initializer = half, activation = tanh, bias = true, name = "a" }, more)
+end
+
+local function layout(more)
+  return with({ separator = ",", header = true, header_rows = 1, skip = 0, max_rows = 9, pad = true,
+    encoding = "UTF-8", quiet = true }, more)
+end
+
+local function gain(self, inputs)
+  local w = self:param("w", { 1, 2 }, half)
+  self:record_units(inputs)
+  return { gt.dot(w[1], inputs) }
+end
+
+local function shape_and_place() return { 2, 2 }, placed() end
+
+local function two_nodes(s) return s.input, s.weight end
+
+local function two_tensors(s) return s.tensor, s.tensor:clone() end
+
+local function own_weights(s) return s.layer, "weights" end
+
+local function rows_and_loss(s) return s.graph, x(), y(), "cross_entropy" end
+
+return {
+  ["gt.seed"] = function() return 1 end,
+  ["gt.help"] = function() return "gt.seed" end,
+  ["gt.plot"] = {
+    function()
+      return { a = { x = y(), y = y() } }, { title = "t", x_label = "x", log = true, width = 40, height = 8 }
+    end,
+    function()
+      return { { epoch = 1, loss = 2 } },
+        { path = "plot.svg", fields = { "loss" }, y_label = "y", width = 400, height = 300 }
+    end,
+  },
+  ["gt.tensor"] = { function() return x(), placed() end, function(s) return s.tensor, placed() end },
+  ["gt.zeros"] = shape_and_place,
+  ["gt.ones"] = shape_and_place,
+  ["gt.rand"] = shape_and_place,
+  ["gt.randn"] = shape_and_place,
+  ["gt.linspace"] = function() return 0, 1, 3, placed() end,
+  ["gt.cat"] = function(s) return { s.tensor, x() }, 2 end,
+  ["gt.graph"] = running,
+  ["gt.sequential"] = {
+    function() return with({ input_dim = 2, gt.DenseMat { units = 2 }, same }, running()) end,
+    function() return { input_shape = { 1, 2, 1 }, gt.Softmax() } end,
+  },
+  ["gt.from_matrices"] = {
+    function(s) return s.graph:matrices(), running() end,
+    function()
+      return { conn = { { 0, 0, 1 }, { 0, 0, 1 }, { 0, 0, 0 } }, op_type = { 0, 0, 1 }, param_index = { -1, 1, -1 },
+        param_values = { 2 }, input_ids = { 1 }, output_ids = { 3 } }
+    end,
+  },
+  ["gt.conn"] = function() return 3, { { 1, 3 }, { 2, 3 } } end,
+  ["gt.sum"] = function(s) return { s.input, s.weight } end,
+  ["gt.dot"] = function(s) return { s.input, 2 }, { s.weight, s.output } end,
+  ["gt.max"] = { two_nodes, function(s) return { s.input, 1 } end },
+  ["gt.min"] = two_nodes,
+  ["gt.less"] = two_nodes,
+  ["gt.select"] = function(s) return s.input, s.weight, 1 end,
+  ["gt.grad"] = function(s) return s.output, { s.input, s.weight } end,
+  ["gt.layer"] = function() return { name = "a", call = gain } end,
+  ["gt.DenseMat"] = { function() return dense {} end, function() return { units = 2, initializer = "he" } end },
+  ["gt.SparseMat"] = {
+    function() return dense { fan_in = 1 } end,
+    function() return { units = 2, density = 0.5 } end,
+    function() return { units = 2, mask = { { 1, 0 }, { 1, 1 } } } end,
+    function() return { units = 2, edges = { { 1, 2 } } } end,
+  },
+  ["gt.Network"] = {
+    function()
+      return { edges = { { "a", "c", 1 }, { "b", "c" } }, inputs = { "a", "b" }, outputs = { "c" }, activation = tanh,
+        neurons = { "a", "b", "c" }, steps = 2, initializer = half, bias = true }
+    end,
+    function()
+      return { edges = { { 1, 3 }, { 2, 3 } }, inputs = y(), outputs = { 3 }, activation = { [3] = "relu" } }
+    end,
+  },
+  ["gt.Conv2d"] = function()
+    return { filters = 2, size = { 2, 1 }, stride = 1, padding = 1, activation = tanh, initializer = half, bias = true }
+  end,
+  ["gt.MaxPool2d"] = function() return { size = 2, stride = { 1, 1 }, padding = 1 } end,
+  ["gt.LayerNorm"] = function() return { eps = 0.1, name = "a" } end,
+  ["gt.Dropout"] = function() return { rate = 0.5 } end,
+  ["gt.Softmax"] = function() return { name = "a" } end,
+  ["gt.Standardize"] = function() return data(), { name = "a" } end,
+  ["gt.Rescale"] = function() return { y = x() }, { name = "a" } end,
+  ["gt.compute_loss"] = {
+    function() return y(), x(), "cross_entropy" end,
+    function(s) return { 1, 0 }, s.graph:outputs(), "mse" end,
+    function() return x(), x(), gt.loss.custom(squared) end,
+  },
+  ["gt.read"] = function(s) return s.numbers, layout { decimal = ".", header = true } end,
+  ["gt.write"] = {
+    function() return "out.csv", { { 1, "a" } }, { header = { "n", "s" } } end,
+    function(s) return "out.npy", s.tensor end,
+    function(s) return "out.safetensors", { w = s.tensor }, { metadata = { key = "value" } } end,
+  },
+  ["gt.load"] = function(s) return s.model_file, running() end,
+
+  ["gt.loss.huber"] = function() return { delta = 1 } end,
+  ["gt.loss.cross_entropy"] = function() return { class_weights = y() } end,
+  ["gt.loss.custom"] = function() return squared end,
+  ["gt.optim.sgd"] = function() return optimizer { momentum = 0.5, nesterov = true } end,
+  ["gt.optim.adam"] = function() return optimizer { betas = { 0.5, 0.5 }, eps = 0.1 } end,
+  ["gt.optim.adamw"] = function() return { betas = { 0.5, 0.5 } } end,
+  ["gt.optim.rmsprop"] = function() return optimizer { alpha = 0.5, eps = 0.1 } end,
+  ["gt.data.csv"] = {
+    function(s)
+      return s.numbers, layout { target = { "b" }, drop = 3, categorical = "a", classify = true, decimal = ".",
+        missing = "mean", na = { "-" }, units = { "kg" } }
+    end,
+    function(s) return s.numbers, { like = { encoding = gt.data.csv(s.numbers, { target = 2 }).encoding } } end,
+  },
+  ["gt.data.rows"] = function(s) return s.numbers, layout {} end,
+  ["gt.data.split"] = function() return with(data(), { classes = y() }), 0.5, { shuffle = true } end,
+
+  ["conn:get"] = function(s) return s.conn, 1, 2 end,
+  ["conn:format"] = function(s) return s.conn, 2 end,
+
+  ["graph:prune"] = {
+    function(s) return s.graph, { s.weight } end,
+    function(s) return s.graph, { fraction = 0.5, layers = { s.layer } } end,
+  },
+  ["graph:freeze"] = function(s) return s.graph, { s.weight, s.layer } end,
+  ["graph:unfreeze"] = function(s) return s.graph, s.layer end,
+  ["graph:tie"] = function(s) return s.graph, { { s.weight, s.layer:node("bias", 1) } } end,
+  ["graph:replace"] = function(s) return s.graph, s.weight, s.input end,
+  ["graph:connect"] = {
+    function(s) return s.graph, s.input, s.output, 1 end,
+    function(s) return s.graph, { { s.input, s.output, 1 } } end,
+  },
+  ["graph:save"] = function(s) return s.graph, "out.gtrain" end,
+  ["graph:export"] = {
+    function(s) return s.graph, "out.dot", { x = y(), y = 1, loss = "cross_entropy", by = "nodes" } end,
+    function(s) return s.graph, "out.onnx" end,
+  },
+  ["graph:configure"] = function(s) return s.graph, running() end,
+  ["graph:clone"] = function(s) return s.graph, running() end,
+  ["graph:input"] = function(s) return s.graph, { 1, 2 } end,
+  ["graph:param"] = function(s) return s.graph, 1, "a" end,
+  ["graph:const"] = function(s) return s.graph, 1 end,
+  ["graph:output"] = function(s) return s.graph, { s.output, 1 } end,
+  ["graph:node"] = function(s) return s.graph, 1 end,
+  ["graph:layer"] = function(s) return s.graph, 1 end,
+  ["graph:predict"] = function(s) return s.graph, x() end,
+  ["graph:backward"] = rows_and_loss,
+  ["graph:trace"] = rows_and_loss,
+  ["graph:step"] = function(s) return s.graph, s.tensor, x(), { loss = "mse", optimizer = gt.optim.sgd() } end,
+  ["graph:fit"] = function(s)
+    return s.graph, { x = s.tensor, y = y(), encoding = {} }, {
+      loss = "cross_entropy", optimizer = gt.optim.adam(), epochs = 3, batch_size = 1, shuffle = true,
+      validation = data(), patience = 2, on_epoch = function(record) return record.epoch ~= 2 end, progress = false,
+      checkpoint = "out.gtrain", resume = false, log = "log.csv",
+    }
+  end,
+  ["graph:evaluate"] = function(s) return s.graph, data(), "cross_entropy" end,
+
+  ["layer:build"] = function() return gt.DenseMat { units = 2 }, 2 end,
+  ["layer:generate_sparse_matrix_block"] = function() return gt.DenseMat { units = 2 }, y(), 2 end,
+  ["layer:grow"] = function(s) return s.layer, 1 end,
+  ["layer:param"] = {
+    function(s) return s.layer, "extra", { 1, 2 }, half end,
+    function(s) return s.layer, "extra", 2, y() end,
+  },
+  ["layer:record_units"] = function(s) return s.layer, { s.output }, { s.input } end,
+  ["layer:get"] = own_weights,
+  ["layer:grad"] = own_weights,
+  ["layer:mask"] = own_weights,
+  ["layer:set"] = function(s) return s.layer, "weights", x() end,
+  ["layer:node"] = function(s) return s.layer, "weights", 1, 2 end,
+  ["layer:unit"] = function(s) return s.layer, 1 end,
+
+  ["node:set"] = function(s) return s.weight, 1 end,
+
+  ["tensor:to"] = function(s) return s.tensor, "cpu" end,
+  ["tensor:get"] = function(s) return s.tensor, 1, 2 end,
+  ["tensor:set"] = function(s) return s.tensor, 1, 2, 3 end,
+  ["tensor:reshape"] = function(s) return s.tensor, { 4, -1 } end,
+  ["tensor:rows"] = { function(s) return s.tensor, 1, 2 end, function(s) return s.tensor, y() end },
+  ["tensor:columns"] = { function(s) return s.tensor, 1, 2 end, function(s) return s.tensor, y() end },
+  ["tensor:matmul"] = two_tensors,
+  ["tensor:map"] = function(s) return s.tensor, half end,
+  ["tensor:allclose"] = function(s) return s.tensor, x(), { rtol = 0.1, atol = 0.1 } end,
+
+  ["node __add"] = two_nodes,
+  ["node __pow"] = two_nodes,
+  ["node __eq"] = two_nodes,
+  ["tensor __add"] = two_tensors,
+  ["tensor __div"] = function(s) return s.tensor, x() end,
+  ["tensor __index"] = function(s) return s.tensor, 1 end,
+  ["tensor __newindex"] = function(s) return s.tensor, 1, y() end,
+  ["layer __call"] = {
+    function(s) return s.layer, { s.input, 1, shape = { 1, 2, 1 } } end,
+    function(s) return gt.MaxPool2d { size = 1 }, { s.input, 1, shape = { 1, 2, 1 } } end,
+    function(s) return gt.LayerNorm(), { s.input, 1, shape = { 2 } } end,
+  },
+  ["loss __call"] = function(s) return s.loss, x(), x() end,
+  ["optimizer __newindex"] = function(s) return s.optimizer, "lr", 1 end,
+}

@@ -1,0 +1,126 @@
+-- What the sweep does to a small trained model. `run(s)` gives a result that must not depend on a failure that it
+-- survived. One with `on_device` allocates there, and one with `only_lua` nowhere but in Lua.
+-- `keeps_epoch` says that a failure may come after the epoch is done.
+local gt = require "gtrain"
+
+local X, Y = { { 0.5, -1, 2 }, { 1, 0.25, -0.75 }, { 0, 1, 1 } }, { 1, 2, 2 }
+local DATA = { x = X, y = Y }
+
+local operations = {}
+
+local function network()
+  return gt.sequential {
+    input_dim = 3, gt.SparseMat { units = 3, fan_in = 2, activation = "tanh" }, gt.DenseMat { units = 2 },
+  }
+end
+
+local function step(s) return s.g:step(X, Y, { loss = "cross_entropy", optimizer = s.optimizer }) end
+
+---The model, with its newest parameters and its moments on the device.
+function operations.start(folder)
+  local s = { g = network(), optimizer = gt.optim.adam { lr = 0.1 }, folder = folder }
+  step(s)
+  return s
+end
+
+function operations.predict(s) return s.g:predict(X) end
+
+operations.step = step
+
+local function fit(s, options)
+  options.loss, options.optimizer = options.loss or "cross_entropy", s.optimizer
+  options.batch_size, options.progress = 2, false
+  local history = s.g:fit(DATA, options)
+  return history[#history].loss
+end
+
+local function weight(s, i, j) return s.g:layer(2):node("weights", i, j) end
+
+local function contents(path)
+  local file <close> = assert(io.open(path, "rb"))
+  return file:read "a"
+end
+
+local function export(extension)
+  return function(s)
+    s.g:export(s.folder .. "/model." .. extension)
+    return contents(s.folder .. "/model." .. extension)
+  end
+end
+
+local function write_and_read(name, value)
+  return function(s)
+    gt.write(s.folder .. "/" .. name, value)
+    return gt.read(s.folder .. "/" .. name)
+  end
+end
+
+local function train_new(options)
+  local g <close> = gt.sequential(options)
+  local x = gt.rand { 2, #g:inputs() }
+  return g:backward(x, gt.rand { 2, #g:outputs() }, "mse")
+end
+
+local penalised = gt.loss.custom(function(y_true, y_pred)
+  return (y_pred[1] - y_true[1]) ^ 2 + gt.grad(y_pred[2], y_pred[2]:graph():inputs()[1]) ^ 2
+end)
+
+local function write_table(s)
+  gt.write(s.folder .. "/table.csv", { { 1, "red", "a" }, { "NA", "blue", "b" }, { 3, "red", "a" } },
+    { header = { "size", "colour", "kind" } })
+end
+
+local function checkpoint(s) return fit(s, { checkpoint = s.folder .. "/run.gtrain" }) end
+
+operations.all = {
+  { name = "a whole training", on_device = true, run = function()
+    local g <close> = network()
+    g:fit(DATA, { loss = "cross_entropy", epochs = 2, batch_size = 2, progress = false })
+    return g:evaluate(DATA)
+  end },
+  { name = "fit", on_device = true, keeps_epoch = true,
+    run = function(s) return fit(s, { validation = DATA, patience = 1 }) end },
+  { name = "a custom loss", run = function(s) return fit(s, { loss = penalised }) end },
+  { name = "backward", on_device = true,
+    run = function(s) return { s.g:backward(X, Y, "cross_entropy"), s.g:layer(1):grad "weights" } end },
+  { name = "trace", on_device = true, run = function(s) return { s.g:trace(X, Y, "cross_entropy") } end },
+  { name = "a loss of tensors", on_device = true, run = function() return gt.compute_loss(X, X, "huber") end },
+  { name = "tensors", on_device = true, run = function()
+    local x = gt.tensor(X, { device = gt.device() })
+    return gt.cat({ (x * 2 + x):matmul(x:transpose()), x:rows { 3, 1, 2 } }, 2):softmax()
+  end },
+  { name = "compact", on_device = true, prepare = function(s) s.g:prune(weight(s, 1, 1)) end,
+    run = function(s) s.g:compact() end },
+  { name = "a convolution", run = function()
+    return train_new { input_shape = { 1, 4, 4 }, gt.Conv2d { filters = 2, size = 3 }, gt.MaxPool2d { size = 2 } }
+  end },
+  { name = "the scalar engine",
+    run = function() return train_new { engine = "scalar", input_dim = 2, gt.Softmax() } end },
+  { name = "the reference engine",
+    run = function() return train_new { engine = "reference", input_dim = 2, gt.LayerNorm() } end },
+  { name = "a layer's call", run = function(s) s.g:output(gt.DenseMat { units = 2 }(s.g:outputs())) end },
+  { name = "prune", run = function(s) return s.g:prune { fraction = 0.5 } end },
+  { name = "grow", run = function(s) return s.g:layer(1):grow(2) end },
+  { name = "tie", only_lua = true, run = function(s) s.g:tie(weight(s, 1, 1), weight(s, 2, 2)) end },
+  { name = "connect", run = function(s) s.g:connect(s.g:inputs()[1], s.g:outputs()[2], 0.5) end },
+  { name = "replace", run = function(s) s.g:replace(weight(s, 1, 1), 2) end },
+  { name = "freeze", only_lua = true, run = function(s) s.g:freeze(s.g:layer(1)) end },
+  { name = "clone", run = function(s) return s.g:clone():matrices().operands end },
+  { name = "from_matrices", run = function(s) return gt.from_matrices(s.g:matrices()):stats() end },
+  { name = "save and load", run = function(s)
+    s.g:save(s.folder .. "/model.gtrain")
+    return gt.load(s.folder .. "/model.gtrain"):layer(2):get "weights"
+  end },
+  { name = "a checkpoint", keeps_epoch = true, run = checkpoint },
+  { name = "resume", keeps_epoch = true, once = checkpoint,
+    run = function(s) return fit(s, { checkpoint = s.folder .. "/run.gtrain", resume = true }) end },
+  { name = "export to ONNX", run = export "onnx" },
+  { name = "export to C", run = export "c" },
+  { name = "export to Graphviz", run = export "dot" },
+  { name = "npy", run = write_and_read("x.npy.gz", X) },
+  { name = "safetensors", run = write_and_read("x.safetensors", { x = X }) },
+  { name = "CSV", once = write_table,
+    run = function(s) return gt.data.csv(s.folder .. "/table.csv", { target = "kind", quiet = true }) end },
+}
+
+return operations

@@ -1,0 +1,78 @@
+-- What the fuzz targets share. A target is { seeds = function, run = function }: `seeds` gives a list of inputs made
+-- with gtrain's own writers, and `run` takes an input. Any error that leaves `run` is a finding.
+local gt = require "gtrain"
+
+local harness = {}
+
+local MOST_ELEMENTS_USED = 4096
+
+local folder
+
+---Writes the target's seeds into FOLDER/corpus, and gives the function that takes an input.
+function harness.start(name, own_folder)
+  folder = own_folder
+  gt.device "cpu"
+  local target = require("spec.fuzz.targets." .. name)
+  for i, seed in ipairs(target.seeds()) do harness.file("corpus/seed_" .. i, seed) end
+  return function(input)
+    gt.seed(0)
+    assert(xpcall(target.run, debug.traceback, input))
+  end
+end
+
+---The path of a scratch file, which holds `contents` or else does not exist.
+function harness.file(name, contents)
+  local path = folder .. "/" .. name
+  os.remove(path) -- truncating would make some file systems wait for the disk
+  if contents then
+    local file <close> = assert(io.open(path, "wb"))
+    assert(file:write(contents))
+  end
+  return path
+end
+
+function harness.contents(path)
+  local file <close> = assert(io.open(path, "rb"))
+  return file:read "a"
+end
+
+---The bytes that gt.write gives a file of this name.
+function harness.written(name, value, options)
+  local path = harness.file(name)
+  gt.write(path, value, options)
+  return harness.contents(path)
+end
+
+local function pass_refusal(succeeded, ...)
+  if succeeded then return ... end
+  local message = ...
+  if not message:find "^[./]*spec/fuzz/harness.lua:%d+: " then error("not one of gtrain's refusals: " .. message, 0) end
+  return nil
+end
+
+---The function's results, or nil if gtrain refuses. A slip inside gtrain's Lua, such as indexing nil, is a finding.
+function harness.attempt(action, ...) return pass_refusal(pcall(action, ...)) end
+
+---Touches every element, where the sanitizers can see it, and closes the tensor.
+function harness.use_tensor(tensor)
+  local count = 1.0
+  for _, size in ipairs(tensor:shape()) do count = count * math.max(size, 1) end
+  if count <= MOST_ELEMENTS_USED then tensor:totable() end
+  tensor:close()
+end
+
+---Reads the input as a file of this name.
+function harness.read(name, input)
+  local value = harness.attempt(gt.read, harness.file(name, input))
+  for _, tensor in pairs(type(value) == "table" and value or { value }) do harness.use_tensor(tensor) end
+end
+
+---A few tensors of different ranks and types.
+function harness.tensors()
+  return {
+    gt.randn { 3, 4 }, gt.tensor({ 1, -2, 300 }, { dtype = "int32" }), gt.rand { 2, 1, 3 }, gt.zeros { 0, 5 },
+    gt.tensor { 0 / 0, math.huge },
+  }
+end
+
+return harness

@@ -1,0 +1,100 @@
+local gt = require "gtrain"
+local probe = require "spec.faults.probe"
+local support = require "spec.support"
+
+describe("a model past the node limit", function()
+  local function refuses(nodes, input, layer)
+    local g <close> = gt.graph()
+    local x = g:input(input)
+    support.assert_raises(("the graph would have %d nodes; the limit is 1000000000"):format(#x + nodes),
+      function() layer(x) end)
+    assert.same({ #x, 0 }, { g:size().nodes, #g:layers() })
+    assert.is_true(g:size().bytes < 1e6)
+  end
+
+  it("is refused as a DenseMat", function() refuses(3 * (4 + 1) * 1000000000, 4, gt.DenseMat { units = 1e9 }) end)
+
+  it("is refused as a SparseMat", function()
+    refuses(3 * (2 + 1) * 1000000000, 4, gt.SparseMat { units = 1e9, fan_in = 2 })
+  end)
+
+  it("is refused as a convolution", function()
+    refuses(100000000 * 6 * 6 * 9, { 1, 8, 8 }, gt.Conv2d { filters = 1e8, size = 3 })
+  end)
+
+  it("is refused as an unrolled Network", function()
+    refuses(2 * 1000000000, 1, gt.Network { edges = { { 1, 2 } }, inputs = { 1 }, outputs = { 2 }, steps = 1e9 })
+  end)
+
+  it("is refused as a layer's parameter", function()
+    refuses(10000000000, 1, gt.layer { call = function(self) self:param("w", { 1e5, 1e5 }) end })
+  end)
+end)
+
+describe("with 512 MiB of memory", function()
+  -- Linux does not enforce `ulimit -m`, so every refusal here is gtrain's.
+  local function outcome(code)
+    local script = ('gt = require "gtrain" print(select(2, pcall(function() %s end)))'):format(code)
+    return (support.shell("ulimit -m 524288 && " .. support.command { "--device", "cpu", "-e", script }))
+  end
+
+  local REFUSALS = {
+    -- 9 bytes a node, and 5 more a parameter
+    ["gt.sequential { input_dim = 9999, gt.DenseMat { units = 10000 } }"] =
+      "a graph of 300009999 nodes needs 3200.1 MB",
+    ["gt.graph():input(1e7)"] = "a list of 10000000 nodes needs 1280.0 MB",
+    ["gt.sequential { input_dim = 1, gt.DenseMat { units = 5e6 } }"] = "a list of 5000000 nodes needs 640.0 MB",
+    ["gt.zeros(2e8)"] = "an allocation needs 800.0 MB",
+    ["gt.zeros { 1e7, 0 }:totable()"] = "the table needs 800.0 MB",
+    ["local kept = gt.ones(5e7) gt.zeros(1e8)"] = "an allocation needs 400.0 MB",
+  }
+  for code, refusal in pairs(REFUSALS) do
+    it("refuses " .. code, function()
+      assert.matches("out of memory: " .. refusal .. "; the host has 537 MB", outcome(code), 1, true)
+    end)
+  end
+
+  it("takes what fits", function() assert.equal("100000000\n", outcome "return #gt.zeros(1e8)") end)
+end)
+
+describe("the limit of a control group", function()
+  local function limit(memberships, files)
+    local mount = support.temporary_folder()
+    for path, contents in pairs(files) do
+      support.shell("mkdir -p " .. support.quote((mount .. "/" .. path):match "^(.*)/"))
+      support.write_file(mount .. "/" .. path, contents .. "\n")
+    end
+    return probe.run("print((probe.control_group_limit(...)))", support.temporary_file("cgroup", memberships), mount)
+  end
+
+  it("is the least on the way to the root", function()
+    assert.equal("2000", limit("0::/a/b/c\n", {
+      ["a/b/c/memory.max"] = "max", ["a/b/memory.max"] = "3000", ["a/memory.max"] = "2000", ["z/memory.max"] = "1000",
+    }))
+  end)
+
+  it("is found under version 1, in a container that sees its group as the root", function()
+    assert.equal("4000", limit("5:cpu:/\n4:memory:/docker/1f\n0::/\n", { ["memory/memory.limit_in_bytes"] = "4000" }))
+  end)
+
+  it("may be absent", function() assert.equal("nil", limit("0::/\n", { ["memory.max"] = "max" })) end)
+end)
+
+describe("tensors of 64 MB that are made and dropped", function()
+  support.each_device(function(device)
+    it("never number more than four", function()
+      -- OpenCL on a processor takes tens of milliseconds to clear each.
+      local count = device:find "^opencl" and 40 or 2000
+      local most = probe.run([[
+        local device, count = ...
+        local most = 0
+        probe.watch(device)
+        for _ = 1, tonumber(count) do
+          gt.zeros(16e6, { device = device })
+          most = math.max(most, (select(2, probe.live())))
+        end
+        print(most)]], device, count)
+      assert.matches("^[1-4]$", most)
+    end)
+  end)
+end)
