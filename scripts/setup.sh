@@ -8,7 +8,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 packages='
 build  build-essential cmake liblua5.4-dev zlib1g-dev libedit-dev libjansson-dev libdeflate-dev
 data   dataset-fashion-mnist
-test   lua-busted bsdutils ocl-icd-libopencl1 pocl-opencl-icd
+test   lua-busted bsdutils ocl-icd-libopencl1 pocl-opencl-icd openmpi-bin
 deploy lua5.4 pkg-config groff-base file
 export graphviz python3-venv
 sanitize clang libclang-rt-dev libomp-dev

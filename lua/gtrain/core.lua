@@ -119,6 +119,9 @@
 ---@field trace fun(g: gtrain.graph, x: any, y?: any, loss?: table): gtrain.tensor, gtrain.tensor?
 ---@field plan fun(g: gtrain.graph): gtrain.PlanStep[]
 ---@field train fun(g: any, x: any, y: any, loss: table, optimizer: table, steps: table, what: string): number?, string?
+---@field rank fun(): integer
+---@field world_size fun(): integer
+---@field gather fun(number: number, what: string): number[] Every rank's number, in order of rank.
 ---@field rewind fun(g: gtrain.graph)
 ---@field new_moments fun(g: gtrain.graph): integer
 ---@field release_moments fun(g: gtrain.graph, id: integer)

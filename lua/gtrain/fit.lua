@@ -4,6 +4,7 @@ local core = require "gtrain.core"
 local losses = require "gtrain.loss"
 local optimizers = require "gtrain.optim"
 local progress = require "gtrain.progress"
+local ranks = require "gtrain.ranks"
 
 local fit = {}
 
@@ -120,7 +121,7 @@ local function run_epoch(run, epoch)
     total, problem = core.train(g, feed.x, feed.y, feed.loss, settings.optimizer, steps, "fit")
     guard.begun = true
     if not total then check.fail("fit: in epoch %d, %s", epoch, problem) end
-    local affordable = steps.count * CALL_SECONDS // math.max(core.clock() - started, 1e-9)
+    local affordable = ranks.least(steps.count * CALL_SECONDS // math.max(core.clock() - started, 1e-9))
     run.steps_a_call = math.tointeger(math.max(1, math.min(affordable, 16 * run.steps_a_call, MOST_STEPS_A_CALL)))
     steps.first, steps.saves = steps.first + steps.count, false
     run.reporter:update(epoch, steps.first, total / math.min(steps.first * run.batch_size, feed.rows))
@@ -157,7 +158,8 @@ local function train_and_score(run, validation)
   if validation then
     validation:prepare(g, loss)
     local score = core.evaluate(g, validation.x, validation.y, validation.loss)
-    record.val_loss, record.val_accuracy = score.loss, score.accuracy
+    -- Unlike machines may round differently, and must still agree on the best epoch.
+    record.val_loss, record.val_accuracy = ranks.first(score.loss), score.accuracy
   end
   record.seconds = core.clock() - started
   return record
@@ -172,7 +174,8 @@ function fit.run(g, data, options)
   fit.check_examples(data, "fit: data")
   local settings = check_options(g, options)
   local checkpoint = settings.checkpoint and require "gtrain.model_file.checkpoint"
-  if checkpoint then checkpoint.check_folder(settings.checkpoint) end
+  local reports = core.rank() == 0
+  if checkpoint and reports then checkpoint.check_folder(settings.checkpoint) end
   local origin = checkpoint and checkpoint.origin(g, settings.optimizer)
   local feed <close> = new_feed(data, "fit")
   local validation <close> = settings.validation and new_feed(settings.validation, "fit: validation")
@@ -181,13 +184,13 @@ function fit.run(g, data, options)
 
   local batch_size = math.min(settings.batch_size, feed.rows)
   local steps = (feed.rows + batch_size - 1) // batch_size
-  local reporter <close> = progress.new(settings.progress, settings.epochs, steps)
+  local reporter <close> = progress.new(reports and settings.progress, settings.epochs, steps)
   local run = {
     graph = g, feed = feed, settings = settings, reporter = reporter, encoding = data.encoding, origin = origin,
     batch_size = batch_size, steps = steps, steps_a_call = 1, history = {},
   }
   local found = settings.resume and checkpoint.find(run)
-  local log <close> = settings.log and require("gtrain.history_log").open(settings.log)
+  local log <close> = reports and settings.log and require("gtrain.history_log").open(settings.log)
   optimizers.attach(settings.optimizer, g)
   if found then checkpoint.resume(run, found) else run.key = core.random_key() end
   for _, record in ipairs(log and run.history or {}) do log:add(record) end
@@ -199,8 +202,8 @@ function fit.run(g, data, options)
     if log then log:add(record) end
     if settings.patience then remember_if_best(run, record) end
     local stopped = settings.on_epoch and settings.on_epoch(record, g) == false
-    if checkpoint then checkpoint.save(run) end
-    if stopped then break end
+    if checkpoint and reports then checkpoint.save(run) end
+    if ranks.any(stopped) then break end
   end
   if best_of(run) then core.set_slot_values(g, run.best.values) end
   return run.history

@@ -38,6 +38,14 @@ function gt.devices() return core.devices() end
 ---@return string name
 function gt.device(name) return core.device(name) end
 
+---Which of the processes of `mpirun gtrain --mpi` this is, from 0 as in MPI. Without `--mpi` it is 0.
+---@return integer
+function gt.rank() return core.rank() end
+
+---How many processes share each batch under `--mpi`. Without it, 1.
+---@return integer
+function gt.world_size() return core.world_size() end
+
 ---Prints what a name, a function or the type of a value does. Other text is searched for.
 ---@param subject? any Without one, all names are listed.
 function gt.help(subject) require("gtrain.help").show(subject) end

@@ -6,10 +6,12 @@
 
 #include "base/random.h"
 #include "device/registry.h"
+#include "train/world.h"
 
 typedef struct {
     gt_registry devices;
     gt_random random;
+    gt_world *world;      /* borrowed; NULL without --mpi */
     int64_t hidden_bytes; /* held by userdata where the collector cannot see it */
     int64_t collect_above;
 } gt_context;

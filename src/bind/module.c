@@ -39,6 +39,7 @@ static int open_core(lua_State *L) {
     gt_open_loss(L);
     gt_open_run(L);
     gt_open_train(L);
+    gt_open_ranks(L);
     gt_open_kernels(L);
     gt_open_user_kernel(L);
     gt_open_files(L);

@@ -23,6 +23,7 @@ void gt_open_matrices(lua_State *L);
 void gt_open_loss(lua_State *L);
 void gt_open_run(lua_State *L);
 void gt_open_train(lua_State *L);
+void gt_open_ranks(lua_State *L);
 void gt_open_kernels(lua_State *L);
 void gt_open_user_kernel(lua_State *L);
 void gt_open_files(lua_State *L);

@@ -3,6 +3,7 @@
 
 #include "bind/module.h"
 #include "bind/run.h"
+#include "train/parallel.h"
 
 static double number_field(lua_State *L, int index, const char *name) {
     lua_getfield(L, index, name);
@@ -55,7 +56,8 @@ static int train(lua_State *L, gt_lua_graph *graph, gt_training *training, int64
     for (int attempt = 0;; attempt++) {
         training->moments = gt_moments_find(&graph->model, moments);
         luaL_argcheck(L, training->moments, 5, "no such state");
-        status = gt_model_train(&graph->model, training, &total, &err);
+        status =
+            (training->world ? gt_train_in_parallel : gt_model_train)(&graph->model, training, &total, &err);
         if (status == GT_EDIVERGED || !gt_must_retry(L, what, status, &err, attempt))
             break;
     }
@@ -80,6 +82,7 @@ static int l_train(lua_State *L) {
     luaL_checktype(L, 6, LUA_TTABLE);
     gt_training training = {&data, &loss, check_optimizer(L, 5), .shuffles = flag_field(L, 6, "shuffle"),
                             .saves = flag_field(L, 6, "saves")};
+    training.world = gt_context_of(L)->world;
     training.is_long = flag_field(L, 6, "long");
     training.batch_size = (int32_t)integer_field(L, 6, "batch_size", 1, data.rows);
     int32_t steps = (data.rows - 1) / training.batch_size + 1;

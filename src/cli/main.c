@@ -10,6 +10,7 @@
 #include "cli/devices.h"
 #include "cli/options.h"
 #include "cli/protected.h"
+#include "cli/ranks.h"
 #include "cli/repl.h"
 
 enum { PRESSES_TO_QUIT = 2 };
@@ -109,6 +110,9 @@ static void apply_settings(lua_State *L, const gt_options *options) {
     lua_pushinteger(L, options->seed);
     lua_call(L, 1, 0);
     lua_pop(L, 1);
+    gt_error why;
+    if (options->uses_mpi && gt_become_rank(context, &why) != GT_OK)
+        gt_raise(L, "--mpi: %s", why.text);
     if (options->device)
         GT_CHECK(L, "--device",
                  gt_registry_find(&context->devices, options->device, &context->devices.chosen, &err));

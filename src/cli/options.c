@@ -20,6 +20,7 @@ const char gt_usage[] =
     "  -              end the options and read the script from standard input\n"
     "  --device NAME  the default device: cpu, cuda[:N] or opencl[:N] (also GTRAIN_DEVICE)\n"
     "  --seed N       the seed of all randomness (0 by default)\n"
+    "  --mpi          share each batch among the processes that mpirun starts\n"
     "  --devices      list the devices, and say why any back end is unavailable\n"
     "  --check        test each device, or the one that --device names\n"
     "  --version      print the version\n"
@@ -84,6 +85,8 @@ static gt_status take_option(cursor *line, gt_options *options, gt_error *err) {
         options->actions[options->action_count++] = (gt_action){'W', NULL};
     else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
         options->query = GT_QUERY_HELP;
+    else if (strcmp(word, "--mpi") == 0)
+        options->uses_mpi = true;
     else if (strcmp(word, "--version") == 0)
         options->query = GT_QUERY_VERSION;
     else if (strcmp(word, "--devices") == 0)

@@ -16,7 +16,7 @@ typedef struct {
     int action_count;
     int script;           /* its place in argv, or 0 */
     bool script_is_stdin; /* "-" */
-    bool interactive, show_version, ignore_environment, has_statement;
+    bool interactive, show_version, ignore_environment, has_statement, uses_mpi;
     enum { GT_QUERY_NONE, GT_QUERY_HELP, GT_QUERY_VERSION, GT_QUERY_DEVICES, GT_QUERY_CHECK } query;
     const char *device; /* or NULL */
     long long seed;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "device/cpu/cpu.h"
 #include "device/cuda/cuda.h"
 #include "device/opencl/opencl.h"
@@ -32,6 +33,11 @@ gt_status gt_registry_find(gt_registry *registry, const char *name, gt_device **
                        "unknown device '%s'; expected \"cpu\", \"cuda\" or \"opencl\", or one with a number, "
                        "as in \"cuda:1\"",
                        name);
+    gt_error why;
+    if (registry->local_rank > 0 && !strchr(name, ':')) {
+        int choices = backend->count(&why);
+        index = registry->local_rank % GT_MAX(choices, 1);
+    }
     char full_name[sizeof(*out)->name];
     if (backend == &gt_cpu_backend && index == 0)
         snprintf(full_name, sizeof full_name, "%s", backend->name);
@@ -43,7 +49,6 @@ gt_status gt_registry_find(gt_registry *registry, const char *name, gt_device **
             return GT_OK;
         }
 
-    gt_error why;
     int count = backend->count(&why);
     if (count == 0)
         return GT_FAIL(err, GT_EDEVICE, "device '%s' is not available: %.900s", name, why.text);

@@ -11,6 +11,7 @@ typedef struct {
     gt_device *open[GT_MAX_DEVICES];
     int open_count;
     gt_device *chosen; /* the default, once known */
+    int local_rank;    /* among processes that share the machine's cards */
 } gt_registry;
 
 typedef struct {
@@ -24,7 +25,8 @@ typedef struct {
 /* The CPU first; ends with NULL. */
 extern const gt_backend *const gt_backends[];
 
-/* *out is borrowed. "cuda" means "cuda:0". A missing device fails with the reason. */
+/* *out is borrowed. "cuda" means "cuda:0", and for a later local rank the next card in turn. A missing
+ * device fails with the reason. */
 gt_status gt_registry_find(gt_registry *registry, const char *name, gt_device **out, gt_error *err);
 /* The device that was chosen, else the one in $GTRAIN_DEVICE, else CUDA, else an OpenCL GPU, else the CPU. */
 gt_status gt_registry_default(gt_registry *registry, gt_device **out, gt_error *err);

@@ -273,3 +273,14 @@ void gt_program_free(gt_program *program) {
     gt_arena_free(&program->arena);
     free(program);
 }
+
+void gt_program_halve(const gt_program *whole, gt_program *gradients, gt_program *update) {
+    int32_t cut = 0;
+    while (cut < whole->tasks.count && whole->tasks.at[cut].kind != GT_TASK_NORM)
+        cut++;
+    *gradients = *update = *whole;
+    gradients->tasks.count = cut;
+    update->tasks.at += cut;
+    update->tasks.count -= cut;
+    update->schedule = GT_STEPS_SCHEDULE; /* it has no rows to fuse */
+}

@@ -98,6 +98,9 @@ typedef struct {
 gt_status gt_program_new(const gt_graph *g, const gt_request *request, gt_program **out, gt_error *err);
 /* Accepts NULL. */
 void gt_program_free(gt_program *program);
+/* Cuts a training program before its norm and update, so that the gradients in U can be changed between the
+ * two. Both borrow the whole's lists and are never freed. With nothing to train, `update` has no tasks. */
+void gt_program_halve(const gt_program *whole, gt_program *gradients, gt_program *update);
 
 static inline int32_t gt_at(const gt_program *program, gt_index index, int32_t i) {
     return index.table < 0 ? index.base + i * index.stride : program->tables.at[index.table + i];

@@ -9,8 +9,11 @@
 #include "train/optimizer.h"
 
 static void drop_compiled(const gt_model *model, gt_compiled *compiled) {
-    if (compiled->executable)
-        model->settings.device->calls->unload(compiled->executable);
+    gt_executable *loaded[] = {compiled->executable, compiled->gradients.executable,
+                               compiled->update.executable};
+    for (size_t i = 0; i < GT_LENGTH(loaded); i++)
+        if (loaded[i])
+            model->settings.device->calls->unload(loaded[i]);
     gt_program_free(compiled->program);
     gt_buffer_free(&compiled->uniforms);
     *compiled = (gt_compiled){0};

@@ -24,10 +24,17 @@ typedef struct {
     bool of_prediction;
 } gt_program_key;
 
+/* A part of a training program, from gt_program_halve. */
+typedef struct {
+    gt_program program;
+    gt_executable *executable;
+} gt_half;
+
 typedef struct {
     gt_program_key key;
     gt_program *program; /* NULL when this entry is free */
     gt_executable *executable;
+    gt_half gradients, update; /* loaded once ranks share the steps */
     gt_buffer uniforms;
     int32_t node_count;
     bool has_run;
@@ -45,6 +52,12 @@ typedef struct {
     gt_node node;
     float gradient;
 } gt_node_gradient;
+
+/* When all ranks were last known to have the same graph and values. */
+typedef struct {
+    bool is_known;
+    int64_t revision, values_version;
+} gt_shared_state;
 
 enum { GT_CACHED_PROGRAMS = 6 };
 
@@ -66,6 +79,7 @@ typedef struct {
         int32_t count;
         int64_t steps, moments_id;
     } saved;
+    gt_shared_state shared;
 
     /* From the last backward: by slot, and for the computed uniform nodes. */
     float *gradients;

@@ -5,18 +5,18 @@
 
 #include "base/random.h"
 
-static int32_t rows_of_step(const gt_training *t, int32_t i) {
+int32_t gt_rows_of_step(const gt_training *t, int32_t i) {
     return (int32_t)GT_MIN(t->batch_size, t->data->rows - (int64_t)(t->first_step + i) * t->batch_size);
 }
 
-static gt_step describe_step(const gt_training *t, int32_t i) {
+gt_step gt_describe_step(const gt_training *t, int32_t i) {
     return (gt_step){
         .number = i + 1,
         .first_row = (t->first_step + i) * t->batch_size,
         .shuffled_rows = t->shuffles ? t->data->rows : 0,
         .shuffle_key = (unsigned)gt_mix(t->key, 0),
         .random_key = (unsigned)gt_mix(t->key, (uint64_t)t->first_step + (uint64_t)i + 1),
-        .row_weight = 1 / (float)rows_of_step(t, i),
+        .row_weight = 1 / (float)gt_rows_of_step(t, i),
         .update =
             gt_optimizer_update(&t->optimizer, t->moments->steps + i + 1, t->factors ? t->factors[i] : 1),
     };
@@ -58,14 +58,14 @@ static gt_status run_steps(gt_model *model, const gt_training *t, gt_compiled *c
     if (!steps)
         return GT_ENOMEM;
     for (int32_t i = 0; i < t->step_count; i++)
-        steps[i] = describe_step(t, i);
+        steps[i] = gt_describe_step(t, i);
     model->newest = compiled;
     compiled->values_version = ++model->values_version;
     gt_status status = GT_OK;
     for (int32_t first = 0; status == GT_OK && first < t->step_count; first += run->step_count) {
-        run->rows = rows_of_step(t, first);
+        run->rows = gt_rows_of_step(t, first);
         run->steps = steps + first;
-        run->step_count = t->step_count - first - (rows_of_step(t, t->step_count - 1) != run->rows);
+        run->step_count = t->step_count - first - (gt_rows_of_step(t, t->step_count - 1) != run->rows);
         status = gt_model_run(model, compiled, run, err);
     }
     free(steps);
@@ -85,30 +85,38 @@ static gt_status explain_failed_update(gt_model *model, gt_error *err) {
         node + 1);
 }
 
-gt_status gt_model_train(gt_model *model, const gt_training *t, double *loss_total, gt_error *err) {
-    gt_compiled *compiled;
-    gt_run run;
-    GT_TRY(gt_model_compile(model, GT_TRAIN, t->loss, t->data->y_columns, &compiled, err));
+gt_status gt_begin_steps(gt_model *model, const gt_training *t, int32_t rows, gt_compiled **out, gt_run *run,
+                         gt_error *err) {
+    GT_TRY(gt_model_compile(model, GT_TRAIN, t->loss, t->data->y_columns, out, err));
+    const gt_compiled *compiled = *out;
     if (model->newest && model->newest != compiled) /* it may hold slots that this program lacks */
         GT_TRY(gt_model_pull(model, err));
     GT_TRY(gt_moments_reserve(t->moments, model->settings.device, compiled->program->parameter_count, err));
-    GT_TRY(gt_model_begin_run(model, compiled, t->data, rows_of_step(t, 0),
-                              t->first_step > 0 ? &model->epoch : NULL, &run, err));
-    run.usual_rows = t->batch_size;
-    run.is_long = t->is_long;
-    run.first_moments = t->moments->first;
-    run.second_moments = t->moments->second;
-    if (t->saves)
-        GT_TRY(save(model, compiled, t->moments, err));
-    GT_TRY(run_steps(model, t, compiled, &run, err));
+    GT_TRY(gt_model_begin_run(model, compiled, t->data, rows, t->first_step > 0 ? &model->epoch : NULL, run,
+                              err));
+    run->usual_rows = t->batch_size;
+    run->is_long = t->is_long;
+    run->first_moments = t->moments->first;
+    run->second_moments = t->moments->second;
+    return t->saves ? save(model, compiled, t->moments, err) : GT_OK;
+}
 
+gt_status gt_end_steps(gt_model *model, const gt_training *t, double *loss_total, gt_error *err) {
     GT_TRY(gt_model_read_report(model, &model->epoch, loss_total, err));
     if (model->epoch.failed_step) {
         int32_t done = model->epoch.failed_step - 1;
-        gt_step failed = describe_step(t, done);
+        gt_step failed = gt_describe_step(t, done);
         t->moments->steps += done;
-        return gt_explain_divergence(model, t, &failed, rows_of_step(t, done), err);
+        return gt_explain_divergence(model, t, &failed, gt_rows_of_step(t, done), err);
     }
     t->moments->steps += t->step_count;
     return model->epoch.update_failed ? explain_failed_update(model, err) : GT_OK;
+}
+
+gt_status gt_model_train(gt_model *model, const gt_training *t, double *loss_total, gt_error *err) {
+    gt_compiled *compiled;
+    gt_run run;
+    GT_TRY(gt_begin_steps(model, t, gt_rows_of_step(t, 0), &compiled, &run, err));
+    GT_TRY(run_steps(model, t, compiled, &run, err));
+    return gt_end_steps(model, t, loss_total, err);
 }

@@ -3,6 +3,7 @@
 #ifndef GT_TRAIN_H
 #define GT_TRAIN_H
 #include "train/optimizer.h"
+#include "train/world.h"
 
 typedef struct {
     const gt_data *data;
@@ -14,6 +15,7 @@ typedef struct {
     bool shuffles, saves; /* `saves` keeps the state before these steps for gt_model_rewind */
     bool is_long;         /* part of a run with many steps */
     uint64_t key;         /* the epoch's */
+    gt_world *world;      /* for gt_train_in_parallel */
 } gt_training;
 
 /* *loss_total is the sum of the rows' losses so far in the epoch. When a loss is not finite, that step and
@@ -23,6 +25,16 @@ gt_status gt_model_train(gt_model *model, const gt_training *training, double *l
 
 /* Brings back the parameters and optimizer state last saved. Does nothing after a compaction. */
 gt_status gt_model_rewind(gt_model *model, gt_error *err);
+
+/* The rest is for src/train. `i` counts from training->first_step. */
+
+int32_t gt_rows_of_step(const gt_training *training, int32_t i);
+gt_step gt_describe_step(const gt_training *training, int32_t i);
+/* Gives the program, and a run with room for `rows` rows that lacks only its steps. */
+gt_status gt_begin_steps(gt_model *model, const gt_training *training, int32_t rows, gt_compiled **out,
+                         gt_run *run, gt_error *err);
+/* Reads what came of the steps, and counts them in the optimizer's state. */
+gt_status gt_end_steps(gt_model *model, const gt_training *training, double *loss_total, gt_error *err);
 
 /* Writes to *err where the loss of a step's rows stops being finite. */
 gt_status gt_explain_divergence(gt_model *model, const gt_training *training, const gt_step *step,

@@ -1,6 +1,7 @@
 -- gt.plot: checks the options, scales the curves to the axes and hands them to a renderer.
 local axis = require "gtrain.plot.axis"
 local check = require "gtrain.check"
+local core = require "gtrain.core"
 local series = require "gtrain.plot.series"
 local terminal = require "gtrain.terminal"
 
@@ -75,8 +76,8 @@ local function write_svg(data, options)
   check.that(path:lower():find "%.svg$", path, "gt.plot: path", "the name of an .svg file")
   local width, height = size(options, "width", 200) or 720, size(options, "height", 150) or 420
   local text = require "gtrain.plot.svg"(make_figure(data, options, width // 80, height // 55), width, height)
-  -- Under another name first, so that a failure leaves an earlier plot whole.
-  local draft = path .. ".part"
+  -- Under another name first, so that a failure leaves an earlier plot whole. Ranks may all write it at once.
+  local draft = ("%s.%d.part"):format(path, core.rank())
   local file, problem = io.open(draft, "wb")
   if file then
     problem = select(2, file:write(text))

@@ -15,6 +15,8 @@ typedef struct gt_cuda_module {
     void *handle;
 } gt_cuda_module;
 
+typedef struct gt_nccl_group gt_nccl_group;
+
 typedef struct {
     gt_device device;
     gt_driver driver;
@@ -25,6 +27,7 @@ typedef struct {
     gt_cuda_module *modules;
     void *static_modules[GT_STATIC_MODULES];
     gt_buffer steps;
+    gt_nccl_group *group; /* NULL until ranks share a step */
 
     /* Loaded when a product first needs it. */
     gt_cublaslt cublaslt;

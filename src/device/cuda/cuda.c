@@ -99,6 +99,7 @@ static gt_status arithmetic(gt_arithmetic op, const gt_buffer *out, gt_elements 
 
 static void close_card(gt_device *device) {
     gt_card *card = gt_enter_card(device);
+    gt_nccl_close(device);
     gt_buffer_free(&card->steps);
     gt_buffer_free(&card->cublaslt_workspace);
     if (card->cublaslt_handle)

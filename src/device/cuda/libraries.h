@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "device/cuda/nccl.h"
 
 enum {
     GT_CU_OUT_OF_MEMORY = 2,
@@ -112,10 +113,19 @@ typedef struct {
       const void *b, void *b_layout, const void *beta, const void *c, void *c_layout, void *d, void *d_layout, \
       const void *algorithm, void *workspace, size_t workspace_bytes, void *stream)
 
+#define GT_NCCL_CALLS(X) \
+    X(ncclGetUniqueId, gt_nccl_id *id) \
+    X(ncclCommInitRank, void **communicator, int size, gt_nccl_id id, int rank) \
+    X(ncclCommAbort, void *communicator) \
+    X(ncclAllReduce, const void *from, void *to, size_t count, int type, int op, void *communicator, void *stream)
+#define GT_NCCL_TEXTS(X) X(ncclGetErrorString, int result) X(ncclGetLastError, void *communicator)
+
+#define GT_TEXT_ENTRY_POINT(name, ...) const char *(*name)(__VA_ARGS__);
 #define GT_ENTRY_POINT(name, ...) int (*name)(__VA_ARGS__);
 typedef struct { GT_DRIVER_CALLS(GT_ENTRY_POINT) } gt_driver;
 typedef struct { GT_NVRTC_CALLS(GT_ENTRY_POINT) } gt_nvrtc;
 typedef struct { GT_CUBLASLT_CALLS(GT_ENTRY_POINT) } gt_cublaslt;
+typedef struct { GT_NCCL_CALLS(GT_ENTRY_POINT) GT_NCCL_TEXTS(GT_TEXT_ENTRY_POINT) } gt_nccl;
 /* clang-format on */
 
 /* The libraries stay loaded for the life of the process. `newest` is the latest major version of
@@ -123,6 +133,7 @@ typedef struct { GT_CUBLASLT_CALLS(GT_ENTRY_POINT) } gt_cublaslt;
 gt_status gt_load_driver(gt_driver *driver, gt_error *err);
 gt_status gt_load_nvrtc(gt_nvrtc *nvrtc, int newest, gt_error *err);
 gt_status gt_load_cublaslt(gt_cublaslt *cublaslt, int newest, gt_error *err);
+gt_status gt_load_nccl(gt_nccl *nccl, gt_error *err);
 
 enum { GT_OLDEST_CUDA = 12, GT_NEWEST_CUDA = 15 };
 #endif

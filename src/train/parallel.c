@@ -1,0 +1,179 @@
+#include "train/parallel.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "device/cuda/nccl.h"
+#include "train/agreement.h"
+
+typedef struct {
+    gt_model *model;
+    gt_training training;
+    gt_compiled *compiled;
+    gt_run run;
+    bool uses_nccl;
+    size_t first_gradient; /* in U */
+    int32_t gradient_count;
+    float *on_host; /* room for the gradients */
+} job;
+
+static gt_status load_half(gt_device *device, gt_half *half, gt_error *err) {
+    return half->executable || half->program.tasks.count == 0
+               ? GT_OK
+               : device->calls->load(device, &half->program, &half->executable, err);
+}
+
+/* The trained slots ascend, so one range holds their gradients. */
+static void find_gradients(job *j) {
+    const gt_program *p = &j->compiled->update.program;
+    if (p->tasks.count == 0)
+        return;
+    const gt_update_task *update = &p->tasks.at[0].update;
+    int32_t first = gt_at(p, update->slots, 0);
+    j->first_gradient = (size_t)update->gradient_offset + (size_t)first;
+    j->gradient_count = gt_at(p, update->slots, update->count - 1) - first + 1;
+}
+
+static gt_status prepare(job *j, gt_error *err) {
+    const gt_training *t = &j->training;
+    gt_device *device = j->model->settings.device;
+    int32_t largest_share = (t->batch_size - 1) / t->world->size + 1;
+    GT_TRY(gt_begin_steps(j->model, t, largest_share, &j->compiled, &j->run, err));
+    j->run.usual_rows = largest_share;
+    gt_program_halve(j->compiled->program, &j->compiled->gradients.program, &j->compiled->update.program);
+    GT_TRY(load_half(device, &j->compiled->gradients, err));
+    GT_TRY(load_half(device, &j->compiled->update, err));
+    find_gradients(j);
+    j->on_host = gt_allocate((size_t)j->gradient_count, sizeof *j->on_host, err);
+    return j->on_host ? GT_OK : GT_ENOMEM;
+}
+
+/* Prepares on every rank, or fails on every rank. */
+static gt_status prepare_together(job *j, gt_error *err) {
+    enum { USES_NCCL, IS_JOINED };
+    _Static_assert(sizeof(gt_nccl_id) <= GT_NOTE_WORDS * sizeof(uint64_t), "a note holds NCCL's id");
+    gt_world *world = j->training.world;
+    gt_device *device = j->model->settings.device;
+    const char *refusal = getenv("GTRAIN_NO_NCCL");
+    gt_note note = {.topic = GT_ABOUT_CARDS};
+    note.words[USES_NCCL] = gt_is_card(device) && !(refusal && *refusal);
+    note.words[IS_JOINED] = note.words[USES_NCCL] && gt_nccl_is_joined(device);
+    note.status = prepare(j, &note.error);
+    GT_TRY(gt_world_meet(world, &note, err));
+    bool is_joined = j->uses_nccl = true;
+    for (int rank = 0; rank < world->size; rank++) {
+        j->uses_nccl &= world->notes[rank].words[USES_NCCL] != 0;
+        is_joined &= world->notes[rank].words[IS_JOINED] != 0;
+    }
+    if (!j->uses_nccl || is_joined)
+        return GT_OK;
+
+    gt_nccl_id id = {0};
+    note.status = gt_nccl_open(device, world->rank == 0 ? &id : NULL, &note.error);
+    memcpy(note.words, &id, sizeof id);
+    GT_TRY(gt_world_meet(world, &note, err));
+    memcpy(&id, world->notes[0].words, sizeof id);
+    note.status = gt_nccl_join(device, &id, world->rank, world->size, &note.error);
+    return gt_world_meet(world, &note, err);
+}
+
+static gt_status run_half(const job *j, const gt_half *half, const gt_step *step, int32_t rows,
+                          gt_error *err) {
+    gt_run run = j->run;
+    run.rows = rows;
+    run.steps = step;
+    run.step_count = 1;
+    return half->executable ? j->model->settings.device->calls->run(half->executable, &run, err) : GT_OK;
+}
+
+/* The rows keep their places in the epoch and their weight in the whole batch. So their random numbers are
+ * those of a single process, and the ranks' gradients add up to its gradient. */
+static gt_status take_gradients(const job *j, gt_step step, int64_t rows, gt_error *err) {
+    const gt_world *world = j->training.world;
+    int32_t begin = (int32_t)(rows * world->rank / world->size),
+            end = (int32_t)(rows * (world->rank + 1) / world->size);
+    step.first_row += begin;
+    if (begin < end)
+        return run_half(j, &j->compiled->gradients, &step, end - begin, err);
+    size_t bytes = (size_t)j->gradient_count * sizeof(float);
+    return gt_buffer_write(&j->run.uniforms, j->first_gradient * sizeof(float), memset(j->on_host, 0, bytes),
+                           bytes, err);
+}
+
+/* Takes part even when the device fails, since the other ranks are waiting. */
+static gt_status add_gradients(const job *j, gt_error *err) {
+    const gt_buffer *u = &j->run.uniforms;
+    size_t offset = j->first_gradient * sizeof(float), bytes = (size_t)j->gradient_count * sizeof(float);
+    if (j->gradient_count == 0)
+        return GT_OK;
+    if (j->uses_nccl)
+        return gt_nccl_add(u, j->first_gradient, (size_t)j->gradient_count, err);
+    if (u->device->is_host) {
+        gt_world_add(j->training.world, (float *)u->memory + j->first_gradient, j->gradient_count);
+        return GT_OK;
+    }
+    gt_status status = gt_buffer_read(u, offset, j->on_host, bytes, err);
+    gt_world_add(j->training.world, j->on_host, j->gradient_count);
+    return status == GT_OK ? gt_buffer_write(u, offset, j->on_host, bytes, err) : status;
+}
+
+/* After a failure this rank goes on adding, so that the others come to the meeting where they learn of it. */
+static gt_status run_steps(const job *j, gt_error *err) {
+    gt_status status = GT_OK;
+    for (int32_t i = 0; i < j->training.step_count; i++) {
+        gt_step step = gt_describe_step(&j->training, i);
+        gt_error later;
+        if (status == GT_OK)
+            status = take_gradients(j, step, gt_rows_of_step(&j->training, i), err);
+        gt_status added = add_gradients(j, status == GT_OK ? err : &later);
+        if (status == GT_OK)
+            status = added == GT_OK ? run_half(j, &j->compiled->update, &step, 1, err) : added;
+    }
+    return status;
+}
+
+/* A rank stops updating at the first step whose loss is not finite on its own rows. So the one that
+ * stopped first has the parameters that led there, and its explanation is the right one. */
+static gt_status share_outcome(const job *j, gt_note *note, double *loss_total, gt_error *err) {
+    enum { FAILED_STEP };
+    gt_world *world = j->training.world;
+    if (note->status == GT_OK)
+        note->status = gt_end_steps(j->model, &j->training, &note->number, &note->error);
+    if (note->status == GT_EDIVERGED) {
+        int32_t step = j->model->epoch.failed_step;
+        note->words[FAILED_STEP] = (uint64_t)(step ? step : INT32_MAX);
+        note->status = GT_OK;
+    } else if (note->status == GT_ENOMEM) {
+        note->status = GT_EDEVICE; /* too late to collect garbage and try again */
+    }
+    gt_status status = gt_world_meet(world, note, err);
+    if (status != GT_OK) {
+        (void)gt_model_rewind(j->model, &note->error);
+        return status;
+    }
+    const gt_note *first = NULL;
+    *loss_total = 0;
+    for (const gt_note *other = world->notes; other < world->notes + world->size; other++) {
+        *loss_total += other->number;
+        if (other->words[FAILED_STEP] && (!first || other->words[FAILED_STEP] < first->words[FAILED_STEP]))
+            first = other;
+    }
+    return first ? GT_FAIL(err, GT_EDIVERGED, "%s", first->error.text) : GT_OK;
+}
+
+gt_status gt_train_in_parallel(gt_model *model, const gt_training *training, double *loss_total,
+                               gt_error *err) {
+    job j = {model, *training, .uses_nccl = false};
+    GT_TRY(gt_agree_on_steps(model, &j.training, err));
+    gt_status status = prepare_together(&j, err);
+    if (status == GT_OK) {
+        model->newest = j.compiled;
+        j.compiled->values_version = ++model->values_version;
+        gt_note note = {.topic = GT_ABOUT_OUTCOME};
+        note.status = run_steps(&j, &note.error);
+        status = share_outcome(&j, &note, loss_total, err);
+    }
+    model->shared = (gt_shared_state){status == GT_OK, model->graph.revision, model->values_version};
+    free(j.on_host);
+    return status;
+}
