@@ -190,10 +190,13 @@ function fit.run(g, data, options)
     batch_size = batch_size, steps = steps, steps_a_call = 1, history = {},
   }
   local found = settings.resume and checkpoint.find(run)
+  if settings.resume then ranks.check_resume(found and #found.saved.history or 0) end
   local log <close> = reports and settings.log and require("gtrain.history_log").open(settings.log)
   optimizers.attach(settings.optimizer, g)
   if found then checkpoint.resume(run, found) else run.key = core.random_key() end
-  for _, record in ipairs(log and run.history or {}) do log:add(record) end
+  if log then
+    for _, record in ipairs(run.history) do log:add(record) end
+  end
 
   while not is_finished(run) do
     local record = train_and_score(run, validation)

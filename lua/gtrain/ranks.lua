@@ -1,4 +1,5 @@
 -- Decisions of fit that all ranks of --mpi must take alike. Each call waits for every rank.
+local check = require "gtrain.check"
 local core = require "gtrain.core"
 
 local ranks = {}
@@ -15,5 +16,17 @@ function ranks.any(condition) return ranks.least(condition and 0 or 1) == 0 end
 ---@param number number
 ---@return number
 function ranks.first(number) return core.gather(number, "fit")[1] end
+
+---Fails on all ranks unless all found the same number of epochs in the checkpoint.
+---@param epochs integer
+function ranks.check_resume(epochs)
+  local counts = core.gather(epochs, "fit")
+  for i, count in ipairs(counts) do
+    if count ~= counts[1] then
+      check.fail("fit: cannot resume: the checkpoint holds %d epoch%s for rank 0 and %d for rank %d; "
+        .. "it must be in a folder that all ranks share", counts[1], counts[1] == 1 and "" or "s", count, i - 1)
+    end
+  end
+end
 
 return ranks

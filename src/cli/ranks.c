@@ -1,11 +1,14 @@
 #include "cli/ranks.h"
 
 #include <omp.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/random.h"
+#include "device/cpu/cpu.h"
 
 /* A script may end by os.exit. A rank that fails does not wait: its exit makes the launcher end the rest. */
 static void leave(int status, void *world) {
@@ -15,6 +18,25 @@ static void leave(int status, void *world) {
     gt_world_leave(world);
 }
 
+/* The launcher may have bound each rank to cores of its own, to a socket with others, or to nothing. */
+static gt_status share_cores(gt_world *world, gt_error *err) {
+    struct {
+        char machine[256];
+        cpu_set_t cores;
+    } place = {0};
+    gethostname(place.machine, sizeof place.machine - 1);
+    sched_getaffinity(0, sizeof place.cores, &place.cores);
+    gt_note note = {.topic = GT_ABOUT_CORES, .words = {gt_hash_bytes(0, &place, sizeof place)}};
+    GT_TRY(gt_world_meet(world, &note, err));
+    long sharers = 1, quota = gt_cores_in_quota() / world->local_size;
+    for (int rank = 0; rank < world->size; rank++)
+        sharers += rank != world->rank && world->notes[rank].words[0] == note.words[0];
+    long cores = omp_get_num_procs() / sharers, share = GT_MIN(cores, quota);
+    if (!getenv("OMP_NUM_THREADS")) /* which also limits the CPU device */
+        omp_set_num_threads((int)GT_MAX(share, 1));
+    return GT_OK;
+}
+
 gt_status gt_become_rank(gt_context *context, gt_error *err) {
     static gt_world world; /* outlives the Lua state */
     GT_TRY(gt_world_join(&world, err));
@@ -22,8 +44,5 @@ gt_status gt_become_rank(gt_context *context, gt_error *err) {
         return GT_FAIL(err, GT_ENOMEM, "out of memory");
     context->world = &world;
     context->devices.local_rank = world.local_rank;
-    int share = (int)GT_MAX(sysconf(_SC_NPROCESSORS_ONLN) / world.local_size, 1);
-    if (!getenv("OMP_NUM_THREADS"))
-        omp_set_num_threads(GT_MIN(share, omp_get_max_threads()));
-    return GT_OK;
+    return share_cores(&world, err);
 }

@@ -13,7 +13,7 @@ static const char *const subjects[KEY] = {[WIRING] = "graphs",
                                           [BATCHES] = "batch sizes or shuffling",
                                           [LOSS] = "losses",
                                           [OPTIMIZER] = "optimizers, learning rates or numbers of steps",
-                                          [DEVICE] = "kinds of device"};
+                                          [DEVICE] = "engines, precisions or kinds of device"};
 
 enum { SAMPLED_RUNS = 3, SAMPLED_VALUES = 256 };
 
@@ -67,7 +67,8 @@ static gt_status describe_steps(const gt_model *model, const gt_training *t, uin
                                 (size_t)loss->class_count * sizeof(float));
     words[OPTIMIZER] = gt_hash_bytes(hash_numbers(optimizer, GT_LENGTH(optimizer)), t->factors,
                                      t->factors ? (size_t)t->step_count * sizeof *t->factors : 0);
-    words[DEVICE] = gt_hash_bytes(0, device, strcspn(device, ":"));
+    words[DEVICE] = gt_hash_bytes(gt_mix(model->settings.engine, model->settings.precision), device,
+                                  strcspn(device, ":"));
     words[KEY] = t->key;
     words[HAS_CHANGED] = !model->shared.is_known || model->shared.revision != model->graph.revision ||
                          model->shared.values_version != model->values_version;

@@ -9,6 +9,7 @@
 
 typedef enum {
     GT_ABOUT_LEAVING,
+    GT_ABOUT_CORES,
     GT_ABOUT_STEPS,
     GT_ABOUT_CONTENTS,
     GT_ABOUT_CARDS,

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "device/cpu/cpu.h"
+
 /* The best comes first. One that this processor cannot run is NULL. */
 static void list_kernels(const gt_cpu_kernels *kernels[3]) {
     kernels[0] = kernels[1] = NULL;
@@ -37,7 +39,7 @@ static gt_status choose_kernels(gt_processor *cpu, gt_error *err) {
 }
 
 /* A container may see many cores, yet be given the time of only a few. */
-static long cores_in_quota(void) {
+long gt_cores_in_quota(void) {
     char line[64] = "", *rest;
     FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re");
     if (file) {
@@ -52,7 +54,7 @@ static long cores_in_quota(void) {
 static long usable_cores(void) {
     cpu_set_t allowed;
     long cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : GT_MOST_THREADS,
-         quota = cores_in_quota();
+         quota = gt_cores_in_quota();
     return GT_MIN(GT_MIN(cores, quota), GT_MOST_THREADS);
 }
 
