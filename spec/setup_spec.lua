@@ -18,7 +18,7 @@ end
 describe("the scripts' setup", function()
   it("names the missing packages, then installs only those", function()
     assert.matches("^Installing with apt%-get: lua%-busted\n.*apt%-get [^\n]*install [^\n]*recommends lua%-busted\n$",
-      run_step("install_packages test data", "bsdutils dataset-fashion-mnist"))
+      run_step("packages='test lua-busted bsdutils'; install_packages test", "bsdutils"))
   end)
 
   it("leaves apt alone when nothing is missing", function()
