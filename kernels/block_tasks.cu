@@ -7,21 +7,51 @@ struct __align__(4 * GT_VECTOR) gt_vector {
     float at[GT_VECTOR];
 };
 
-/* The team for V in `values`: rows from the block's number on, with `rows` of 1 for U. */
-GT_INLINE gt_team gt_block_team(gt_team t, float *values, int rows) {
-    t.v = values;
+GT_INLINE gt_vector *gt_vectors(const gt_team *t, int slot) {
+    return (gt_vector *)&GT_V(t, slot, 0);
+}
+
+GT_INLINE void gt_add_scaled(gt_vector *sum, float weight, gt_vector source) {
+#pragma unroll
+    for (int i = 0; i < GT_VECTOR; i++)
+        sum->at[i] += weight * source.at[i];
+}
+
+/* That of the thread whose number differs in the bits of `distance`. The whole warp calls it. */
+GT_INLINE gt_vector gt_exchanged(gt_vector own, int distance) {
+#pragma unroll
+    for (int i = 0; i < GT_VECTOR; i++)
+        own.at[i] = __shfl_xor_sync(~0U, own.at[i], distance);
+    return own;
+}
+
+GT_INLINE void gt_put_result(gt_vector *out, gt_vector sum, float bias, int accumulate) {
+#pragma unroll
+    for (int i = 0; i < GT_VECTOR; i++)
+        sum.at[i] += accumulate ? bias + out->at[i] : bias;
+    *out = sum;
+}
+
+/* Some of a block's threads, for V with `rows` rows: GT_TILE_ROWS, or 1 for U. */
+GT_INLINE gt_team gt_subteam(gt_team t, int rows, int first_thread, int threads) {
+    t.member = GT_THREAD - first_thread;
+    t.members = threads;
     t.rows = t.row_step = rows;
-    t.first_row = GT_BLOCK_NUMBER * GT_TILE_ROWS;
     t.row = GT_THREAD % rows;
-    t.item = GT_THREAD / rows;
-    t.item_step = GT_FUSED_THREADS / rows;
+    t.item = (unsigned)t.member / rows;
+    t.item_step = (unsigned)threads / rows;
     return t;
 }
 
+GT_INLINE gt_team gt_block_team(gt_team t, float *values, int rows) {
+    t.v = values;
+    t.first_row = GT_BLOCK_NUMBER * GT_TILE_ROWS;
+    return gt_subteam(t, rows, 0, GT_FUSED_THREADS);
+}
+
 /* Rows past the batch's end repeat its last one, so they stay finite; the loss gives them no weight. */
-GT_INLINE int gt_data_row(const gt_step *step, int row, int batch_rows) {
-    return gt_shuffled_row(step->shuffle_key, step->shuffled_rows,
-                           step->first_row + min(row, batch_rows - 1));
+GT_INLINE int gt_padded_data_row(const gt_step *step, int row, int batch_rows) {
+    return gt_data_row(step, min(row, batch_rows - 1));
 }
 
 GT_INLINE void gt_block_load(const gt_team *t, gt_load load, int data_row) {
@@ -32,9 +62,9 @@ GT_INLINE void gt_block_load(const gt_team *t, gt_load load, int data_row) {
 }
 
 GT_INLINE void gt_block_loss(const gt_team *t, gt_loss_task loss, int batch_rows) {
-    if (GT_THREAD < GT_TILE_ROWS)
-        GT_V(t, loss.seed, GT_THREAD) = t->first_row + GT_THREAD < batch_rows ? t->step->row_weight : 0;
-    if (GT_THREAD != GT_FUSED_THREADS - 1)
+    if (t->member < GT_TILE_ROWS)
+        GT_V(t, loss.seed, t->row) = t->first_row + t->row < batch_rows ? t->step->row_weight : 0;
+    if (t->member != t->members - 1)
         return;
     double total = 0;
 #pragma unroll
@@ -49,16 +79,16 @@ GT_INLINE void gt_block_product(const gt_team *t, gt_product p) {
     const int vectors = p.positions * GT_VECTORS, jobs = p.units * vectors;
     const bool by_source = p.source_stride == 1 && p.unit_stride != 1;
     int slices = by_source && p.sources >= 16 ? 8 : 1;
-    while (slices < 32 && 2 * slices <= p.sources && 2 * slices * jobs <= GT_FUSED_THREADS &&
+    while (slices < 32 && 2 * slices <= p.sources && 2 * slices * jobs <= t->members &&
            (by_source || slices < 4 || slices * p.units < 32))
         slices *= 2;
     const int width = 32 / slices, lane = GT_THREAD % 32, apart = by_source ? 1 : width;
     const int slice = by_source ? lane & (slices - 1) : lane / width,
               place = by_source ? lane / slices : lane & (width - 1);
-    const gt_vector *in = (const gt_vector *)&GT_V(t, p.in, 0);
+    const gt_vector *in = gt_vectors(t, p.in);
 
 #pragma unroll 2
-    for (int first = GT_THREAD / 32 * width; first < jobs; first += GT_FUSED_THREADS / 32 * width) {
+    for (int first = t->member / 32 * width; first < jobs; first += t->members / 32 * width) {
         int job = min(first + place, jobs - 1), unit = job % p.units, vector = job / p.units;
         const float *weights = t->u + p.weights + unit * p.unit_stride;
         float bias = p.bias < 0 ? 0 : t->u[p.bias + unit];
@@ -66,25 +96,13 @@ GT_INLINE void gt_block_product(const gt_team *t, gt_product p) {
 #pragma unroll 16
         for (int base = 0; base < p.sources; base += slices) {
             int k = base + slice;
-            if (k < p.sources) {
-                float weight = weights[k * p.source_stride];
-                gt_vector source = in[k * vectors + vector];
-#pragma unroll
-                for (int i = 0; i < GT_VECTOR; i++)
-                    sum.at[i] += weight * source.at[i];
-            }
+            if (k < p.sources)
+                gt_add_scaled(&sum, weights[k * p.source_stride], in[k * vectors + vector]);
         }
         for (int distance = slices / 2; distance > 0; distance /= 2)
-#pragma unroll
-            for (int i = 0; i < GT_VECTOR; i++)
-                sum.at[i] += __shfl_xor_sync(~0U, sum.at[i], distance * apart);
-        gt_vector *out = (gt_vector *)&GT_V(t, p.out, 0) + unit * vectors + vector;
-        if (slice == 0 && first + place < jobs) {
-#pragma unroll
-            for (int i = 0; i < GT_VECTOR; i++)
-                sum.at[i] += p.accumulate ? bias + out->at[i] : bias;
-            *out = sum;
-        }
+            gt_add_scaled(&sum, 1, gt_exchanged(sum, distance * apart));
+        if (slice == 0 && first + place < jobs)
+            gt_put_result(gt_vectors(t, p.out) + unit * vectors + vector, sum, bias, p.accumulate);
     }
 }
 
@@ -93,10 +111,10 @@ GT_INLINE void gt_block_outer(const gt_team *t, gt_product p) {
     const bool by_source = p.source_stride == 1 && p.unit_stride >= p.sources;
     const int columns = by_source ? p.sources : p.units, pitch = by_source ? p.unit_stride : p.source_stride,
               vectors = p.positions * GT_VECTORS;
-    const gt_vector *down = (const gt_vector *)&GT_V(t, by_source ? p.out : p.in, 0),
-                    *across = (const gt_vector *)&GT_V(t, by_source ? p.in : p.out, 0);
+    const gt_vector *down = gt_vectors(t, by_source ? p.out : p.in),
+                    *across = gt_vectors(t, by_source ? p.in : p.out);
 #pragma unroll 4
-    for (int e = GT_THREAD; e < p.units * p.sources; e += GT_FUSED_THREADS) {
+    for (int e = t->member; e < p.units * p.sources; e += t->members) {
         int i = e / columns, j = e % columns;
         float *out = t->u + p.weights + i * pitch + j, total = p.accumulate ? *out : 0;
         for (int vector = 0; vector < vectors; vector++) {
@@ -110,7 +128,7 @@ GT_INLINE void gt_block_outer(const gt_team *t, gt_product p) {
 }
 
 GT_INLINE void gt_block_dots(const gt_team *t, gt_sum sum) {
-    for (int r = GT_THREAD; r < sum.count; r += GT_FUSED_THREADS) {
+    for (int r = t->member; r < sum.count; r += t->members) {
         float *out = t->u + GT_AT(t, sum.out, r), total = sum.accumulate ? *out : 0;
         for (int e = GT_AT(t, sum.start, r), end = GT_AT(t, sum.start, r + 1); e < end; e++) {
             int source = GT_AT(t, sum.source, e), factor = GT_AT(t, sum.factor, e);
@@ -122,21 +140,45 @@ GT_INLINE void gt_block_dots(const gt_team *t, gt_sum sum) {
     }
 }
 
+typedef struct {
+    float4 weights;
+    int4 places; /* a gt_record_places */
+    float bias;
+} gt_record;
+
 /* What the generated gt_run_tasks works with. */
 typedef struct {
     gt_team rows, uniforms;
+    const gt_fused *fused;
     int data_row, batch_rows;
-    const gt_task *tasks; /* when they are listed, not written into the text */
+    gt_vector *scratch;
+    gt_record next_record;
+    int records_read;
+
+    /* When the tasks are listed, not written into the text: */
+    const unsigned short *stages;
+    const gt_listed_task *tasks;
     const gt_operand_places *operands;
-    int task_count;
 } gt_block;
 
 /* Copies the listing, if any, to shared memory. A barrier must follow. */
-GT_INLINE void gt_read_listing(gt_block *block, const gt_fused *fused, int *shared) {
-    const int *listing = (const int *)block->rows.workspace + fused->listing;
+GT_INLINE void gt_read_listing(gt_block *block, int *shared) {
+    const gt_fused *fused = block->fused;
+#pragma unroll 8
     for (int i = GT_THREAD; i < fused->listing_size; i += GT_FUSED_THREADS)
-        shared[i] = listing[i];
-    block->tasks = (const gt_task *)shared;
+        shared[i] = block->rows.listing[fused->listing + i];
+    block->stages = (const unsigned short *)shared;
+    block->tasks =
+        (const gt_listed_task *)(block->stages + fused->stage_count * (GT_FUSED_THREADS / GT_WARP));
     block->operands = (const gt_operand_places *)(block->tasks + fused->task_count);
-    block->task_count = fused->task_count;
+}
+
+GT_INLINE const gt_listed_task *gt_task_of_stage(const gt_block *block, int stage) {
+    return block->tasks + block->stages[stage * (GT_FUSED_THREADS / GT_WARP) + GT_THREAD / GT_WARP];
+}
+
+GT_INLINE gt_team gt_team_of_task(const gt_block *block, const gt_listed_task *task) {
+    if (GT_CLUSTER > 0 && task->uniform)
+        return gt_subteam(block->uniforms, 1, task->first_thread, task->threads);
+    return gt_subteam(block->rows, GT_TILE_ROWS, task->first_thread, task->threads);
 }

@@ -10,16 +10,30 @@ typedef struct {
     int step; /* which of the uploaded steps */
     int rows, uniform;
     int row_bits, row_blocks;
+    int scratch, listing; /* where they start in the workspace */
 } gt_spread;
 
-/* Entry (i, k) is at i * stride + k * depth_stride from a place in U or a slot of V. */
+/* The workspace holds what a schedule reserves, then scratch that any launch may overwrite, then the
+ * listing: the schedule's own tables. Places in it count in units of this many floats. */
+enum { GT_WORKSPACE_UNIT = 64 };
+
+/* The workspace from `out` = U at each of `count` places in the listing, from `places`. */
+enum { GT_PACK_ONE = -1, GT_PACK_ZERO = -2 };
 typedef struct {
-    int uniform, first, stride, depth_stride;
+    int out, places, count;
+} gt_pack;
+
+enum { GT_IN_V, GT_IN_U, GT_IN_DATA };
+
+/* Entry (i, k) is at i * stride + k * depth_stride from a slot of V or a place in U. Panel products can
+ * also read x itself: then `first` is a column, and the stride that is not 1 goes through the shuffle. */
+typedef struct {
+    int space, first, stride, depth_stride;
 } gt_matrix;
 
 /* c(i, j) (+)= U[bias + i] + sum over k below depth of a(i, k) * b(j, k), with c's depth_stride 1.
  * A block computes tile x tile entries over one of `parts` shares of the depth. With several, each
- * writes its own m x n matrix in the workspace, and gt_add_parts finishes. */
+ * writes its own m x n matrix in the scratch, and gt_add_parts finishes. */
 typedef struct {
     int m, n, depth;
     gt_matrix a, b, c;
@@ -27,21 +41,35 @@ typedef struct {
     int tile, parts;
 } gt_matmul;
 
+/* The most depth that a panel product holds in shared memory at once, by its tile. */
+#define GT_PANEL_DEPTH(tile) ((tile) == 16 ? 832 : 256)
+
+enum { GT_SHORT_DOTS_TOGETHER = 4 };
+
+/* Dots of one entry each, which overwrite. Their indexes refer to the listing. `width` threads take
+ * GT_SHORT_DOTS_TOGETHER of them, four rows at a time. */
+typedef struct {
+    int count, width;
+    gt_index out, source, factor;
+} gt_short_dots;
+
 /* Dots that take `width` threads for each result. */
 typedef struct {
     gt_sum sum;
     int width;
 } gt_dots;
 
-enum { GT_GROUPED_MATMULS = 10, GT_GROUPED_DOTS = 34 }; /* what fits in a kernel's parameters */
+enum { GT_GROUPED_MATMULS = 10, GT_GROUPED_DOTS = 32 }; /* what fits in a kernel's parameters */
 
-/* Independent tasks that write gradients in U, as one launch. Each has the blocks up to its end.
+/* Independent tasks that write gradients in U, as one launch. Each has the blocks up to its end,
+ * and the short dots have the rest.
  * With an update_offset (from a parameter to its gradient), they update the parameters instead. */
 typedef struct {
     int matmul_count, dots_count, update_offset;
     int ends[GT_GROUPED_MATMULS + GT_GROUPED_DOTS];
     gt_matmul matmuls[GT_GROUPED_MATMULS];
     gt_dots dots[GT_GROUPED_DOTS];
+    gt_short_dots short_dots;
 } gt_gradient_group;
 
 enum { GT_LONGEST_LISTED_MAP = 193 };
@@ -64,20 +92,60 @@ enum { GT_LOAD_ROWS = 32, GT_LOAD_COLUMNS = 64 }; /* a block's share of a load *
 
 enum { GT_UPDATES_IN_FLIGHT = 4 }; /* parameters that a thread updates */
 
-enum { GT_FUSED_RANGES = 48, GT_LONGEST_GROUP = 32 };
+enum { GT_WARP = 32, GT_LONGEST_GROUP = 32, GT_RECORD_TERMS = 4 };
+
+/* A sum whose terms come as a stream of records, which a block reads a task ahead. A job is `depth`
+ * records of GT_RECORD_TERMS terms, and a power of two of neighbouring jobs make one result. */
+typedef struct {
+    int jobs, depth, widest;
+    int guarded, accumulate;
+    int next_jobs; /* of the next such sum */
+} gt_packed_sum;
+
+/* Two sources in each of the first two. A width of 0 makes no result. */
+typedef struct {
+    int sources[2], out, width;
+} gt_record_places;
+
+/* Kinds beyond those of tasks. A map's is GT_LISTED_MAP plus the number of its variant. */
+enum { GT_LISTED_PACKED_SUM = GT_TASK_REFERENCE + 1, GT_LISTED_WIDE_PRODUCT, GT_LISTED_MAP };
 
 typedef struct {
+    int kind, uniform;
+    int first_thread, threads;
+    union {
+        gt_load load;
+        gt_product product;
+        gt_sum sum;
+        gt_packed_sum packed_sum;
+        gt_extreme extreme;
+        gt_map_task map;
+        gt_nodes_task nodes;
+        gt_loss_task loss;
+    };
+} gt_listed_task;
+
+/* Its index refers to the listing. */
+typedef struct {
+    gt_index index;
     int count;
-    int first[GT_FUSED_RANGES], length[GT_FUSED_RANGES];
-} gt_ranges;
+} gt_slot_list;
 
 /* A run of tasks that a block carries some rows through, with V in shared memory. Unless they are
- * written into the kernel's text, the tasks and then their operands are `listing_size` ints in the
- * workspace, from `listing`. */
+ * written into the kernel's text, they are `listing_size` ints of the listing, from `listing`: for
+ * each stage and warp the number of its task, as a short, then the tasks, then their operands. */
 typedef struct {
-    int slot_count, task_count, listing, listing_size;
-    /* The tile schedule: slots to fetch from V first, and to put back last. */
-    gt_ranges imports, exports;
+    int slot_count, stage_count, task_count, listing, listing_size;
+
+    /* The tile schedule: */
+    int load_count;
+    gt_load loads[2];
+    gt_slot_list imports, exports;    /* to fetch from V first, and to put back last */
+    int first_warmed, warmed;         /* the part of U to draw into the cache meanwhile */
+    int scratch_floats;               /* for wide products */
+    int records, first_jobs;          /* of all packed sums, and of the first */
+    int record_values, record_places; /* all weights and then all biases in the workspace; in the listing */
+
     /* The resident schedule: U is in shared memory too, and data arrives `group` steps at a time. */
     int uniform_count, x_columns, y_columns, group;
     gt_update_task update;

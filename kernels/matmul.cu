@@ -6,7 +6,7 @@
 enum { GT_MATMUL_SHARED = 2 * 16 * GT_SMALL_TILE_LOADS * 20 };
 
 GT_INLINE GT_GLOBAL float *gt_matrix_start(const gt_team *t, gt_matrix matrix) {
-    return matrix.uniform ? t->u + matrix.first : &GT_V(t, matrix.first, 0);
+    return matrix.space == GT_IN_U ? t->u + matrix.first : &GT_V(t, matrix.first, 0);
 }
 
 /* Which entry (i, k) of a stage a thread's n-th load is. Neighbouring threads read neighbouring
@@ -89,40 +89,64 @@ GT_INLINE void gt_finish_entry(const gt_team *t, const gt_matmul *mm, int i, int
     *out = total + (mm->bias < 0 ? 0 : t->u[mm->bias + i]) + (mm->accumulate ? *out : 0);
 }
 
-GT_INLINE void gt_matmul_block(const gt_team *t, const gt_matmul *mm, int tile, int block, int update_offset,
-                               GT_LOCAL float *shared) {
-    const int entries = tile * tile / GT_BLOCK, slices = 16 / entries;
-    int across = (mm->n - 1) / tile + 1, down = (mm->m - 1) / tile + 1;
-    int j0 = block % across * tile, i0 = block / across % down * tile, part = block / across / down;
-    int j = j0 + GT_THREAD % tile, first_i = i0 + GT_THREAD / tile,
-        first_slot = mm->c.first - update_offset + j;
-
+/* A block's tile, and what its threads need to finish their entries of it. */
+typedef struct {
+    int i0, j0, part;
+    int update_offset, failed;
+    gt_update update;
     gt_parameter parameters[16];
-#pragma unroll
-    for (int n = 0; n < entries; n++)
-        if (update_offset && first_i + n * (GT_BLOCK / tile) < mm->m && j < mm->n)
-            parameters[n] =
-                gt_read_parameter(t, first_slot + (first_i + n * (GT_BLOCK / tile)) * mm->c.stride);
-    gt_update update = t->step->update;
-    int failed = update_offset && t->report->failed_step;
-    gt_multiply_tile(t, mm, tile, i0, j0, part, shared);
+} gt_tile;
 
+GT_INLINE void gt_place_tile(const gt_matmul *mm, int tile, int block, gt_tile *own) {
+    int across = (mm->n - 1) / tile + 1, down = (mm->m - 1) / tile + 1;
+    own->j0 = block % across * tile;
+    own->i0 = block / across % down * tile;
+    own->part = block / across / down;
+}
+
+/* Starts the reads that an update needs, so that they pass while the block multiplies. */
+GT_INLINE void gt_request_parameters(const gt_team *t, const gt_matmul *mm, int tile, int update_offset,
+                                     gt_tile *own) {
+    own->update_offset = update_offset;
+    own->failed = update_offset && t->report->failed_step;
+    own->update = t->step->update;
+#pragma unroll
+    for (int n = 0; n < tile * tile / GT_BLOCK; n++) {
+        int i = own->i0 + (GT_THREAD + n * GT_BLOCK) / tile, j = own->j0 + GT_THREAD % tile;
+        if (update_offset && i < mm->m && j < mm->n)
+            own->parameters[n] = gt_read_parameter(t, mm->c.first - update_offset + i * mm->c.stride + j);
+    }
+}
+
+GT_INLINE void gt_finish_tile(const gt_team *t, const gt_matmul *mm, int tile, const gt_tile *own,
+                              GT_LOCAL const float *sums) {
+    const int entries = tile * tile / GT_BLOCK, slices = 16 / entries;
 #pragma unroll
     for (int n = 0; n < entries; n++) {
-        int i = first_i + n * (GT_BLOCK / tile), slot = first_slot + i * mm->c.stride;
+        int i = own->i0 + (GT_THREAD + n * GT_BLOCK) / tile, j = own->j0 + GT_THREAD % tile;
         float total = 0;
 #pragma unroll
         for (int slice = 0; slice < slices; slice++)
-            total += shared[slice * tile * tile + n * GT_BLOCK + GT_THREAD];
-        if (i >= mm->m || j >= mm->n || failed)
+            total += sums[slice * tile * tile + n * GT_BLOCK + GT_THREAD];
+        if (i >= mm->m || j >= mm->n || own->failed)
             continue;
-        if (update_offset)
-            gt_update_parameter(t, &update, slot, parameters[n], total);
+        if (own->update_offset)
+            gt_update_parameter(t, &own->update, mm->c.first - own->update_offset + i * mm->c.stride + j,
+                                own->parameters[n], total);
         else if (mm->parts > 1)
-            t->workspace[((gt_size)part * mm->m + i) * mm->n + j] = total;
+            t->scratch[((gt_size)own->part * mm->m + i) * mm->n + j] = total;
         else
             gt_finish_entry(t, mm, i, j, total);
     }
+}
+
+GT_INLINE void gt_matmul_block(const gt_team *t, const gt_matmul *mm, int tile, int block, int update_offset,
+                               GT_LOCAL float *shared) {
+    gt_tile own;
+    gt_place_tile(mm, tile, block, &own);
+    gt_request_parameters(t, mm, tile, update_offset, &own);
+    gt_multiply_tile(t, mm, tile, own.i0, own.j0, own.part, shared);
+    gt_finish_tile(t, mm, tile, &own, shared);
 }
 
 #ifdef GT_MATMUL_TILE

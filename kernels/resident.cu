@@ -102,11 +102,12 @@ extern "C" __global__ GT_CLUSTER_SHAPE __launch_bounds__(GT_FUSED_THREADS,
     team.y = own_y;
     team.report = &own_report;
     gt_block block;
+    block.fused = &fused;
     block.rows = gt_block_team(team, shared, GT_TILE_ROWS);
     block.uniforms = gt_block_team(team, own_u, 1);
     block.batch_rows = spread.rows;
     const gt_team *t = &block.rows;
-    gt_read_listing(&block, &fused, (int *)own_y + fused.group * GT_TILE_ROWS * fused.y_columns);
+    gt_read_listing(&block, (int *)own_y + fused.group * GT_TILE_ROWS * fused.y_columns);
     gt_await_previous_kernel();
 
     for (int i = GT_THREAD; i < fused.uniform_count; i += GT_FUSED_THREADS)
@@ -126,8 +127,8 @@ extern "C" __global__ GT_CLUSTER_SHAPE __launch_bounds__(GT_FUSED_THREADS,
         for (int i = GT_THREAD; i < count * (int)(sizeof(gt_step) / sizeof(int)); i += GT_FUSED_THREADS)
             ((int *)group_steps)[i] = ((const int *)(steps + first))[i];
         for (int i = GT_THREAD; i < count * GT_TILE_ROWS; i += GT_FUSED_THREADS)
-            data_rows[i] =
-                gt_data_row(steps + first + i / GT_TILE_ROWS, t->first_row + i % GT_TILE_ROWS, spread.rows);
+            data_rows[i] = gt_padded_data_row(steps + first + i / GT_TILE_ROWS,
+                                              t->first_row + i % GT_TILE_ROWS, spread.rows);
         GT_BARRIER();
         gt_fetch_columns(own_x, x, data_rows, count * GT_TILE_ROWS, fused.x_columns);
         gt_fetch_columns(own_y, y, data_rows, count * GT_TILE_ROWS, fused.y_columns);

@@ -12,8 +12,7 @@ GT_KERNEL gt_load_kernel(GT_PARAMETERS, gt_load load) {
         columns = min(load.columns - first_column, (int)GT_LOAD_COLUMNS);
     gt_await_previous_kernel();
     if (GT_THREAD < rows)
-        data_rows[GT_THREAD] = gt_shuffled_row(t.step->shuffle_key, t.step->shuffled_rows,
-                                               t.step->first_row + first_row + GT_THREAD);
+        data_rows[GT_THREAD] = gt_data_row(t.step, first_row + GT_THREAD);
     GT_BARRIER();
 #pragma unroll
     for (int n = 0; n < GT_LOAD_ROWS * GT_LOAD_COLUMNS / GT_BLOCK; n++) {
@@ -53,10 +52,18 @@ GT_KERNEL gt_add_parts_kernel(GT_PARAMETERS, GT_BY_VALUE gt_matmul matmul) {
     int count = matmul.m * matmul.n, entry = GT_BLOCK_NUMBER * (GT_BLOCK / 32) + GT_THREAD / 32;
     float total = 0;
     for (int part = GT_THREAD % 32; entry < count && part < matmul.parts; part += 32)
-        total += workspace[(gt_size)part * count + entry];
+        total += t.scratch[(gt_size)part * count + entry];
     total = gt_group_sum(total, 32, scratch);
     if (entry < count && GT_THREAD % 32 == 0)
         gt_finish_entry(&t, &matmul, entry / matmul.n, entry % matmul.n, total);
+}
+
+GT_KERNEL gt_pack_kernel(GT_PARAMETERS, gt_pack pack) {
+    gt_team t = gt_grid_team(GT_ARGUMENTS);
+    int i = GT_BLOCK_NUMBER * GT_BLOCK + GT_THREAD, place = t.listing[pack.places + min(i, pack.count - 1)];
+    gt_await_previous_kernel();
+    if (i < pack.count)
+        GT_WORKSPACE(&t, pack.out)[i] = place >= 0 ? u[place] : place == GT_PACK_ONE ? 1.0F : 0.0F;
 }
 
 GT_KERNEL gt_sum_kernel(GT_PARAMETERS, gt_sum sum) {

@@ -41,6 +41,8 @@ typedef struct {
     int uniform_factors, guarded, accumulate;
 } gt_sum;
 
+enum { GT_LONGEST_SUM = 256 }; /* entries of one result */
+
 enum { GT_SKIP, GT_OVERWRITE, GT_ACCUMULATE };
 
 /* Where an adjoint puts the gradients of one operand. */

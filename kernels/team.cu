@@ -11,14 +11,17 @@
     v, u, tables, steps, report, x, y, result, first_moments, second_moments, workspace, spread
 
 typedef struct {
-    GT_GLOBAL float *v, *u, *result, *first_moments, *second_moments, *workspace;
+    GT_GLOBAL float *v, *u, *result, *first_moments, *second_moments, *workspace, *scratch;
     GT_GLOBAL const float *x, *y;
-    GT_GLOBAL const int *tables;
+    GT_GLOBAL const int *tables, *listing;
     GT_GLOBAL const gt_step *step;
     GT_GLOBAL gt_report *report;
     int rows, first_row;                /* V's rows, and where they start in the batch */
     int row, row_step, item, item_step; /* this thread's share */
+    int member, members;                /* within a block */
 } gt_team;
+
+#define GT_WORKSPACE(t, place) ((t)->workspace + (gt_size)(place)*GT_WORKSPACE_UNIT)
 
 GT_INLINE gt_team gt_grid_team(GT_PARAMETERS) {
     int width = 1 << spread.row_bits, height = GT_BLOCK >> spread.row_bits;
@@ -29,6 +32,8 @@ GT_INLINE gt_team gt_grid_team(GT_PARAMETERS) {
     t.first_moments = first_moments;
     t.second_moments = second_moments;
     t.workspace = workspace;
+    t.scratch = GT_WORKSPACE(&t, spread.scratch);
+    t.listing = (GT_GLOBAL const int *)GT_WORKSPACE(&t, spread.listing);
     t.x = x;
     t.y = y;
     t.tables = tables;
@@ -40,6 +45,8 @@ GT_INLINE gt_team gt_grid_team(GT_PARAMETERS) {
     t.row_step = spread.row_blocks * width;
     t.item = GT_BLOCK_NUMBER / spread.row_blocks * height + (GT_THREAD >> spread.row_bits);
     t.item_step = GT_BLOCK_COUNT / spread.row_blocks * height;
+    t.member = GT_THREAD;
+    t.members = GT_BLOCK;
     return t;
 }
 
@@ -65,6 +72,10 @@ GT_INLINE float gt_team_random(const gt_team *t, int row, int stream) {
 GT_INLINE void gt_deliver(const gt_team *t, gt_destination destination, int i, int row, float gradient) {
     GT_GLOBAL float *out = &GT_V(t, GT_AT(t, destination.at, i), row);
     *out = destination.mode == GT_ACCUMULATE ? *out + gradient : gradient;
+}
+
+GT_INLINE int gt_data_row(GT_GLOBAL const gt_step *step, int row) {
+    return gt_shuffled_row(step->shuffle_key, step->shuffled_rows, step->first_row + row);
 }
 
 /* What a load puts in one column's slot for one row of the data. */

@@ -1,29 +1,82 @@
-/* tile.cu: the tile schedule. Block b carries rows b * GT_TILE_ROWS and up through a run of tasks,
+/* tile.cu: the tile schedule. A block carries GT_TILE_ROWS rows at a time through a run of tasks,
  * with barriers between them and nothing but the weights read from global memory.
- * Shared memory: slot_count x GT_TILE_ROWS floats, then the listing. */
+ * Shared memory: the scratch, slot_count slots and one of zeros, then the listing. */
+
+/* Each task would otherwise wait for its own weights in turn. Gives a sum that the caller must keep. */
+GT_INLINE float gt_warm_cache(const float *values, int count) {
+    enum { SECTOR = 8 };
+    float total = 0;
+#pragma unroll 10
+    for (int i = GT_THREAD * SECTOR; i < count; i += GT_FUSED_THREADS * SECTOR)
+        total += values[i];
+    return total;
+}
+
+GT_INLINE void gt_export_slots(const gt_team *t, gt_slot_list slots, float *v, int rows) {
+    const int together = rows % GT_VECTOR == 0;
+#pragma unroll 8
+    for (int e = GT_THREAD; together && e < slots.count * GT_VECTORS; e += GT_FUSED_THREADS) {
+        int slot = gt_index_at(slots.index, t->listing, e / GT_VECTORS), row = e % GT_VECTORS * GT_VECTOR;
+        if (t->first_row + row < rows)
+            *(gt_vector *)&v[(gt_size)slot * rows + t->first_row + row] = *(gt_vector *)&GT_V(t, slot, row);
+    }
+    GT_EACH_ITEM (t, i, together || t->first_row + t->row >= rows ? 0 : slots.count) {
+        int slot = gt_index_at(slots.index, t->listing, i);
+        v[(gt_size)slot * rows + t->first_row + t->row] = GT_V(t, slot, t->row);
+    }
+}
 
 extern "C" __global__ __launch_bounds__(GT_FUSED_THREADS,
                                         1) void gt_fused_kernel(GT_PARAMETERS, GT_BY_VALUE gt_fused fused) {
     extern __shared__ __align__(16) float shared[];
+    __shared__ gt_report own_report;
+    __shared__ gt_step own_step;
     gt_block block;
-    block.rows = block.uniforms = gt_block_team(gt_grid_team(GT_ARGUMENTS), shared, GT_TILE_ROWS);
-    const gt_team *t = &block.rows;
-    int row = t->first_row + t->row;
+    block.fused = &fused;
     block.batch_rows = spread.rows;
-    gt_read_listing(&block, &fused, (int *)shared + fused.slot_count * GT_TILE_ROWS);
-    gt_await_previous_kernel();
+    block.scratch = (gt_vector *)shared;
+    block.rows = gt_block_team(gt_grid_team(GT_ARGUMENTS), shared + fused.scratch_floats, GT_TILE_ROWS);
+    gt_team *t = &block.rows;
+    const gt_step *step = t->step;
+    t->step = &own_step;
+    t->report = &own_report;
+    gt_read_listing(&block, (int *)&GT_V(t, fused.slot_count + 1, 0));
+    if (GT_THREAD < GT_TILE_ROWS)
+        GT_V(t, fused.slot_count, GT_THREAD) = 0;
+    if (GT_THREAD == 0)
+        own_step = *step;
 
-    for (int range = 0; range < fused.imports.count; range++)
-        GT_EACH_ITEM (t, i, fused.imports.length[range]) {
-            int slot = fused.imports.first[range] + i;
-            GT_V(t, slot, t->row) = v[(gt_size)slot * spread.rows + min(row, spread.rows - 1)];
+    for (; t->first_row < spread.rows; t->first_row += GT_BLOCK_COUNT * GT_TILE_ROWS) {
+        const int row = min(t->first_row + t->row, spread.rows - 1);
+        const bool is_first = t->first_row == GT_BLOCK_NUMBER * GT_TILE_ROWS;
+        for (int i = 0, data_row = gt_data_row(step, row); i < fused.load_count; i++)
+            gt_block_load(t, fused.loads[i], data_row);
+        if (is_first)
+            gt_await_previous_kernel();
+        block.records_read = 0;
+        gt_request_records(&block, fused.first_jobs);
+        double loss = is_first && GT_THREAD == 0 ? report->loss[GT_BLOCK_NUMBER] : 0;
+        float warmth = gt_warm_cache(u + fused.first_warmed, is_first ? fused.warmed : 0);
+#pragma unroll 4
+        GT_EACH_ITEM (t, i, fused.imports.count) {
+            int slot = gt_index_at(fused.imports.index, t->listing, i);
+            GT_V(t, slot, t->row) = v[(gt_size)slot * spread.rows + row];
         }
-    block.data_row = gt_data_row(t->step, row, spread.rows);
-    GT_BARRIER();
-    gt_run_tasks(&block);
-    for (int range = 0; row < spread.rows && range < fused.exports.count; range++)
-        GT_EACH_ITEM (t, i, fused.exports.length[range]) {
-            int slot = fused.exports.first[range] + i;
-            v[(gt_size)slot * spread.rows + row] = GT_V(t, slot, t->row);
+        if (is_first && GT_THREAD == 0) {
+            own_report.loss[GT_BLOCK_NUMBER] = loss;
+            own_report.failed_step = 0;
         }
+        /* Nothing reads this field, but the store keeps the compiler from dropping the reads. */
+        if (warmth == 1e37F)
+            *(volatile int *)&own_report.update_failed = 0;
+        GT_BARRIER();
+        gt_run_tasks(&block);
+        gt_export_slots(t, fused.exports, v, spread.rows);
+        GT_BARRIER();
+    }
+    if (GT_THREAD == 0) {
+        report->loss[GT_BLOCK_NUMBER] = own_report.loss[GT_BLOCK_NUMBER];
+        if (own_report.failed_step && !report->failed_step)
+            report->failed_step = own_report.failed_step;
+    }
 }

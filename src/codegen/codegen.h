@@ -25,6 +25,10 @@ typedef struct {
 
 typedef GT_LIST(gt_variant) gt_variants;
 
+static inline bool gt_is_map(const gt_task *task) {
+    return task->kind == GT_TASK_MAP || task->kind == GT_TASK_MAP_ADJOINT;
+}
+
 uint64_t gt_variant_hash(const gt_program *p, const gt_task *task);
 int32_t gt_operand_count(const gt_program *p, const gt_task *task);
 /* Those of all the program's maps, in order of hash. */
@@ -34,6 +38,13 @@ void gt_append_map_functions(gt_string *text, const gt_program *p, const gt_vari
 /* A kernel, gt_map_HASH_kernel, for each; it takes a gt_map_task and then its operands. */
 const char *gt_map_kernels(gt_arena *arena, const gt_program *p, const gt_variants *variants);
 
+/* A module of the common files and these, from a list that ends with NULL. */
+const char *gt_module_of_files(gt_arena *arena, const char *const names[]);
+/* Appends a struct of ints as an initialiser and a semicolon. */
+void gt_append_ints(gt_string *text, const void *values, size_t bytes);
+/* Appends a block that runs a task, with its sizes as constants, on the team that `team` points to. */
+void gt_append_task(gt_string *text, const gt_program *p, const gt_task *task, const char *team);
+
 typedef struct {
     const gt_task *const *tasks;
     int32_t task_count;
@@ -42,10 +53,9 @@ typedef struct {
     bool listed;     /* the kernel reads its tasks from a listing, so that its text outlives edits */
 } gt_fusion;
 
+/* Whether the task is a product that takes the form of kernels/tile_tasks.cu. */
+bool gt_is_wide_product(const gt_fusion *fusion, const gt_task *task);
 /* A module with gt_fused_kernel. */
 const char *gt_fused_kernel(gt_arena *arena, const gt_program *p, const gt_variants *variants,
                             const gt_fusion *fusion);
-/* Appends the listing that such a kernel reads. */
-void gt_write_listing(gt_arena *arena, const gt_program *p, const gt_variants *variants,
-                      const gt_fusion *fusion, gt_ints *listing);
 #endif

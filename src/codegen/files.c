@@ -19,12 +19,30 @@ void gt_append_common_files(gt_string *text) {
                                                  "step_functions.h", "team.cu", NULL});
 }
 
+const char *gt_module_of_files(gt_arena *arena, const char *const names[]) {
+    gt_string text = {.arena = arena};
+    gt_append_common_files(&text);
+    gt_append_kernel_files(&text, names);
+    return text.chars.at;
+}
+
+void gt_append_ints(gt_string *text, const void *values, size_t bytes) {
+    for (size_t at = 0; at < bytes; at += sizeof(int)) {
+        int value;
+        memcpy(&value, (const char *)values + at, sizeof value);
+        gt_append(text, at ? ", %d" : "{%d", value);
+    }
+    gt_append(text, "};\n");
+}
+
 /* The first has all the kernels that the others do not name. */
 static const struct {
     const char *kernels, *definitions, *files[6];
 } modules[GT_STATIC_MODULES] = {
     {"", "", {"sums.cu", "update.cu", "matmul.cu", "steps.cu", "tensors.cu"}},
-    {"gt_gradients_kernel gt_dots_kernel", "", {"sums.cu", "update.cu", "matmul.cu", "gradients.cu"}},
+    {"gt_gradients_kernel gt_dots_kernel",
+     "",
+     {"sums.cu", "update.cu", "matmul.cu", "dots.cu", "gradients.cu"}},
     {"gt_nodes_kernel gt_nodes_adjoint_kernel", "", {"nodes.cu"}},
     {"gt_matmul_kernel_16", "#define GT_MATMUL_TILE 16\n", {"update.cu", "matmul.cu"}},
     {"gt_matmul_kernel_32", "#define GT_MATMUL_TILE 32\n", {"update.cu", "matmul.cu"}},

@@ -1,7 +1,6 @@
 /* Writes gt_run_tasks, the part of a tile or resident kernel that depends on the program. It only
  * strings the tasks together: their mathematics is in kernels/ and in the maps. */
 #include <inttypes.h>
-#include <string.h>
 
 #include "codegen/codegen.h"
 #include "plan/spans.h"
@@ -12,10 +11,10 @@ static const struct {
     size_t size;
 } runners[] = {
     [GT_TASK_LOAD] = {"gt_load", "load", "gt_block_load(t, a, block->data_row)", sizeof(gt_load)},
-    [GT_TASK_PRODUCT] = {"gt_product", "product", "gt_block_product(&block->rows, a)", sizeof(gt_product)},
-    [GT_TASK_OUTER] = {"gt_product", "product", "gt_block_outer(&block->rows, a)", sizeof(gt_product)},
+    [GT_TASK_PRODUCT] = {"gt_product", "product", "gt_block_product(t, a)", sizeof(gt_product)},
+    [GT_TASK_OUTER] = {"gt_product", "product", "gt_block_outer(t, a)", sizeof(gt_product)},
     [GT_TASK_SUM] = {"gt_sum", "sum", "gt_sum_task(t, a)", sizeof(gt_sum)},
-    [GT_TASK_DOTS] = {"gt_sum", "sum", "gt_block_dots(&block->rows, a)", sizeof(gt_sum)},
+    [GT_TASK_DOTS] = {"gt_sum", "sum", "gt_block_dots(t, a)", sizeof(gt_sum)},
     [GT_TASK_EXTREME] = {"gt_extreme", "extreme", "gt_extreme_task(t, a)", sizeof(gt_extreme)},
     [GT_TASK_EXTREME_ADJOINT] = {"gt_extreme", "extreme", "gt_extreme_adjoint_task(t, a)",
                                  sizeof(gt_extreme)},
@@ -25,66 +24,77 @@ static const struct {
                        sizeof(gt_nodes_task)},
     [GT_TASK_NODES_ADJOINT] = {"gt_nodes_task", "nodes", "gt_nodes_adjoint_levels(t, a, 0, a.level_count)",
                                sizeof(gt_nodes_task)},
-    [GT_TASK_LOSS] = {"gt_loss_task", "loss", "gt_block_loss(&block->rows, a, block->batch_rows)",
-                      sizeof(gt_loss_task)},
+    [GT_TASK_LOSS] = {"gt_loss_task", "loss", "gt_block_loss(t, a, block->batch_rows)", sizeof(gt_loss_task)},
 };
 
-static bool is_map(const gt_task *task) {
-    return task->kind == GT_TASK_MAP || task->kind == GT_TASK_MAP_ADJOINT;
-}
+enum { WIDE_PRODUCT = 4096 }; /* weights */
 
-/* Task structs hold nothing but ints, so a flat list initialises them. */
-static void append_ints(gt_string *text, const void *values, size_t bytes) {
-    for (size_t at = 0; at < bytes; at += sizeof(int)) {
-        int value;
-        memcpy(&value, (const char *)values + at, sizeof value);
-        gt_append(text, at ? ", %d" : "{%d", value);
-    }
-    gt_append(text, "};\n");
+bool gt_is_wide_product(const gt_fusion *fusion, const gt_task *task) {
+    const gt_product *p = &task->product;
+    if (task->kind != GT_TASK_PRODUCT || fusion->cluster > 0 || p->positions > 1 ||
+        p->units * (int64_t)p->sources < WIDE_PRODUCT)
+        return false;
+    return (p->weights | (p->unit_stride == 1 ? p->units | p->source_stride : p->sources | p->unit_stride)) %
+               4 ==
+           0;
 }
 
 /* With every size a constant, the compiler unrolls the loops and folds the index arithmetic. */
+void gt_append_task(gt_string *text, const gt_program *p, const gt_task *task, const char *team) {
+    gt_append(text, "    {\n        const gt_team *t = %s;\n        const %s a = ", team,
+              runners[task->kind].type);
+    gt_append_ints(text, &task->load, runners[task->kind].size);
+    if (!gt_is_map(task)) {
+        gt_append(text, "        %s;\n    }\n", runners[task->kind].call);
+        return;
+    }
+    gt_append(text, "        const gt_operand_places operands[] = ");
+    gt_append_ints(text, p->operands.at + task->map.operands,
+                   (size_t)gt_operand_count(p, task) * sizeof(gt_operand_places));
+    gt_append(text, "        gt_map_%016" PRIx64 "(t, a, operands);\n    }\n", gt_variant_hash(p, task));
+}
+
 static void append_written_tasks(gt_string *text, const gt_program *p, const gt_fusion *fusion) {
     gt_spans running = {0};
     for (int32_t i = 0; i < fusion->task_count; i++) {
         const gt_task *task = fusion->tasks[i];
-        if (gt_must_wait(text->arena, p, task, &running))
+        bool wide = gt_is_wide_product(fusion, task); /* two of these would share the scratch */
+        if (gt_must_wait(text->arena, p, task, &running) || (wide && i > 0))
             gt_append(text, "    GT_BARRIER();\n");
-        gt_append(text, "    {\n        const gt_team *t = &block->%s;\n        const %s a = ",
-                  task->uniform ? "uniforms" : "rows", runners[task->kind].type);
-        append_ints(text, &task->load, runners[task->kind].size);
-        if (is_map(task)) {
-            gt_append(text, "        const gt_operand_places operands[] = ");
-            append_ints(text, p->operands.at + task->map.operands,
-                        (size_t)gt_operand_count(p, task) * sizeof(gt_operand_places));
-            gt_append(text, "        gt_map_%016" PRIx64 "(t, a, operands);\n    }\n",
-                      gt_variant_hash(p, task));
+        if (wide) {
+            gt_append(text, "    {\n        const gt_product a = ");
+            gt_append_ints(text, &task->product, sizeof task->product);
+            gt_append(text, "        gt_wide_product(block, a);\n    }\n");
         } else {
-            gt_append(text, "        (void)t, %s;\n    }\n", runners[task->kind].call);
+            gt_append_task(text, p, task, task->uniform ? "&block->uniforms" : "&block->rows");
         }
     }
     gt_append(text, "    GT_BARRIER();\n");
 }
 
-/* A listed map has the kind GT_TASK_MAP, and its variant's number as its expression. */
+/* A warp looks up its next task before it runs this one, which hides that wait. */
 static void append_listed_tasks(gt_string *text, const gt_variants *variants, bool resident) {
-    gt_append(
-        text,
-        "    for (const gt_task *task = block->tasks; task < block->tasks + block->task_count; task++) {\n"
-        "        const gt_team team = %s, *t = &team;\n"
-        "        switch (task->kind) {\n",
-        resident ? "task->uniform ? block->uniforms : block->rows" : "block->rows");
+    gt_append(text, "    const gt_listed_task *next = gt_task_of_stage(block, 0);\n"
+                    "    for (int stage = 1; stage <= block->fused->stage_count; stage++) {\n"
+                    "        const gt_listed_task *task = next;\n"
+                    "        next = gt_task_of_stage(block, min(stage, block->fused->stage_count - 1));\n"
+                    "        const gt_team team = gt_team_of_task(block, task), *t = &team;\n"
+                    "        switch (task->kind) {\n");
     for (size_t kind = 0; kind < GT_LENGTH(runners); kind++)
-        if (runners[kind].call && (resident || (kind != GT_TASK_OUTER && kind != GT_TASK_DOTS)))
+        if (runners[kind].call &&
+            (resident || (kind != GT_TASK_LOAD && kind != GT_TASK_OUTER && kind != GT_TASK_DOTS)))
             gt_append(text, "        case %zu: { const %s a = task->%s; %s; } break;\n", kind,
                       runners[kind].type, runners[kind].member, runners[kind].call);
-    gt_append(text, "        default:\n            switch (task->map.expression) {\n");
+    if (!resident)
+        gt_append(text,
+                  "        case GT_LISTED_PACKED_SUM: gt_block_packed_sum(block, task->packed_sum); break;\n"
+                  "        case GT_LISTED_WIDE_PRODUCT: gt_wide_product(block, task->product); break;\n");
     for (int32_t i = 0; i < variants->count; i++)
         gt_append(text,
-                  "            case %d: gt_map_%016" PRIx64
+                  "        case GT_LISTED_MAP + %d: gt_map_%016" PRIx64
                   "(t, task->map, block->operands + task->map.operands); break;\n",
                   i, variants->at[i].hash);
-    gt_append(text, "            default: break;\n            }\n        }\n        GT_BARRIER();\n    }\n");
+    gt_append(text, "        default: break;\n        }\n        GT_BARRIER();\n    }\n");
 }
 
 const char *gt_fused_kernel(gt_arena *arena, const gt_program *p, const gt_variants *variants,
@@ -95,8 +105,10 @@ const char *gt_fused_kernel(gt_arena *arena, const gt_program *p, const gt_varia
     gt_append_common_files(&text);
     gt_append_kernel_files(&text,
                            (const char *const[]){"sums.cu", "nodes.cu", "update.cu", "block_tasks.cu", NULL});
+    if (fusion->cluster == 0)
+        gt_append_kernel_files(&text, (const char *const[]){"tile_tasks.cu", NULL});
     gt_append_map_functions(&text, p, variants);
-    gt_append(&text, "GT_INLINE void gt_run_tasks(const gt_block *block) {\n");
+    gt_append(&text, "GT_INLINE void gt_run_tasks(gt_block *block) {\n");
     if (fusion->listed)
         append_listed_tasks(&text, variants, fusion->cluster > 0);
     else
@@ -105,31 +117,4 @@ const char *gt_fused_kernel(gt_arena *arena, const gt_program *p, const gt_varia
     gt_append_kernel_files(&text,
                            (const char *const[]){fusion->cluster > 0 ? "resident.cu" : "tile.cu", NULL});
     return text.chars.at;
-}
-
-static void push_ints(gt_arena *arena, gt_ints *list, const void *values, size_t bytes) {
-    int32_t count = (int32_t)(bytes / sizeof(int32_t));
-    GT_RESERVE(arena, *list, count);
-    memcpy(list->at + list->count, values, bytes);
-    list->count += count;
-}
-
-void gt_write_listing(gt_arena *arena, const gt_program *p, const gt_variants *variants,
-                      const gt_fusion *fusion, gt_ints *listing) {
-    for (int32_t i = 0, operands = 0; i < fusion->task_count; i++) {
-        gt_task task = *fusion->tasks[i];
-        if (is_map(&task)) {
-            uint64_t hash = gt_variant_hash(p, &task);
-            task.kind = GT_TASK_MAP;
-            task.map.operands = operands;
-            operands += gt_operand_count(p, &task);
-            for (task.map.expression = 0; variants->at[task.map.expression].hash != hash;)
-                task.map.expression++;
-        }
-        push_ints(arena, listing, &task, sizeof task);
-    }
-    for (const gt_task *const *task = fusion->tasks; task < fusion->tasks + fusion->task_count; task++)
-        if (is_map(*task))
-            push_ints(arena, listing, p->operands.at + (*task)->map.operands,
-                      (size_t)gt_operand_count(p, *task) * sizeof(gt_operand_places));
 }

@@ -34,7 +34,7 @@ gt_variants gt_find_variants(gt_arena *arena, const gt_program *p) {
     gt_variants variants = {0};
     gt_map seen = {0};
     for (const gt_task *task = p->tasks.at; task < p->tasks.at + p->tasks.count; task++) {
-        if (task->kind != GT_TASK_MAP && task->kind != GT_TASK_MAP_ADJOINT)
+        if (!gt_is_map(task))
             continue;
         gt_variant variant = {gt_variant_hash(p, task), task};
         if (++*gt_map_entry(arena, &seen, variant.hash) == 0)

@@ -114,4 +114,8 @@ static inline bool gt_weights_run_by_source(const gt_product *p) {
 static inline bool gt_index_is_none(gt_index index) {
     return index.table < 0 && index.base < 0 && index.stride == 0;
 }
+
+static inline bool gt_has_single_entries(const gt_sum *sum) {
+    return sum->start.table < 0 && sum->start.stride == 1;
+}
 #endif

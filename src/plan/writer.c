@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { LONGEST_ROW = 256, ROW_BLOCK = 128 };
+enum { ROW_BLOCK = 128 };
 
 int32_t gt_new_places(const gt_writer *w, bool uniform, int64_t count) {
     int32_t *used = uniform ? &w->program->uniform_count : &w->program->slot_count;
@@ -73,7 +73,7 @@ static gt_rows split_long_rows(const gt_writer *w, const gt_rows *rows) {
     rest.accumulate = rows->accumulate;
     for (int32_t r = 0; r < rows->out.count; r++) {
         int32_t first = rows->start.at[r], end = rows->start.at[r + 1];
-        bool is_long = end - first > LONGEST_ROW;
+        bool is_long = end - first > GT_LONGEST_SUM;
         gt_begin_row(w, &rest, rows->out.at[r], rows->bias.at[r]);
         for (int32_t e = first; e < end; e++) {
             if (is_long && (e - first) % ROW_BLOCK == 0) {
@@ -95,7 +95,7 @@ int32_t gt_write_rows(const gt_writer *w, gt_rows *rows) {
     GT_PUSH(w->arena, rows->start, rows->source.count);
     for (int32_t r = 0; r < count; r++)
         longest = GT_MAX(longest, rows->start.at[r + 1] - rows->start.at[r]);
-    if (longest > LONGEST_ROW) {
+    if (longest > GT_LONGEST_SUM) {
         gt_rows rest = split_long_rows(w, rows);
         empty_rows(w, rows);
         return gt_write_rows(w, &rest);

@@ -123,27 +123,26 @@ static gt_status compile_all(compilation *all, int count, gt_error *err) {
     return status;
 }
 
-static gt_status compile_static(compilation model, void **modules, gt_error *err) {
-    compilation all[GT_STATIC_MODULES];
-    for (model.static_number = 0; model.static_number < GT_STATIC_MODULES; model.static_number++)
-        all[model.static_number] = model;
-    GT_TRY(compile_all(all, GT_STATIC_MODULES, err));
-    for (int i = 0; modules && i < GT_STATIC_MODULES; i++)
-        modules[i] = all[i].module;
-    return GT_OK;
-}
-
-gt_status gt_cuda_module_of(gt_card *card, const char *text, void **module, gt_error *err) {
-    compilation c = {card, &card->nvrtc, card->architecture, .text = text};
-    GT_TRY(compile_all(&c, 1, err));
-    *module = c.module;
-    return GT_OK;
+/* The static modules join in the first time, so that nothing compiles after anything else. */
+gt_status gt_cuda_modules_of(gt_card *card, const char *const *texts, int count, void **modules,
+                             gt_error *err) {
+    int statics = card->static_modules[0] ? 0 : GT_STATIC_MODULES;
+    compilation *all = gt_allocate((size_t)count + (size_t)statics + 1, sizeof *all, err);
+    if (!all)
+        return GT_ENOMEM;
+    for (int i = 0; i < count + statics; i++)
+        all[i] = (compilation){card, &card->nvrtc, card->architecture, i < count ? texts[i] : NULL,
+                               .static_number = i - count};
+    gt_status status = compile_all(all, count + statics, err);
+    for (int i = 0; status == GT_OK && i < count + statics; i++)
+        *(i < count ? &modules[i] : &card->static_modules[i - count]) = all[i].module;
+    free(all);
+    return status;
 }
 
 gt_status gt_cuda_static_kernel(gt_card *card, const char *name, void **function, gt_error *err) {
     if (!card->static_modules[0])
-        GT_TRY(compile_static((compilation){card, &card->nvrtc, .architecture = card->architecture},
-                              card->static_modules, err));
+        GT_TRY(gt_cuda_modules_of(card, NULL, 0, NULL, err));
     return GT_CU(card, cuModuleGetFunction, function, card->static_modules[gt_static_module_of(name)], name);
 }
 
@@ -152,7 +151,8 @@ gt_status gt_cuda_check_module(const char *text, int architecture, bool quickly,
     GT_TRY(gt_load_nvrtc(&nvrtc, GT_NEWEST_CUDA, err));
     int major = 0, minor = 0;
     nvrtc.nvrtcVersion(&major, &minor);
-    compilation c = {
-        .nvrtc = &nvrtc, .architecture = architecture, .text = text, .unoptimised = quickly && major >= 13};
-    return text ? compile_all(&c, 1, err) : compile_static(c, NULL, err);
+    compilation all[GT_STATIC_MODULES];
+    for (int i = 0; i < GT_STATIC_MODULES; i++)
+        all[i] = (compilation){NULL, &nvrtc, architecture, text, i, .unoptimised = quickly && major >= 13};
+    return compile_all(all, text ? 1 : GT_STATIC_MODULES, err);
 }

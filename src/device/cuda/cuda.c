@@ -5,7 +5,7 @@
 
 #include "device/cuda/card.h"
 
-enum { CLUSTER_ARCHITECTURE = 90, PORTABLE_CLUSTER = 8 };
+enum { BF16_ARCHITECTURE = 80, CLUSTER_ARCHITECTURE = 90, PORTABLE_CLUSTER = 8 };
 
 gt_card *gt_enter_card(gt_device *device) {
     gt_card *card = (gt_card *)device;
@@ -152,6 +152,8 @@ static gt_status start(gt_card *card, int index, gt_error *err) {
                  card->number));
     card->architecture = 10 * major + minor;
     card->limits.cluster = card->architecture >= CLUSTER_ARCHITECTURE ? PORTABLE_CLUSTER : 1;
+    card->limits.has_warps = true;
+    card->limits.has_tensor_cores = card->architecture >= BF16_ARCHITECTURE;
     card->limits.has_library = true; /* until it is looked for */
     GT_TRY(GT_CU(card, cuDevicePrimaryCtxRetain, &card->context, card->number));
     GT_TRY(GT_CU(card, cuCtxSetCurrent, card->context));

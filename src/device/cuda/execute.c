@@ -24,6 +24,7 @@ typedef struct {
     int64_t last_use, runs;
     gt_schedule schedule;
     kernel *kernels; /* by launch; NULL when this entry is free */
+    void **modules;
     gt_buffer workspace, narrowed;
     void *graphs[GRAPH_SIZES];
 } preparation;
@@ -51,6 +52,7 @@ static void drop(gt_card *card, preparation *p) {
     for (int32_t i = 0; p->kernels && i < p->schedule.launches.count; i++)
         gt_cuda_product_free(card, p->kernels[i].product);
     free(p->kernels);
+    free(p->modules);
     gt_buffer_free(&p->workspace);
     gt_buffer_free(&p->narrowed);
     gt_arena_free(&p->schedule.arena);
@@ -101,8 +103,8 @@ static gt_status make_schedule(const cuda_executable *e, const gt_run *run, gt_s
 static gt_status find_kernels(const cuda_executable *e, const gt_run *run, preparation *p, gt_error *err) {
     gt_card *card = e->card;
     const gt_schedule *schedule = &p->schedule;
-    void *module = NULL;
-    for (int32_t i = 0, loaded = GT_LIBRARY; i < schedule->launches.count; i++) {
+    GT_TRY(gt_cuda_modules_of(card, schedule->modules.at, schedule->modules.count, p->modules, err));
+    for (int32_t i = 0; i < schedule->launches.count; i++) {
         const gt_launch *launch = &schedule->launches.at[i];
         kernel *k = &p->kernels[i];
         if (launch->module == GT_LIBRARY) {
@@ -111,10 +113,7 @@ static gt_status find_kernels(const cuda_executable *e, const gt_run *run, prepa
         } else if (launch->module == GT_STATIC_MODULE) {
             GT_TRY(gt_cuda_static_kernel(card, launch->name, &k->function, err));
         } else {
-            if (loaded != launch->module)
-                GT_TRY(gt_cuda_module_of(card, schedule->modules.at[launch->module], &module, err));
-            loaded = launch->module;
-            GT_TRY(GT_CU(card, cuModuleGetFunction, &k->function, module, launch->name));
+            GT_TRY(GT_CU(card, cuModuleGetFunction, &k->function, p->modules[launch->module], launch->name));
         }
         if (launch->shared_bytes > 0) /* always the same, since programs share kernels */
             GT_TRY(GT_CU(card, cuFuncSetAttribute, k->function, GT_CU_FUNCTION_DYNAMIC_SHARED,
@@ -128,7 +127,8 @@ static gt_status prepare(const cuda_executable *e, const gt_run *run, preparatio
     gt_device *device = &e->card->device;
     GT_TRY(make_schedule(e, run, &p->schedule, err));
     p->kernels = gt_allocate((size_t)schedule->launches.count, sizeof *p->kernels, err);
-    if (!p->kernels)
+    p->modules = gt_allocate((size_t)schedule->modules.count + 1, sizeof *p->modules, err);
+    if (!p->kernels || !p->modules)
         return GT_ENOMEM;
     size_t start = (size_t)schedule->listing_start * sizeof(float),
            listing = (size_t)schedule->listing.count * sizeof(int32_t), narrowed = 0;

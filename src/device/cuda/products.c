@@ -15,8 +15,7 @@ enum {
     PREFER_REDUCTIONS = 3,
     PREFER_ALIGNMENT = 5, /* of the first operand; the others follow */
     REDUCE_IN_WORKSPACE = 2,
-    WORKSPACE_BYTES = 32 << 20,
-    TENSOR_CORE_ARCHITECTURE = 80
+    WORKSPACE_BYTES = 32 << 20
 };
 
 /* A matrix as it lies in memory: `lines` runs of `length` values, `pitch` apart. */
@@ -47,8 +46,9 @@ bool gt_cuda_has_library(gt_card *card) {
 }
 
 static operand describe(const gt_run *run, gt_matrix matrix, int count, int depth) {
-    float *values = matrix.uniform ? (float *)run->uniforms.memory + matrix.first
-                                   : (float *)run->values.memory + (size_t)matrix.first * (size_t)run->rows;
+    float *values = matrix.space == GT_IN_U
+                        ? (float *)run->uniforms.memory + matrix.first
+                        : (float *)run->values.memory + (size_t)matrix.first * (size_t)run->rows;
     if (matrix.depth_stride == 1)
         return (operand){values, .lines = count, .length = depth, .pitch = matrix.stride};
     return (operand){values, .lines = depth, .length = count, .pitch = matrix.depth_stride};
@@ -59,7 +59,7 @@ static size_t narrowed_bytes(int count, int depth) {
 }
 
 size_t gt_cuda_product_scratch(const gt_card *card, const gt_matmul *mm, gt_precision precision) {
-    bool narrows = precision == GT_BF16 && card->architecture >= TENSOR_CORE_ARCHITECTURE;
+    bool narrows = precision == GT_BF16 && card->limits.has_tensor_cores;
     return narrows ? narrowed_bytes(mm->n, mm->depth) + narrowed_bytes(mm->m, mm->depth) : 0;
 }
 

@@ -3,11 +3,12 @@
 #include "device/gpu/scheduler.h"
 #include "plan/spans.h"
 
-enum { TERMS_A_THREAD = 8 };
+enum { TERMS_A_THREAD = 8, MOST_SHORT_ROWS = 2048 };
 
 typedef struct {
     gt_gradient_group group;
     int32_t dots_blocks[GT_GROUPED_DOTS];
+    gt_ints outs, sources, factors; /* of the short dots */
     gt_spans running;
 } pending;
 
@@ -15,7 +16,7 @@ static bool joins_group(const gt_scheduler *s, const gt_task *task) {
     if (task->kind != GT_TASK_OUTER)
         return task->kind == GT_TASK_DOTS;
     gt_matmul mm = gt_matmul_of(s, task);
-    return mm.tile > 0 && mm.parts == 1 && !s->limits->separates_products;
+    return s->tunes ? gt_uses_panels(s, &mm) : mm.tile > 0 && mm.parts == 1 && !s->limits->separates_products;
 }
 
 /* Every trained parameter gets a gradient, so equal counts mean that these are the same places. */
@@ -32,16 +33,43 @@ static bool can_update_in_place(const gt_scheduler *s) {
     return !s->clips && last->kind == GT_TASK_UPDATE && written == last->update.count;
 }
 
+static void launch_with_panels(gt_scheduler *s, pending *p, int32_t blocks) {
+    gt_gradient_group *group = &p->group;
+    int32_t width = gt_power_of_two(GT_MAX(GT_MIN(s->run->rows / 4, GT_WARP), GT_SHORT_DOTS_TOGETHER));
+    group->short_dots = (gt_short_dots){p->outs.count, width, gt_list_index(s, &p->outs),
+                                        gt_list_index(s, &p->sources), gt_list_index(s, &p->factors)};
+    blocks += gt_pieces(p->outs.count, (int64_t)GT_BLOCK / width * GT_SHORT_DOTS_TOGETHER);
+    gt_launch *launch = gt_add_launch(s, "gt_panel_gradients_kernel", blocks, group, sizeof *group);
+    launch->module = GT_MODULE(s, "sums.cu", "update.cu", "matmul.cu", "dots.cu", "copies.cu", "panels.cu",
+                               "panel_gradients.cu");
+    for (int32_t i = 0; i < group->matmul_count; i++)
+        launch->shared_bytes = GT_MAX(launch->shared_bytes, gt_panel_bytes(&group->matmuls[i]));
+}
+
 static void flush(gt_scheduler *s, pending *p) {
     gt_gradient_group *group = &p->group;
     int32_t blocks = 0, count = group->matmul_count + group->dots_count;
     for (int32_t i = 0; i < count; i++)
         group->ends[i] = blocks += i < group->matmul_count ? gt_matmul_blocks(&group->matmuls[i])
                                                            : p->dots_blocks[i - group->matmul_count];
-    if (count > 0)
+    if (s->tunes && group->matmul_count + p->outs.count > 0)
+        launch_with_panels(s, p, blocks);
+    else if (count > 0)
         gt_add_launch(s, group->matmul_count ? "gt_gradients_kernel" : "gt_dots_kernel", blocks, group,
                       sizeof *group);
-    group->matmul_count = group->dots_count = 0;
+    group->matmul_count = group->dots_count = p->outs.count = p->sources.count = p->factors.count = 0;
+}
+
+static bool join_short_dots(gt_scheduler *s, pending *p, const gt_sum *sum) {
+    if (!s->tunes || s->run->rows % 4 != 0 || s->run->rows > MOST_SHORT_ROWS || sum->accumulate ||
+        !gt_has_single_entries(sum))
+        return false;
+    for (int32_t r = 0; r < sum->count; r++) {
+        GT_PUSH(s->arena, p->outs, gt_at(s->program, sum->out, r));
+        GT_PUSH(s->arena, p->sources, gt_at(s->program, sum->source, r));
+        GT_PUSH(s->arena, p->factors, gt_at(s->program, sum->factor, r));
+    }
+    return true;
 }
 
 static void join(gt_scheduler *s, pending *p, const gt_task *task) {
@@ -53,6 +81,8 @@ static void join(gt_scheduler *s, pending *p, const gt_task *task) {
         group->matmuls[group->matmul_count++] = gt_matmul_of(s, task);
         return;
     }
+    if (join_short_dots(s, p, &task->sum))
+        return;
     int64_t terms =
         (int64_t)gt_at(s->program, task->sum.start, task->sum.count) * s->run->rows / task->sum.count;
     int32_t width = gt_power_of_two(GT_MAX(GT_MIN(terms / TERMS_A_THREAD, GT_BLOCK), GT_MIN(terms, 8)));
@@ -73,10 +103,7 @@ void gt_launch_gradients(gt_scheduler *s) {
         }
         if (task->kind != GT_TASK_OUTER || gt_must_wait(s->arena, s->program, task, &p.running))
             flush(s, &p);
-        if (task->kind == GT_TASK_OUTER)
-            gt_launch_matmul(s, gt_matmul_of(s, task));
-        else
-            gt_launch_task(s, task);
+        gt_launch_task(s, task);
     }
     flush(s, &p);
 }

@@ -8,19 +8,12 @@
 #include "base/random.h"
 #include "device/gpu/scheduler.h"
 
-const gt_gpu_limits gt_typical_card = {
-    .processors = 132, .shared_bytes = 227 << 10, .cluster = 8, .has_library = true};
-
-gt_launch *gt_add_launch(gt_scheduler *s, const char *name, int32_t blocks, const void *argument,
-                         size_t bytes) {
-    gt_launch launch = {GT_STATIC_MODULE, "", blocks, GT_BLOCK,
-                        .spread = {.rows = s->run->rows, .row_blocks = 1}};
-    snprintf(launch.name, sizeof launch.name, "%s", name);
-    launch.argument = memcpy(gt_arena_take(s->arena, bytes, 1), argument, bytes);
-    launch.argument_bytes = bytes;
-    GT_PUSH(s->arena, s->schedule->launches, launch);
-    return &s->schedule->launches.at[s->schedule->launches.count - 1];
-}
+const gt_gpu_limits gt_typical_card = {.processors = 132,
+                                       .shared_bytes = 227 << 10,
+                                       .cluster = 8,
+                                       .has_warps = true,
+                                       .has_tensor_cores = true,
+                                       .has_library = true};
 
 /* No slot is ever reused, so whatever adds over the rows can wait until all row tasks are done. */
 static void order_tasks(gt_scheduler *s) {
@@ -69,12 +62,12 @@ static gt_status make_schedule(gt_arena *arena, void *context, gt_error *err) {
             gt_launch_task(s, s->tasks[i]);
         gt_launch_gradients(s);
     }
-    /* Products count their parts from the workspace's start, so the listing comes after them. */
-    schedule->listing_start = s->parts_floats;
-    for (gt_launch *launch = schedule->launches.at; launch < schedule->launches.at + schedule->launches.count;
-         launch++)
-        if (strcmp(launch->name, "gt_fused_kernel") == 0)
-            ((gt_fused *)launch->argument)->listing += (int)s->parts_floats;
+    int32_t scratch = gt_reserve_workspace(s, s->scratch_floats);
+    schedule->listing_start = s->reserved_units * GT_WORKSPACE_UNIT;
+    for (int32_t i = 0; i < schedule->launches.count; i++) {
+        schedule->launches.at[i].spread.scratch = scratch;
+        schedule->launches.at[i].spread.listing = (int32_t)s->reserved_units;
+    }
     return GT_OK;
 }
 
@@ -83,6 +76,7 @@ gt_status gt_schedule_new(const gt_program *program, const gt_run *run, const gt
     gt_scheduler s = {
         .program = program, .run = run, .limits = limits, .schedule = out, .map_module = GT_STATIC_MODULE};
     s.clips = run->steps[0].update.clip_norm > 0;
+    s.tunes = limits->has_warps && (run->is_long || program->schedule != GT_ANY_SCHEDULE);
     return gt_arena_run(&out->arena, make_schedule, &s, err);
 }
 

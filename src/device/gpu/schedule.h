@@ -10,9 +10,11 @@
 
 typedef struct {
     int32_t processors;
-    int32_t shared_bytes; /* that a fused kernel's block may have; 0 for no fused kernels */
-    int32_t cluster;      /* blocks that can read each other's shared memory */
-    bool has_library;     /* for large matrix products */
+    int32_t shared_bytes;  /* that a fused kernel's block may have; 0 for no fused kernels */
+    int32_t cluster;       /* blocks that can read each other's shared memory */
+    bool has_warps;        /* so that the kernels marked CUDA only can run */
+    bool has_tensor_cores; /* for bf16 */
+    bool has_library;      /* for large matrix products */
     /* Where compiling is slow: the operations from which a map gets a kernel of its own, in a short
      * run and in a long one. Smaller ones are interpreted. */
     int32_t compiled_map_work[2];

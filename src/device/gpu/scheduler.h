@@ -11,9 +11,11 @@ typedef struct {
     const gt_gpu_limits *limits;
     gt_schedule *schedule;
     bool clips;
+    bool tunes;              /* whether kernels that are faster, but need compiling, will pay */
+    const gt_task *gathered; /* the load of x, once products read the data themselves */
     gt_variants variants;
-    int32_t map_module; /* GT_STATIC_MODULE until a map needs its own kernel */
-    int64_t parts_floats;
+    int32_t map_module;                     /* GT_STATIC_MODULE until a map needs its own kernel */
+    int64_t reserved_units, scratch_floats; /* of the workspace */
 
     /* Uniform values, then the tasks that go row by row, then those that add over the rows. */
     const gt_task **tasks;
@@ -35,12 +37,36 @@ static inline int32_t gt_pieces(int64_t count, int64_t size) {
 gt_launch *gt_add_launch(gt_scheduler *s, const char *name, int32_t blocks, const void *argument,
                          size_t bytes);
 
+/* The number of the module with this text. */
+int32_t gt_add_module(gt_scheduler *s, const char *text);
+#define GT_MODULE(s, ...)                                                                                    \
+    gt_add_module(s, gt_module_of_files((s)->arena, (const char *const[]){__VA_ARGS__, NULL}))
+/* A place in the workspace, for as long as the schedule lasts. It starts as zeros. */
+int32_t gt_reserve_workspace(gt_scheduler *s, int64_t floats);
+/* Where a copy of the values, aligned to four, starts in the listing. */
+int32_t gt_list(gt_scheduler *s, const void *values, int64_t count);
+/* An index into the listing, which needs none for evenly spaced values. */
+gt_index gt_list_index(gt_scheduler *s, const gt_ints *values);
+/* Launches a copy of U at these places (or GT_PACK_ONE, GT_PACK_ZERO); gives its place in the workspace. */
+int32_t gt_launch_pack(gt_scheduler *s, const gt_ints *places);
+
 /* A launch or a few for one task. */
 void gt_launch_task(gt_scheduler *s, const gt_task *task);
-void gt_launch_matmul(gt_scheduler *s, gt_matmul mm);
+/* Sets the launch's spread and blocks, to cover items x rows with at most `widest` threads along the rows. */
+gt_launch *gt_spread_over(gt_scheduler *s, const gt_task *task, gt_launch *launch, int32_t items,
+                          int32_t widest);
+
+/* For a product or an outer product. */
+void gt_launch_product(gt_scheduler *s, const gt_task *task);
 /* With its tile and parts chosen; a tile of 0 leaves it to the library. */
 gt_matmul gt_matmul_of(const gt_scheduler *s, const gt_task *task);
 int32_t gt_matmul_blocks(const gt_matmul *mm);
+bool gt_uses_panels(const gt_scheduler *s, const gt_matmul *mm);
+int32_t gt_panel_bytes(const gt_matmul *mm);
+/* Leaves a load out, and gives true, if all that reads it can read the data instead. */
+bool gt_try_gathering(gt_scheduler *s, const gt_task *load);
+bool gt_reads_data(const gt_scheduler *s, const gt_task *task);
+
 /* The tasks from end_row_task on. */
 void gt_launch_gradients(gt_scheduler *s);
 

@@ -1,0 +1,41 @@
+/* copies.cu: copies from global to shared memory that go on while the thread does. CUDA only. */
+
+/* Copies `count` floats, from 0 to 4, and fills up to four with zeros. Both ends are aligned to four. */
+GT_INLINE void gt_start_copy4(float *to, const float *from, int count) {
+#if __CUDA_ARCH__ >= 800
+    asm volatile(
+        "cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"((unsigned)__cvta_generic_to_shared(to)),
+        "l"(from), "r"(4 * count)
+        : "memory");
+#else
+    for (int i = 0; i < 4; i++)
+        to[i] = i < count ? from[i] : 0;
+#endif
+}
+
+/* The same from any address. */
+GT_INLINE void gt_start_unaligned_copy4(float *to, const float *from, int count) {
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+#if __CUDA_ARCH__ >= 800
+        asm volatile(
+            "cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"((unsigned)__cvta_generic_to_shared(to + i)),
+            "l"(from + (i < count ? i : 0)), "r"(i < count ? 4 : 0)
+            : "memory");
+#else
+        to[i] = i < count ? from[i] : 0;
+#endif
+    }
+}
+
+/* The whole block calls it, and then sees all copies. */
+GT_INLINE void gt_await_copies(void) {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+    __syncthreads();
+}
+
+GT_INLINE bool gt_is_aligned4(const float *start, int pitch) {
+    return (gt_size)start % 16 == 0 && pitch % 4 == 0;
+}

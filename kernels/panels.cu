@@ -1,0 +1,131 @@
+/* panels.cu: products so small that waiting for memory is most of their time. CUDA only.
+ * A block asks for both operands' whole panels at once, waits once, and multiplies as matmul.cu does.
+ * Shared memory: two panels of tile x (depth held + 4) floats, where the sums also end up, then the
+ * numbers of the data's rows. */
+
+/* In shared memory a panel keeps its direction: runs along the depth, `pitch` apart, or across it. */
+template <int TILE> struct gt_panel {
+    gt_matrix matrix;
+    int first, count, pitch;
+    float *held;
+
+    __device__ bool runs_by_depth() const {
+        return matrix.depth_stride == 1;
+    }
+
+    /* Leaves zeros past the matrix's edge, up to a multiple of four in depth. */
+    __device__ void start_copy(const gt_team *t, int begin, int depth, const int *data_rows) const {
+        const bool by_depth = runs_by_depth(), gathers = matrix.space == GT_IN_DATA;
+        const int padded = (depth + 3) & ~3, lane_bits = by_depth ? (depth > 64 ? 5 : 3) : TILE == 16 ? 2 : 3;
+        const int lines = by_depth ? TILE : padded, real_lines = by_depth ? count : depth;
+        const int length = by_depth ? padded : TILE, real_length = by_depth ? depth : count;
+        const int stride = by_depth ? matrix.stride : matrix.depth_stride,
+                  first_line = by_depth ? first : begin;
+        const float *start =
+            (gathers ? t->x + matrix.first : gt_matrix_start(t, matrix)) + (by_depth ? begin : first);
+        const bool aligned = gt_is_aligned4(start, stride);
+        for (int line = GT_THREAD >> lane_bits; line < lines; line += GT_BLOCK >> lane_bits) {
+            int real = min(line, real_lines - 1), left = line < real_lines ? real_length : 0;
+            const float *from = start + (gt_size)(gathers ? data_rows[real] : first_line + real) * stride;
+            float *to = held + line * (by_depth ? pitch : TILE);
+#pragma unroll 1
+            for (int at = 4 * (GT_THREAD & ((1 << lane_bits) - 1)); at < length; at += 4 << lane_bits) {
+                int floats = min(max(left - at, 0), 4);
+                if (aligned)
+                    gt_start_copy4(to + at, from + (floats ? at : 0), floats);
+                else
+                    gt_start_unaligned_copy4(to + at, from + (floats ? at : 0), floats);
+            }
+        }
+    }
+
+    __device__ void start_gather(const gt_team *t, int begin, int depth, int *data_rows) const {
+        for (int line = GT_THREAD; line < (runs_by_depth() ? count : depth); line += GT_BLOCK)
+            data_rows[line] = gt_data_row(t->step, (runs_by_depth() ? first : begin) + line);
+        GT_BARRIER();
+        start_copy(t, begin, depth, data_rows);
+    }
+
+    /* Which of the tile's entries is the n-th of a thread at `place`; chosen so that reads share no bank. */
+    __device__ int entry(int place, int n) const {
+        return runs_by_depth() ? place + n * (TILE / 4) : 4 * place + n;
+    }
+
+    template <bool BY_DEPTH> __device__ void read(int place, int k, float values[4][4]) const {
+#pragma unroll
+        for (int n = 0; n < 4; n++) {
+            float4 four = GT_LOAD4(BY_DEPTH ? held + (place + n * (TILE / 4)) * pitch + k
+                                            : held + (k + n) * TILE + 4 * place);
+            float all[] = {four.x, four.y, four.z, four.w};
+#pragma unroll
+            for (int e = 0; e < 4; e++)
+                (BY_DEPTH ? values[n][e] : values[e][n]) = all[e];
+        }
+    }
+};
+
+template <int TILE, bool A_BY_DEPTH, bool B_BY_DEPTH>
+GT_INLINE void gt_multiply_panels(const gt_panel<TILE> &a, const gt_panel<TILE> &b, int depth,
+                                  float sums[4][4]) {
+    const int across = TILE / 4, slices = GT_BLOCK / (across * across);
+#pragma unroll 1
+    for (int k = GT_THREAD / (across * across) * 4; k < depth; k += 4 * slices) {
+        float as[4][4], bs[4][4];
+        a.template read<A_BY_DEPTH>(GT_THREAD / across % across, k, as);
+        b.template read<B_BY_DEPTH>(GT_THREAD % across, k, bs);
+#pragma unroll
+        for (int e = 0; e < 64; e++)
+            sums[e / 4 % 4][e % 4] += as[e / 4 % 4][e / 16] * bs[e % 4][e / 16];
+    }
+}
+
+/* Awaits the previous kernel itself, once it has asked for the data, which no kernel writes. */
+template <int TILE>
+GT_INLINE void gt_panel_block(const gt_team *t, const gt_matmul *mm, int block, int update_offset,
+                              float *shared) {
+    const int held = min((mm->depth + 7) & ~7, GT_PANEL_DEPTH(TILE)), across = TILE / 4;
+    int *data_rows = (int *)shared + 2 * TILE * (held + 4);
+    gt_tile own;
+    gt_place_tile(mm, TILE, block, &own);
+    const gt_panel<TILE> a = {mm->a, own.i0, min(mm->m - own.i0, TILE), held + 4, shared},
+                         b = {mm->b, own.j0, min(mm->n - own.j0, TILE), held + 4, shared + TILE * (held + 4)};
+    const bool a_is_data = a.matrix.space == GT_IN_DATA, gathers = a_is_data || b.matrix.space == GT_IN_DATA;
+    float sums[4][4] = {};
+    for (int begin = 0; begin < mm->depth; begin += held) {
+        int depth = min(held, mm->depth - begin);
+        if (a_is_data)
+            a.start_gather(t, begin, depth, data_rows);
+        else if (gathers)
+            b.start_gather(t, begin, depth, data_rows);
+        if (begin == 0)
+            gt_await_previous_kernel();
+        if (!a_is_data)
+            a.start_copy(t, begin, depth, data_rows);
+        if (a_is_data || !gathers)
+            b.start_copy(t, begin, depth, data_rows);
+        if (begin == 0)
+            gt_request_parameters(t, mm, TILE, update_offset, &own);
+        gt_await_copies();
+        if (a.runs_by_depth())
+            b.runs_by_depth() ? gt_multiply_panels<TILE, true, true>(a, b, depth, sums)
+                              : gt_multiply_panels<TILE, true, false>(a, b, depth, sums);
+        else
+            b.runs_by_depth() ? gt_multiply_panels<TILE, false, true>(a, b, depth, sums)
+                              : gt_multiply_panels<TILE, false, false>(a, b, depth, sums);
+        GT_BARRIER();
+    }
+#pragma unroll
+    for (int e = 0; e < 16; e++)
+        shared[(GT_THREAD / (across * across) * TILE + a.entry(GT_THREAD / across % across, e / 4)) * TILE +
+               b.entry(GT_THREAD % across, e % 4)] = sums[e / 4][e % 4];
+    GT_BARRIER();
+    gt_finish_tile(t, mm, TILE, &own, shared);
+}
+
+GT_INLINE void gt_panel_product(const gt_team *t, const gt_matmul *mm, int block, int update_offset) {
+    extern __shared__ __align__(16) float shared[];
+    if (mm->tile == 16)
+        gt_panel_block<16>(t, mm, block, update_offset, shared);
+    else
+        gt_panel_block<32>(t, mm, block, update_offset, shared);
+}

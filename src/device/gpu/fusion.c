@@ -1,0 +1,153 @@
+#include "device/gpu/fusion.h"
+
+#include <string.h>
+
+#include "plan/spans.h"
+
+enum { BLOCK_WORK = 70000, MOST_WRITTEN_TASKS = 96, WARPS = GT_FUSED_THREADS / GT_WARP };
+
+int64_t gt_block_work(const gt_scheduler *s, const gt_task *task, int32_t tile_rows) {
+    const gt_program *p = s->program;
+    int64_t rows = task->uniform ? 1 : tile_rows;
+    int32_t length;
+    switch (task->kind) {
+    case GT_TASK_LOAD: return 4 * rows * task->load.columns;
+    case GT_TASK_PRODUCT:
+    case GT_TASK_OUTER:
+        return (int64_t)task->product.units * task->product.sources * task->product.positions *
+               gt_pieces(rows, 4);
+    case GT_TASK_SUM:
+    case GT_TASK_DOTS:
+        return 3 * rows * (gt_at(p, task->sum.start, task->sum.count) + (int64_t)task->sum.count);
+    case GT_TASK_EXTREME:
+    case GT_TASK_EXTREME_ADJOINT: return 2 * rows * gt_at(p, task->extreme.start, task->extreme.count);
+    case GT_TASK_MAP:
+    case GT_TASK_MAP_ADJOINT:
+        gt_interned(&p->expressions, task->map.expression, &length);
+        return rows * task->map.lanes * length;
+    case GT_TASK_NODES:
+    case GT_TASK_NODES_ADJOINT: return 4 * rows * p->tables.at[task->nodes.levels + task->nodes.level_count];
+    default: return rows;
+    }
+}
+
+bool gt_is_block_work(const gt_scheduler *s, int64_t work) {
+    return s->program->schedule != GT_ANY_SCHEDULE || work <= BLOCK_WORK;
+}
+
+/* Sizes are written into the kernel where the wiring is all regular, and so unlikely to change. */
+gt_fusion gt_describe_fusion(const gt_scheduler *s, int32_t first, int32_t end, int32_t tile_rows,
+                             int32_t cluster) {
+    bool listed = s->program->tables.count > 0 || s->task_count > MOST_WRITTEN_TASKS;
+    return (gt_fusion){s->tasks + first, end - first, tile_rows, GT_FUSED_THREADS, cluster, listed};
+}
+
+int64_t gt_room_in_floats(const gt_scheduler *s) {
+    size_t listing = (size_t)(s->task_count + 1) * (sizeof(gt_listed_task) + WARPS * sizeof(uint16_t)) +
+                     (size_t)s->program->operands.count * sizeof(gt_operand_places);
+    bool listed = gt_describe_fusion(s, 0, 0, 0, 0).listed;
+    return (s->limits->shared_bytes - GT_STATIC_SHARED - (listed ? (int64_t)listing : 0)) /
+           (int64_t)sizeof(float);
+}
+
+typedef struct {
+    gt_scheduler *scheduler;
+    const gt_fusion *fusion;
+    const gt_packed_sum *packed;
+    GT_LIST(uint16_t) stages;
+    GT_LIST(gt_listed_task) tasks;
+    GT_LIST(gt_operand_places) operands;
+} listing;
+
+static void list_task(listing *l, int32_t i) {
+    const gt_scheduler *s = l->scheduler;
+    const gt_task *task = l->fusion->tasks[i];
+    gt_listed_task listed = {(int)task->kind, task->uniform, .threads = GT_FUSED_THREADS};
+    _Static_assert(sizeof listed - offsetof(gt_listed_task, load) == sizeof *task - offsetof(gt_task, load),
+                   "both hold the same arguments");
+    memcpy((char *)&listed + offsetof(gt_listed_task, load), (const char *)task + offsetof(gt_task, load),
+           sizeof *task - offsetof(gt_task, load));
+    if (l->packed && l->packed[i].jobs > 0) {
+        listed.kind = GT_LISTED_PACKED_SUM;
+        listed.packed_sum = l->packed[i];
+    } else if (gt_is_wide_product(l->fusion, task)) {
+        listed.kind = GT_LISTED_WIDE_PRODUCT;
+    } else if (gt_is_map(task)) {
+        uint64_t hash = gt_variant_hash(s->program, task);
+        for (listed.kind = GT_LISTED_MAP; s->variants.at[listed.kind - GT_LISTED_MAP].hash != hash;)
+            listed.kind++;
+        listed.map.operands = l->operands.count;
+        for (int32_t n = 0; n < gt_operand_count(s->program, task); n++)
+            GT_PUSH(s->arena, l->operands, s->program->operands.at[task->map.operands + n]);
+    }
+    GT_PUSH(s->arena, l->tasks, listed);
+}
+
+static bool needs_whole_block(const gt_listed_task *task) {
+    return task->kind == GT_TASK_NODES || task->kind == GT_TASK_NODES_ADJOINT ||
+           task->kind == GT_LISTED_PACKED_SUM || task->kind == GT_LISTED_WIDE_PRODUCT;
+}
+
+/* Independent tasks run side by side. Each spare warp goes to the task that would take longest. */
+static void list_stage(listing *l, int32_t first, int32_t count) {
+    int64_t work[WARPS], warps[WARPS];
+    for (int32_t i = 0; i < count; i++) {
+        work[i] = gt_block_work(l->scheduler, l->fusion->tasks[first + i], l->fusion->tile_rows);
+        warps[i] = 1;
+    }
+    for (int32_t spare = WARPS - count; count > 0 && spare > 0; spare--) {
+        int32_t slowest = 0;
+        for (int32_t i = 1; i < count; i++)
+            slowest = work[i] * warps[slowest] > work[slowest] * warps[i] ? i : slowest;
+        warps[slowest]++;
+    }
+    for (int32_t i = 0, warp = 0; i < count; i++) {
+        l->tasks.at[first + i].first_thread = warp * GT_WARP;
+        l->tasks.at[first + i].threads = (int)warps[i] * GT_WARP;
+        for (int64_t n = 0; n < warps[i]; n++, warp++)
+            GT_PUSH(l->scheduler->arena, l->stages, (uint16_t)(first + i));
+    }
+}
+
+static void write_listing(listing *l, gt_fused *fused) {
+    gt_scheduler *s = l->scheduler;
+    gt_spans running = {0};
+    int32_t first = 0;
+    for (int32_t i = 0; i < l->fusion->task_count; i++) {
+        list_task(l, i);
+        bool waits = gt_must_wait(s->arena, s->program, l->fusion->tasks[i], &running);
+        if (i > 0 && (waits || i - first == WARPS || needs_whole_block(&l->tasks.at[i]) ||
+                      needs_whole_block(&l->tasks.at[first]))) {
+            list_stage(l, first, i - first);
+            first = i;
+            running.count = 0;
+            gt_add_spans(s->arena, s->program, l->fusion->tasks[i], &running);
+        }
+    }
+    list_stage(l, first, l->fusion->task_count - first);
+
+    size_t parts[] = {(size_t)l->stages.count * sizeof(uint16_t),
+                      (size_t)l->tasks.count * sizeof(gt_listed_task),
+                      (size_t)l->operands.count * sizeof(gt_operand_places)};
+    const void *contents[] = {l->stages.at, l->tasks.at, l->operands.at};
+    char *whole = gt_arena_take(s->arena, parts[0] + parts[1] + parts[2], 1), *end = whole;
+    for (size_t i = 0; i < GT_LENGTH(parts); end += parts[i++])
+        if (parts[i] > 0)
+            memcpy(end, contents[i], parts[i]);
+    fused->stage_count = l->stages.count / WARPS;
+    fused->task_count = l->tasks.count;
+    fused->listing_size = (int)((size_t)(end - whole) / sizeof(int32_t));
+    fused->listing = gt_list(s, whole, fused->listing_size);
+}
+
+void gt_launch_fusion(gt_scheduler *s, const gt_fusion *fusion, const gt_packed_sum *packed, gt_fused *fused,
+                      int32_t blocks, int64_t shared_floats) {
+    fused->slot_count = s->program->slot_count;
+    if (fusion->listed)
+        write_listing(&(listing){s, fusion, .packed = packed}, fused);
+    int32_t module = gt_add_module(s, gt_fused_kernel(s->arena, s->program, &s->variants, fusion));
+    gt_launch *launch = gt_add_launch(s, "gt_fused_kernel", blocks, fused, sizeof *fused);
+    launch->module = module;
+    launch->threads = fusion->threads;
+    launch->shared_bytes = (int32_t)((shared_floats + fused->listing_size) * (int64_t)sizeof(float));
+}

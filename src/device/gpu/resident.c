@@ -1,0 +1,41 @@
+/* The resident schedule: one launch runs many steps, with all of U in shared memory. */
+#include "device/gpu/fusion.h"
+
+enum {
+    MOST_RESIDENT_ROWS = 8, /* a block; past this, more blocks of the tile schedule win */
+    ONE_BLOCK_WORK = 8192   /* a whole step so small that a cluster's barriers would cost more */
+};
+
+bool gt_try_resident(gt_scheduler *s) {
+    const gt_program *p = s->program;
+    const gt_task *update = s->tasks[s->task_count - 1];
+    if (update->kind != GT_TASK_UPDATE)
+        return false;
+    int32_t rows = s->run->usual_rows, count = s->task_count - 2;
+    int64_t work = 0;
+    for (int32_t i = 0; i < count; i++)
+        work += gt_block_work(s, s->tasks[i], rows);
+    bool alone = work <= ONE_BLOCK_WORK && rows <= GT_MOST_TILE_ROWS;
+    int32_t cluster = alone ? 1 : s->limits->cluster, tile_rows = gt_power_of_two(gt_pieces(rows, cluster));
+    if (tile_rows > (alone || p->schedule != GT_ANY_SCHEDULE ? GT_MOST_TILE_ROWS : MOST_RESIDENT_ROWS))
+        return false;
+
+    gt_fused fused = {.uniform_count = p->uniform_count, .update = update->update};
+    for (int32_t i = 0; i < count; i++) {
+        const gt_task *task = s->tasks[i];
+        if (!gt_is_block_work(s, gt_block_work(s, task, tile_rows)))
+            return false;
+        if (task->kind == GT_TASK_LOAD)
+            *(task->load.targets ? &fused.y_columns : &fused.x_columns) =
+                task->load.labels ? 1 : task->load.columns;
+    }
+    int64_t floats = (int64_t)p->slot_count * tile_rows + p->uniform_count +
+                     2 * (int64_t)gt_pieces(update->update.count, cluster);
+    int64_t step_floats = (int64_t)tile_rows * (fused.x_columns + fused.y_columns);
+    fused.group = (int)GT_MIN((gt_room_in_floats(s) - floats) / GT_MAX(step_floats, 1), GT_LONGEST_GROUP);
+    if (fused.group < 1)
+        return false;
+    gt_fusion fusion = gt_describe_fusion(s, 0, count, tile_rows, cluster);
+    gt_launch_fusion(s, &fusion, NULL, &fused, cluster, floats + fused.group * step_floats);
+    return true;
+}
