@@ -43,6 +43,12 @@ describe("the CPU's threads", function()
     assert.matches("^1 thread,", (describe_cpu { GTRAIN_THREADS = "", OMP_NUM_THREADS = 1 }))
   end)
 
+  it("keep to GTRAIN_THREADS while filling a large tensor", function()
+    local code = [[require "gtrain".randn(3e6) print(io.open "/proc/self/status":read "a":match "Threads:%s*(%d+)")]]
+    local environment = { GTRAIN_THREADS = 1, OMP_NUM_THREADS = 4, GTRAIN_DEVICE = "cpu" }
+    assert.equal("1\n", (support.run({ "-e", code }, nil, environment)))
+  end)
+
   it("must be a sensible number", function()
     for _, count in ipairs { "0", "-2", "257", "2.5", "many" } do
       local output = describe_cpu { GTRAIN_THREADS = count }

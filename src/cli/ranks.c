@@ -8,7 +8,7 @@
 
 #include "base/memory.h"
 #include "base/random.h"
-#include "device/cpu/cpu.h"
+#include "base/threads.h"
 
 /* A script may end by os.exit. A rank that fails does not wait: its exit makes the launcher end the rest. */
 static void leave(int status, void *world) {

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { WORTH_THREADS = 1 << 20 };
+#include "base/threads.h"
 
 static gt_raw_type type_of(unsigned char code) {
     switch (code) {
@@ -43,7 +43,7 @@ gt_status gt_idx_read(gt_input *input, gt_device *host, gt_tensor *out, gt_error
 }
 
 static void scale_pixels(const unsigned char *restrict pixels, float *restrict values, int64_t count) {
-#pragma omp parallel for simd if (parallel : count > WORTH_THREADS)
+#pragma omp parallel for simd num_threads(gt_threads_for_loop(count))
     for (int64_t i = 0; i < count; i++)
         values[i] = (float)pixels[i] / 255;
 }

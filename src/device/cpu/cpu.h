@@ -5,9 +5,6 @@
 
 extern const gt_backend gt_cpu_backend;
 
-/* The cores' worth of time that this process's cgroup may use, or a large number. */
-long gt_cores_in_quota(void);
-
 /* c = a b for row-major matrices, none empty, on the kernels and threads of the host device `cpu`. */
 void gt_cpu_matmul(gt_device *cpu, float *c, const float *a, const float *b, int32_t rows, int32_t depth,
                    int32_t columns);

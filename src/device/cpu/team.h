@@ -8,8 +8,6 @@
 
 #include "base/error.h"
 
-enum { GT_MOST_THREADS = 256 };
-
 typedef struct gt_team gt_team;
 
 /* `member` is below the size of the team, and no two pieces have the same one at once. */
