@@ -98,6 +98,15 @@ support.each_device(function(device)
       assert.equal(1, #plan)
       assert.same({ "dense", 27, 4, 64 }, { plan[1].kind, plan[1].sources, plan[1].lanes, plan[1].positions })
     end)
+
+    it("stays one dense step, with the right values, when its filters lose different weights", function()
+      gt.seed(1)
+      local net <close> = model({ 2, 6, 6 }, gt.Conv2d { filters = 16, size = 3, padding = 1 })
+      net:prune { fraction = 0.1 }
+      local plan, x = net:plan(), gt.randn { 3, 72 }
+      assert.same({ 1, "dense", 16 }, { #plan, plan[1].kind, plan[1].lanes })
+      assert_close(net:clone { engine = "reference" }:predict(x), net:predict(x), { atol = 1e-5 })
+    end)
   end)
 
   describe("MaxPool2d", function()

@@ -56,6 +56,17 @@ static int32_t *rank_positions(gt_level *level) {
     return ranks;
 }
 
+/* Pruning leaves a unit reading what another does at only some positions, and lining up just those
+ * would scramble it. Such a unit keeps its rows as they were made. */
+static void unrank_partial_matches(gt_level *level, const int32_t *sets, int32_t *ranks) {
+    bool *partial = GT_TAKE(level->lifter->arena, bool, level->row_count);
+    for (int32_t row = 0; row < level->row_count; row++)
+        partial[sets[row]] |= sets[ranks[row]] != sets[ranks[sets[row]]];
+    for (int32_t row = 0; row < level->row_count; row++)
+        ranks[row] = partial[sets[row]] ? row : ranks[row];
+    gt_arena_drop(level->lifter->arena, partial);
+}
+
 /* Numbers the distinct weights of the unit's rows. Gives how many terms they have. */
 static int64_t number_weights(gt_level *level, const gt_unit *unit, gt_map *numbers) {
     int64_t total = 0;
@@ -117,6 +128,7 @@ static bool try_joining(gt_level *level, gt_unit unit) {
 void gt_find_units(gt_level *level) {
     gt_arena *arena = level->lifter->arena;
     int32_t count = level->row_count, *sets = link_rows(level), *ranks = rank_positions(level);
+    unrank_partial_matches(level, sets, ranks);
     int32_t *rows = level->ordered_rows = gt_order_by(arena, ranks, count);
     for (int32_t i = 0; i < count; i++)
         ranks[i] = sets[rows[i]];
