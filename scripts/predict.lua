@@ -11,6 +11,8 @@ Each row gives one line, on standard output by default: the estimate, or the cla
   --NAME VALUE  an option of gt.data.csv, such as --separator ';' --decimal , --header false
 ]]
 
+local COMPARED_BYTES = 1 << 20
+
 local function rounded(value, digits) return tonumber(("%." .. digits .. "g"):format(value)) or value end
 
 local function ends_in_softmax(net)
@@ -34,8 +36,20 @@ local function estimate(outputs)
   return rows
 end
 
+-- By contents, since one file has many names.
+local function is_same_file(path, other_path)
+  local other <close> = io.open(other_path, "rb")
+  local size = other and other:seek "end"
+  if not other or (size or 0) == 0 then return false end
+  local file <close> = io.open(path, "rb")
+  if not file or file:seek "end" ~= size then return false end
+  file:seek "set"
+  other:seek "set"
+  return file:read(COMPARED_BYTES) == other:read(COMPARED_BYTES)
+end
+
 command.run(USAGE, function(options, model_path, path, output_path)
-  if output_path == path then error("the predictions would overwrite " .. path, 0) end
+  if output_path and is_same_file(path, output_path) then error("the predictions would overwrite " .. path, 0) end
   local net = gt.load(model_path)
   options.like = net
   local data, header = gt.data.csv(path, options), {}

@@ -84,6 +84,15 @@ describe("a model from tabular.lua", function()
   end
 end)
 
+describe("predict.lua", function()
+  it("does not write over its table under another of its names", function()
+    local path = table_of({ "a", "y" }, 20, function(i) return { i, i } end)
+    local before = support.read_file(path)
+    assert.matches("would overwrite", (run("predict", trained(path, "y"), path, (path:gsub("/table", "/./table")))))
+    assert.equal(before, support.read_file(path))
+  end)
+end)
+
 describe("tabular.lua", function()
   it("points out a first column of numbered ids", function()
     local path = table_of({ "id", "a", "y" }, 100, function(i) return { 1000 + i, i % 7, i % 7 } end)
