@@ -176,6 +176,24 @@ describe("a node", function()
     assert_raises("2", function() gt.dot({ x, w }, { x }) end)
   end)
 
+  it("is not dropped when several are given outside a list", function()
+    local v = g:param(4)
+    for _, call in ipairs { gt.max, gt.min, gt.grad } do assert_raises("one list", function() call(x, w, v) end) end
+    for _, method in ipairs { "output", "prune", "freeze", "unfreeze" } do
+      assert_raises("one list", function() g[method](g, w, v) end)
+    end
+    assert_raises("one list", function() g:input(2, 3) end)
+    assert.same({ 2, 1 }, { #g:params(), #g:inputs() })
+  end)
+
+  it("may come in a list that a layer gives beside other results", function()
+    assert.equal(2, #g:output({ x, w }, x):outputs())
+  end)
+
+  it("raises on a logarithm's base", function()
+    assert_raises("no base", function() w:log(10) end)
+  end)
+
   it("raises on the largest of nothing", function()
     assert_raises("empty", function() gt.max {} end)
   end)

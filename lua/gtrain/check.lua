@@ -69,6 +69,16 @@ function check.number(value, what, least, most)
   return value
 end
 
+---Refuses `f(a, b)` for `f { a, b }`, where Lua would drop `b`. Other further values may come from a layer's call.
+---@param what string
+---@param first any
+---@param second? any
+function check.one_list(what, first, second)
+  if second ~= nil and type(first) ~= "table" and type(second) ~= "table" then
+    check.fail("%s: several items go in one list, as in { a, b }", what)
+  end
+end
+
 ---@param options any nil, or a table with no keys but `names`.
 ---@param what string
 ---@param names string[]

@@ -19,13 +19,13 @@ function scalar.dot(a, b) return core.dot(a, b) end
 ---@param a gtrain.Scalar|gtrain.Nodes
 ---@param b? gtrain.Scalar
 ---@return gtrain.node
-function scalar.max(a, b) return core.max(a, b) end
+function scalar.max(a, b, ...) return core.max(a, b, ...) end
 
 ---The smaller of two nodes, or the smallest of one list. In a tie the first gets the gradient.
 ---@param a gtrain.Scalar|gtrain.Nodes
 ---@param b? gtrain.Scalar
 ---@return gtrain.node
-function scalar.min(a, b) return core.min(a, b) end
+function scalar.min(a, b, ...) return core.min(a, b, ...) end
 
 ---1 where `a` is less than `b`, else 0.
 ---@param a gtrain.Scalar
@@ -45,7 +45,8 @@ function scalar.select(condition, a, b) return core.select(condition, a, b) end
 ---@param y gtrain.Scalar
 ---@param nodes gtrain.node[]|gtrain.node
 ---@return any derivatives
-function scalar.grad(y, nodes)
+function scalar.grad(y, nodes, ...)
+  check.one_list("gt.grad", nodes, ...)
   if core.type_name(nodes) == "gtrain.node" then return scalar.grad(y, { nodes })[1] end
   check.that(type(y) == "number" or core.type_name(y) == "gtrain.node", y, "gt.grad: y", "a node")
   local graph = core.graph_of(nodes, "gt.grad")

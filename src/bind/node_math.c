@@ -43,6 +43,8 @@ OPERATION(l_select, GT_OP_SELECT, "gt.select")
 
 static int l_unary(lua_State *L) {
     gt_op op = (gt_op)lua_tointeger(L, lua_upvalueindex(1));
+    if (op == GT_OP_LOG && lua_type(L, 2) == LUA_TNUMBER)
+        gt_raise(L, "log takes no base, unlike math.log; divide by math.log(base)");
     return apply(L, op, gt_op_names[op]);
 }
 
@@ -100,6 +102,8 @@ static int l_dot(lua_State *L) {
 }
 
 static int extreme(lua_State *L, gt_op op, const char *what) {
+    if (!lua_isnoneornil(L, 3))
+        gt_raise(L, "%s: more than two items go in one list, as in { a, b, c }", what);
     return lua_istable(L, 1) && lua_isnoneornil(L, 2) ? fold(L, op, false, what) : apply(L, op, what);
 }
 

@@ -33,21 +33,25 @@ end
 ---share of the layers' remaining "weights", smallest magnitude first, over all layers or `layers = { ... }`.
 ---@param what gtrain.node|gtrain.node[]|{ fraction: number, layers?: (gtrain.layer|string|integer)[] }
 ---@return integer count
-function Graph:prune(what)
+function Graph:prune(what, ...)
   core.check_graph(self, "prune")
+  check.one_list("prune", what, ...)
   if type(what) == "table" and #what == 0 and next(what) ~= nil then return prune_smallest(self, what) end
   return core.prune(self, is_node(what) and { what } or what)
 end
 
-local function set_frozen(g, what, frozen, name)
+local function set_frozen(g, frozen, name, what, ...)
   core.check_graph(g, name)
+  check.one_list(name, what, ...)
   local nodes, blocks = {}, {}
   local function add_layer(layer)
     local state = own_layer(g, layer, name)
     for _, param in pairs(state.params) do blocks[#blocks + 1] = param.block end
     for _, index in ipairs(state.children) do add_layer(index) end
   end
-  for _, item in ipairs(type(what) == "table" and what or { what or false }) do
+  local items = type(what) == "table" and what or { what or false }
+  for i = 1, #items do
+    local item = items[i]
     local fits = is_node(item) or core.type_name(item) == "gtrain.layer"
     check.that(fits, item, name .. ": each item", "a node or a layer")
     if is_node(item) then nodes[#nodes + 1] = item else add_layer(item) end
@@ -57,11 +61,11 @@ end
 
 ---Keeps parameters as they are during training, untouched by momentum and decay. A layer includes those it calls.
 ---@param what gtrain.node|gtrain.layer|(gtrain.node|gtrain.layer)[]
-function Graph:freeze(what) set_frozen(self, what, true, "freeze") end
+function Graph:freeze(what, ...) set_frozen(self, true, "freeze", what, ...) end
 
 ---Makes frozen parameters trainable again.
 ---@param what gtrain.node|gtrain.layer|(gtrain.node|gtrain.layer)[]
-function Graph:unfreeze(what) set_frozen(self, what, false, "unfreeze") end
+function Graph:unfreeze(what, ...) set_frozen(self, false, "unfreeze", what, ...) end
 
 -- Takes the arguments of one edit or a list of such lists. Gives the lists, and the first two of each in one list.
 local function pairs_of(what, may_be_number, first, ...)

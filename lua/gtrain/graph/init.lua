@@ -144,7 +144,8 @@ end
 ---New input nodes, fed by the next columns of `x`. With a shape, the list carries it and is still flat.
 ---@param count integer|integer[]
 ---@return gtrain.node[]
-function Graph:input(count)
+function Graph:input(count, ...)
+  check.one_list("input", count, ...)
   local nodes = {}
   local total
   if type(count) == "table" then
@@ -192,7 +193,8 @@ function Graph:training() return core.node(self, core.add_leaves(self, "training
 ---Sets the output columns.
 ---@param nodes gtrain.Nodes|gtrain.node
 ---@return gtrain.graph self
-function Graph:output(nodes)
+function Graph:output(nodes, ...)
+  check.one_list("output", nodes, ...)
   core.set_outputs(self, core.type_name(nodes) == "gtrain.node" and { nodes } or nodes)
   return self
 end

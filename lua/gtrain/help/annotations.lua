@@ -142,12 +142,12 @@ local function read_comment(text, block, index)
   end
 end
 
--- Parameters that have no @param still show in the signature.
+-- Parameters that have no @param still show in the signature, except a `...` that is only there to be refused.
 local function function_entry(block, parameter_list)
   local described, params = {}, {}
   for _, param in ipairs(block.params) do described[param.name] = param end
   for name in parameter_list:gmatch "[%w_.]+" do
-    params[#params + 1] = described[name] or { name = name, description = "" }
+    params[#params + 1] = described[name] or name ~= "..." and { name = name, description = "" } or nil
   end
   return { description = take_text(block), params = params, returns = block.returns, overloads = block.overloads }
 end
