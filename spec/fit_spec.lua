@@ -206,6 +206,7 @@ describe("g:fit", function()
 
   for _, case in ipairs {
     { "an unknown option", "epochs", { epoch = 2 } },
+    { "a learning rate outside the optimizer", "gt.optim.adam { lr =", { lr = 0.1 } },
     { "negative epochs", "epochs", { epochs = -1 } },
     { "a batch of 0", "batch_size", { batch_size = 0 } },
     { "patience without validation", "validation", { patience = 2 } },

@@ -84,8 +84,8 @@
 ---@field graph_of fun(list: any, what: string): gtrain.graph? Checks a list of nodes and numbers.
 ---@field sum fun(list: any): gtrain.node
 ---@field dot fun(a: any, b: any): gtrain.node
----@field max fun(a: any, b: any): gtrain.node
----@field min fun(a: any, b: any): gtrain.node
+---@field max fun(a: any, b: any, ...: any): gtrain.node
+---@field min fun(a: any, b: any, ...: any): gtrain.node
 ---@field less fun(a: any, b: any): gtrain.node
 ---@field select fun(condition: any, a: any, b: any): gtrain.node
 ---@field derive fun(g: gtrain.graph, y: any, nodes: any): gtrain.node[]

@@ -56,6 +56,9 @@ local function check_path(path, what)
 end
 
 local function check_options(g, options)
+  if type(options) == "table" and (options.lr or options.learning_rate) then
+    check.fail "fit: the learning rate belongs to the optimizer, as in optimizer = gt.optim.adam { lr = 0.01 }"
+  end
   options = check.options(options, "fit", OPTIONS)
   if options.validation ~= nil then fit.check_examples(options.validation, "fit: validation") end
   if options.patience ~= nil and not options.validation then check.fail "fit: patience needs validation data" end
