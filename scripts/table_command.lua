@@ -2,7 +2,7 @@
 local command = {}
 
 local LISTS = { drop = true, categorical = true, na = true, units = true }
-local SWITCHES = { classify = true, pad = true, quiet = true }
+local SWITCHES = { classify = true, pad = true, quiet = true, row_names = true }
 local COUNTS = { skip = true, max_rows = true, header_rows = true, splits = true, seed = true }
 local SPELLINGS = { header = { ["true"] = true, ["false"] = false }, separator = { ["\\t"] = "\t", tab = "\t" } }
 

@@ -25,7 +25,7 @@ local function find_column(word, path, options)
   if not word:find "^%d+$" then return word end
   local _, _, header = pcall(gt.data.rows, path, { -- if it fails, so will gt.data.csv, and say why
     separator = options.separator, header = options.header, skip = options.skip, encoding = options.encoding,
-    pad = true, max_rows = 100, quiet = true,
+    row_names = options.row_names, pad = true, max_rows = 100, quiet = true,
   })
   for _, name in ipairs(header or {}) do
     if name == word then return word end

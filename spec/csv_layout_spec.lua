@@ -142,6 +142,28 @@ describe("gt.data.rows", function()
     assert.same({ header = { "1", "2" }, { "3", "4" } }, rows("1,2\n3,4\n", { header = true }))
   end)
 
+  it("leaves column 1 without a name under a header that is one cell short", function()
+    local expected = { header = { "", "a", "b" }, { "1", "5", "x" }, { "2", "6", "y" }, { "3", "7", "x" } }
+    assert.same(expected, rows '"a" "b"\n"1" 5 "x"\n"2" 6 "y"\n"3" 7 "x"\n')
+    assert.same(expected, rows "   a  b\n1  5  x\n2  6  y\n3  7  x\n")
+    local genes = "a\tb\nBRCA1\t1.5\t2\nTP53\t3.5\t4\n"
+    assert_raises("row_names = true", function() rows(genes) end)
+    assert.same({ header = { "", "a", "b" }, { "BRCA1", "1.5", "2" }, { "TP53", "3.5", "4" } },
+      rows(genes, { row_names = true }))
+    assert_raises("line 1 has 2 and the rows have 2", function() rows("a,b\n1,2\n", { row_names = true }) end)
+  end)
+
+  it("does not take a separator at the end of each row for a short header", function()
+    assert.same({ header = { "a", "b" }, { "1", "5" }, { "2", "6" }, { "3", "7" } }, rows "a,b\n1,5,\n2,6,\n3,7,\n")
+  end)
+
+  it("finds one column of decimal commas, given that mark", function()
+    local function read(contents) return gt.read(file(contents), { decimal = "," }):totable() end
+    assert.same({ { 1.5 }, { 2 }, { 2.25 } }, read "price\n1,5\n2\n2,25\n")
+    assert.same({ { 1.5 }, { 2.25 } }, read "1,5\n2,25\n")
+    assert.same({ { 1, 5 }, { 2, 25 } }, read "a,b\n1,5\n2,25\n")
+  end)
+
   it("obeys header_rows, max_rows and pad", function()
     assert.same({ header = { "a", "b" }, { "1", "2" } },
       rows("a,b\nmm,kg\n1,2\nSource: me\n", { header_rows = 2, max_rows = 1 }))
@@ -180,6 +202,7 @@ describe("gt.data.rows", function()
     ["line 2, column 2: a quote opens, and closes in the middle of a cell on line 3"] = 'a,b\n1,"x\n2,"y"\n',
     ["line 1, column 1 holds 'oops', so the line could be a header or a row; give header"] = "oops,2\n3,4\n5,6\n",
     ["line 1, column 2 holds '2019'"] = "town,2019,2020\nBern,5,6\nOslo,7,8\n",
+    ["line 1, column 1 holds 'oops'"] = "oops,x\n2,y\n4,x\n",
     ["line 1, column 1 holds '0'"] = "0,1,2\n.5,1,3\n.2,4,4\n.1,0,0\n",
     ["line 1 has 1 cell, but line 2 has 2. If line 1 is a title, give skip = 1"] = "price\n1,5\n2,5\n",
     ["line 1 has 2 cells, but line 2 has 3"] = "a,b\n1,2,3\n4,5,6\n",

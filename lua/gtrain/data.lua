@@ -23,6 +23,7 @@ function data.fashion_mnist(dir) return require "gtrain.data.fashion_mnist"(dir)
 ---@field separator? string One character; " " is any run of blanks, and "  " a run of two or more.
 ---@field header? boolean Whether the table's first row names the columns.
 ---@field header_rows? integer How many rows the header takes, as with a row of units; the first names the columns.
+---@field row_names? boolean The header is one cell short: column 1 has no name. Detected if it numbers the rows.
 ---@field skip? integer Lines above the table.
 ---@field max_rows? integer Stops after this many rows, as above a footer.
 ---@field pad? boolean Fills short rows with empty cells, which otherwise raise.

@@ -79,6 +79,8 @@ local function judge_header(source, records, at, width)
     if kind == "number" then numbers[#numbers + 1], first_number = record.values[column], first_number or column end
   end
   local could_be_names = counts_up(numbers, fractions and #records - at > 2)
+  -- One word above numbers may be a stray, if the rest of the line looks like the rows below.
+  if words == 1 and #numbers == 0 and recurs_below(records, at) then return "unclear", first_word end
   if words > #numbers or words > 0 and could_be_names then return "yes" end
   if words > 0 or could_be_names then return "unclear", first_word or first_number end
   return (#numbers > 0 or not has_word or recurs_below(records, at)) and "no" or "likely"
@@ -140,9 +142,12 @@ local function find_start(source, records)
   local above = records[start - 1]
   if above and not records[start].after_blank and not separator.is_comment(above)
     and (filled(above) > 1 or width == 2 or above.kinds[1] == "number") then
+    local remedy = #above == width - 1 and "row_names = true if column 1 has no name"
+      or ("skip = %d"):format(above.line - 1)
+    if #above == 1 and width == 2 then remedy = 'decimal = "," for one column of decimal commas, or ' .. remedy end
     source:fail("line %d has %d cell%s, but line %d has %d. If line %d is a title, give skip = %d; if it is the "
-      .. "header, give skip = %d, or the right separator", above.line, #above, #above == 1 and "" or "s",
-      records[start].line, #records[start], above.line, records[start].line - 1, above.line - 1)
+      .. "header, give the right separator, or %s", above.line, #above, #above == 1 and "" or "s",
+      records[start].line, #records[start], above.line, records[start].line - 1, remedy)
   end
   return start
 end
@@ -162,6 +167,33 @@ local function find_header(source, records, start, width)
       record.line, column, record[column])
   end
   return (wanted or verdict ~= "no") and record or nil
+end
+
+local function numbers_the_rows(records, from)
+  local first = records[from].values[1]
+  for i = from, #records do
+    if not first or first > 1 or records[i].values[1] ~= first + i - from then return false end
+  end
+  return true
+end
+
+-- R's write.table and pandas' to_string start each row with its name, and leave that column out of the header.
+local function name_row_column(source, records)
+  local asked, header = source.options.row_names, records[1]
+  if asked == false or source.options.header == false or #records < 2 then return end
+  local _, width = measure(table.move(records, 2, #records, 1, {})) -- without empty last columns
+  if #header ~= width - 1 then
+    if not asked then return end
+    source:fail("row_names = true needs a header with one cell less than the rows, but line %d has %d and the rows "
+      .. "have %d; skip passes over a title", header.line, #header, width)
+  end
+  -- A single cell may be a title, and two rows count up by chance.
+  local is_evident = #header > 1 and #records > 3 and not next(header.values) and not separator.is_comment(header)
+    and not records[2].after_blank and numbers_the_rows(records, 2)
+  if not (asked or is_evident) then return end
+  table.insert(header, 1, "")
+  classify(source, header)
+  return header
 end
 
 local function take_sample(source)
@@ -193,9 +225,10 @@ return function(source)
       or "the file is empty")
   end
   for _, record in ipairs(records) do classify(source, record) end
-  local start = options.skip and 1 or find_start(source, records)
+  local short_header = name_row_column(source, records)
+  local start = (options.skip or short_header) and 1 or find_start(source, records)
   local width, least = measure(table.move(records, start, #records, 1, {}), options.pad)
-  local header = find_header(source, records, start, width)
+  local header = short_header or find_header(source, records, start, width)
   local first = header or records[start]
   if header then
     -- The header says how wide the table is, so that rows which all disagree with it are reported.

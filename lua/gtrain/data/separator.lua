@@ -64,16 +64,37 @@ local function judge(source, candidate, records)
   if verdict.rows > 0 and others <= verdict.rows and not is_text then return verdict end
 end
 
+-- Whether each line is one number, below at most a name.
+local function is_one_column(source, lines)
+  for i, line in ipairs(lines) do
+    local is_name = i == 1 and not line[1]:find "[\t,|]"
+    if #line > 1 or source:kind(line[1]) == "word" and not is_name then return false end
+  end
+  return #lines > 1
+end
+
+-- Without one, two spaces would still split lines after a quoted cell.
+local function has_wide_gap(source, first_line)
+  for _, line in ipairs((source:sample("\n", first_line))) do
+    if line[1]:find "  " or line[1]:find "\t" then return true end
+  end
+  return false
+end
+
 ---@param source gtrain.Source
 ---@param first_line integer
 ---@return string separator
 ---@return table[] records The sample that it gives.
 ---@return string? problem What ended the sample early.
 function separator.detect(source, first_line)
+  if source.options.decimal == "," then
+    local lines, problem = source:sample(";", first_line)
+    if is_one_column(source, lines) then return ";", lines, problem end
+  end
   local verdicts, earliest = {}, math.huge
   for _, candidate in ipairs(CANDIDATES) do
     local records, problem = source:sample(candidate, first_line)
-    local verdict = judge(source, candidate, records)
+    local verdict = (candidate ~= "  " or has_wide_gap(source, first_line)) and judge(source, candidate, records)
     if verdict then
       verdict.problem = problem
       verdicts[#verdicts + 1], earliest = verdict, math.min(earliest, verdict.line)

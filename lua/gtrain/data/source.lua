@@ -16,7 +16,7 @@ Source.__index = Source
 
 local source = {}
 
-source.OPTIONS = { "separator", "header", "header_rows", "skip", "max_rows", "pad", "encoding", "quiet" }
+source.OPTIONS = { "separator", "header", "header_rows", "row_names", "skip", "max_rows", "pad", "encoding", "quiet" }
 
 function Source:fail(format, ...) check.fail("%s: %s", self.what, format:format(...)) end
 
@@ -49,7 +49,7 @@ local function check_layout_options(caller, options)
   local separator = options.separator
   check.that(separator == nil or separator == "  " or type(separator) == "string" and separator:find '^[\1-\127]$'
     and not separator:find '["\r\n]', separator, caller .. ": separator", "one ASCII character, or two spaces")
-  for _, name in ipairs { "header", "pad", "quiet" } do
+  for _, name in ipairs { "header", "row_names", "pad", "quiet" } do
     check.optional(options[name], caller .. ": " .. name, "boolean")
   end
   for _, name in ipairs { "skip", "max_rows" } do
