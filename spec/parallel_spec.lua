@@ -65,8 +65,9 @@ describe("ranks", function()
     end
   end
 
+  -- In a build by clang, the portable kernels round an update differently from the others.
   jobs.it("train as one process does over TCP, and with unlike processors", function()
-    local names = { "short_last_batch", "pruning" }
+    local names = { "short_last_batch", "pruning", "single_steps", "all_frozen" }
     local shared = jobs.train(3, "cpu", names, {
       environment = { OMPI_MCA_btl = "self,tcp" },
       each = function(rank) return { GTRAIN_CPU_KERNELS = rank == 1 and "portable" or nil } end,
@@ -97,6 +98,23 @@ describe("ranks", function()
       os.exit(true)]])
     -- Row 400 is the last of rank 0, which has 1 there; row 801 is the first of rank 2, which has 30.
     assert.same({ "0 of 3: -31.000", "1 of 3: -31.000", "2 of 3: -31.000" }, sorted_lines(output))
+  end)
+
+  jobs.it("all raise when one is out of memory, and can go on #unsanitized", function()
+    local output = jobs.succeed(2, on_cpu [[
+      local gt = require "gtrain"
+      local hidden = gt.DenseMat { units = 2000, activation = "tanh" }
+      local g, sgd = gt.sequential { input_dim = 1, hidden, gt.DenseMat { units = 1 } }, gt.optim.sgd { lr = 1e-5 }
+      local function step(rows) return g:step(gt.ones(rows), gt.ones(rows), { loss = "mse", optimizer = sgd }) end
+      step(4)
+      local kilobytes = io.open "/proc/self/status":read "a":match "VmSize:%s*(%d+)"
+      if gt.rank() == 1 then assert(os.execute(("prlimit --pid $PPID --as=%d"):format(kilobytes * 1024 + 2e8))) end
+      local expected = g:evaluate({ x = { 1 }, y = { 1 } }, "mse").loss
+      local _, problem = pcall(step, 60000)
+      io.write(("%s %s\n"):format(math.abs(step(4) / expected - 1) < 1e-4, problem))]])
+    local lines = sorted_lines(output)
+    assert.matches("^true .*step: on rank 1: .*memory", lines[1])
+    assert.same({ lines[1], lines[1] }, lines)
   end)
 
   jobs.it("divide the machine's cores among them", function()

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/random.h"
 #include "device/cuda/nccl.h"
 #include "train/agreement.h"
 
@@ -11,8 +12,8 @@ typedef struct {
     gt_training training;
     gt_compiled *compiled;
     gt_run run;
-    bool uses_nccl;
-    size_t first_gradient; /* in U */
+    bool uses_nccl, has_unlike_devices;
+    size_t first_slot, first_gradient; /* in U */
     int32_t gradient_count;
     float *on_host; /* room for the gradients */
 } job;
@@ -30,7 +31,8 @@ static void find_gradients(job *j) {
         return;
     const gt_update_task *update = &p->tasks.at[0].update;
     int32_t first = gt_at(p, update->slots, 0);
-    j->first_gradient = (size_t)update->gradient_offset + (size_t)first;
+    j->first_slot = (size_t)first;
+    j->first_gradient = (size_t)update->gradient_offset + j->first_slot;
     j->gradient_count = gt_at(p, update->slots, update->count - 1) - first + 1;
 }
 
@@ -50,7 +52,7 @@ static gt_status prepare(job *j, gt_error *err) {
 
 /* Prepares on every rank, or fails on every rank. */
 static gt_status prepare_together(job *j, gt_error *err) {
-    enum { USES_NCCL, IS_JOINED };
+    enum { USES_NCCL, IS_JOINED, MAKE };
     _Static_assert(sizeof(gt_nccl_id) <= GT_NOTE_WORDS * sizeof(uint64_t), "a note holds NCCL's id");
     gt_world *world = j->training.world;
     gt_device *device = j->model->settings.device;
@@ -58,12 +60,14 @@ static gt_status prepare_together(job *j, gt_error *err) {
     gt_note note = {.topic = GT_ABOUT_CARDS};
     note.words[USES_NCCL] = gt_is_card(device) && !(refusal && *refusal);
     note.words[IS_JOINED] = note.words[USES_NCCL] && gt_nccl_is_joined(device);
+    note.words[MAKE] = gt_hash_bytes(0, device->description, strlen(device->description));
     note.status = prepare(j, &note.error);
     GT_TRY(gt_world_meet(world, &note, err));
     bool is_joined = j->uses_nccl = true;
     for (int rank = 0; rank < world->size; rank++) {
         j->uses_nccl &= world->notes[rank].words[USES_NCCL] != 0;
         is_joined &= world->notes[rank].words[IS_JOINED] != 0;
+        j->has_unlike_devices |= world->notes[rank].words[MAKE] != note.words[MAKE];
     }
     if (!j->uses_nccl || is_joined)
         return GT_OK;
@@ -132,6 +136,16 @@ static gt_status run_steps(const job *j, gt_error *err) {
     return status;
 }
 
+/* A failure comes too late to collect garbage and try again, and must change nothing. */
+static gt_status meet_after_steps(const job *j, gt_note *note, gt_error *err) {
+    if (note->status == GT_ENOMEM)
+        note->status = GT_EDEVICE;
+    gt_status status = gt_world_meet(j->training.world, note, err);
+    if (status != GT_OK)
+        (void)gt_model_rewind(j->model, &note->error);
+    return status;
+}
+
 /* A rank stops updating at the first step whose loss is not finite on its own rows. So the one that
  * stopped first has the parameters that led there, and its explanation is the right one. */
 static gt_status share_outcome(const job *j, gt_note *note, double *loss_total, gt_error *err) {
@@ -143,14 +157,8 @@ static gt_status share_outcome(const job *j, gt_note *note, double *loss_total, 
         int32_t step = j->model->epoch.failed_step;
         note->words[FAILED_STEP] = (uint64_t)(step ? step : INT32_MAX);
         note->status = GT_OK;
-    } else if (note->status == GT_ENOMEM) {
-        note->status = GT_EDEVICE; /* too late to collect garbage and try again */
     }
-    gt_status status = gt_world_meet(world, note, err);
-    if (status != GT_OK) {
-        (void)gt_model_rewind(j->model, &note->error);
-        return status;
-    }
+    GT_TRY(meet_after_steps(j, note, err));
     const gt_note *first = NULL;
     *loss_total = 0;
     for (const gt_note *other = world->notes; other < world->notes + world->size; other++) {
@@ -159,6 +167,25 @@ static gt_status share_outcome(const job *j, gt_note *note, double *loss_total, 
             first = other;
     }
     return first ? GT_FAIL(err, GT_EDIVERGED, "%s", first->error.text) : GT_OK;
+}
+
+static bool ends_epoch(const gt_training *t) {
+    return (int64_t)(t->first_step + t->step_count) * t->batch_size >= t->data->rows;
+}
+
+/* Unlike devices may round the same update differently. This ends their drift before a script can see it. */
+static gt_status follow_first_rank(const job *j, gt_error *err) {
+    const gt_buffer *parts[] = {&j->run.uniforms, &j->run.first_moments, &j->run.second_moments};
+    size_t offset = j->first_slot * sizeof(float), bytes = (size_t)j->gradient_count * sizeof(float);
+    gt_note note = {.topic = GT_ABOUT_OUTCOME};
+    for (size_t i = 0; i < GT_LENGTH(parts); i++) {
+        if (note.status == GT_OK)
+            note.status = gt_buffer_read(parts[i], offset, j->on_host, bytes, &note.error);
+        gt_world_spread(j->training.world, j->on_host, j->gradient_count);
+        if (note.status == GT_OK)
+            note.status = gt_buffer_write(parts[i], offset, j->on_host, bytes, &note.error);
+    }
+    return meet_after_steps(j, &note, err);
 }
 
 gt_status gt_train_in_parallel(gt_model *model, const gt_training *training, double *loss_total,
@@ -173,6 +200,8 @@ gt_status gt_train_in_parallel(gt_model *model, const gt_training *training, dou
         note.status = run_steps(&j, &note.error);
         status = share_outcome(&j, &note, loss_total, err);
     }
+    if (status == GT_OK && j.has_unlike_devices && ends_epoch(training))
+        status = follow_first_rank(&j, err);
     model->shared = (gt_shared_state){status == GT_OK, model->graph.revision, model->values_version};
     free(j.on_host);
     return status;

@@ -21,6 +21,7 @@ enum { THREAD_FUNNELED = 1, SPLIT_BY_MACHINE = 0 };
     X(MPI_Comm_split_type, void *group, int kind, int key, void *info, void **part) \
     X(MPI_Comm_free, void **group) \
     X(MPI_Allreduce, const void *from, void *to, int count, void *type, void *op, void *group) \
+    X(MPI_Bcast, void *values, int count, void *type, int root, void *group) \
     X(MPI_Iallgather, const void *from, int count, void *type, void *to, int each_count, void *each_type, \
       void *group, void **request) \
     X(MPI_Test, void **request, int *done, void *status)
@@ -153,4 +154,10 @@ void gt_world_add(const gt_world *world, float *values, int32_t count) {
     if (mpi)
         mpi->MPI_Allreduce(IN_PLACE, values, count, mpi->ompi_mpi_float, mpi->ompi_mpi_op_sum,
                            mpi->ompi_mpi_comm_world);
+}
+
+void gt_world_spread(const gt_world *world, float *values, int32_t count) {
+    const gt_mpi *mpi = world->mpi;
+    if (mpi)
+        mpi->MPI_Bcast(values, count, mpi->ompi_mpi_float, 0, mpi->ompi_mpi_comm_world);
 }

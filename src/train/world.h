@@ -50,4 +50,6 @@ void gt_world_leave(gt_world *world);
 gt_status gt_world_meet(gt_world *world, const gt_note *note, gt_error *err);
 /* Replaces each value by its sum over the ranks. */
 void gt_world_add(const gt_world *world, float *values, int32_t count);
+/* Replaces the values by those of rank 0. */
+void gt_world_spread(const gt_world *world, float *values, int32_t count);
 #endif
