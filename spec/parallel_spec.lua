@@ -162,7 +162,7 @@ describe("when one of three ranks goes its own way", function()
 
   jobs.it("all shuffle alike, though it has drawn more random numbers", function()
     assert.matches("^[-%d. e]+$", seen("draws", 0))
-    for rank = 1, 2 do assert.equal(seen("draws", 0), seen("draws", rank)) end
+    for rank = 0, 2 do assert.equal(seen("no_draws", 0), seen("draws", rank)) end
   end)
 
   for _, call in ipairs { "fit", "step" } do

@@ -82,12 +82,14 @@ mishap("stop", function()
   return #fit(network(), examples(), { epochs = 5, on_epoch = function(r) return not (is_odd and r.epoch == 2) end })
 end)
 
-mishap("draws", function()
-  local g, data = network(), examples()
-  if is_odd then gt.randn(3) end
-  fit(g, data, { epochs = 2 })
-  return values_of(g)
-end)
+for _, name in ipairs { "no_draws", "draws" } do
+  mishap(name, function()
+    local g, data = network(), examples()
+    if name == "draws" and is_odd then gt.randn(3) end
+    fit(g, data, { epochs = 2 })
+    return values_of(g)
+  end)
+end
 
 -- Only the last rank's rows overflow.
 local function overflow(train)
