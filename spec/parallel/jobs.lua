@@ -49,11 +49,14 @@ function jobs.run(size, arguments, launch)
     for name, value in pairs(variables) do words[#words + 1] = support.quote(name .. "=" .. value) end
   end
   for rank = 0, size == "alone" and 0 or size - 1 do
-    programs[rank + 1] = support.command({ "--mpi", table.unpack(arguments) }, launch.each and launch.each(rank))
+    local command = support.command({ "--mpi", table.unpack(arguments) }, launch.each and launch.each(rank))
+    programs[rank + 1] = ("%d) exec %s;;"):format(rank, command)
   end
-  local launcher = size == "alone" and "" or "mpirun --allow-run-as-root --oversubscribe --bind-to none -n 1"
-  local output, status = support.shell(("%s timeout -k 5 %d %s %s"):format(
-    table.concat(words, " "), launch.patience or PATIENCE_SECONDS, launcher, table.concat(programs, " : -n 1 ")))
+  -- A shell picks each rank's command: given several, the mpirun of Open MPI 5.0.7 crashes.
+  local script = ("case ${OMPI_COMM_WORLD_RANK:-0} in %s esac"):format(table.concat(programs, " "))
+  local launcher = size == "alone" and "" or "mpirun --allow-run-as-root --oversubscribe --bind-to none -n " .. size
+  local output, status = support.shell(("%s timeout -k 5 %d %s sh %s"):format(table.concat(words, " "),
+    launch.patience or PATIENCE_SECONDS, launcher, support.quote(support.temporary_file("rank.sh", script))))
   if status == 124 then busted.fail("the job hung:\n" .. output, 2) end
   return output, status
 end
