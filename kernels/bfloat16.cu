@@ -1,23 +1,21 @@
 /* bfloat16.cu: operands for the tensor cores. CUDA only. */
+typedef unsigned short gt_bfloat16;
 
-/* Rounds to nearest, ties to even. A NaN stays one. */
-GT_INLINE unsigned gt_to_bfloat16(float value) {
-    unsigned bits = __float_as_uint(value);
-    return value != value ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+#define GT_NARROWED(t, place) ((gt_bfloat16 *)GT_WORKSPACE(t, place))
+
+/* Two numbers in a word, the first in its low half. Rounds to nearest, ties to even; a NaN stays one. */
+GT_INLINE unsigned gt_narrow_pair(float low, float high) {
+    unsigned pair;
+#if __CUDA_ARCH__ >= 800
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+#else
+    unsigned a = __float_as_uint(low), b = __float_as_uint(high);
+    pair = (low != low ? 0x7fc0 : (a + 0x7fff + (a >> 16 & 1)) >> 16) |
+           (high != high ? 0x7fc0 : (b + 0x7fff + (b >> 16 & 1)) >> 16) << 16;
+#endif
+    return pair;
 }
 
-/* out[i * out_pitch + j] = in[i * in_pitch + j] for i below rows and j below columns. */
-GT_KERNEL gt_narrow_kernel(unsigned short *out, const float *in, int rows, int columns, int in_pitch,
-                           int out_pitch) {
-    gt_await_previous_kernel();
-    int pieces = (columns - 1) / (4 * GT_BLOCK) + 1;
-    for (gt_size piece = GT_BLOCK_NUMBER; piece < (gt_size)rows * pieces; piece += GT_BLOCK_COUNT) {
-        gt_size i = piece / pieces;
-#pragma unroll
-        for (int n = 0; n < 4; n++) {
-            int j = ((int)(piece % pieces) * 4 + n) * GT_BLOCK + GT_THREAD;
-            if (j < columns)
-                out[i * out_pitch + j] = (unsigned short)gt_to_bfloat16(in[i * in_pitch + j]);
-        }
-    }
+GT_INLINE float gt_widen(unsigned pair, int which) {
+    return __uint_as_float(which ? pair & 0xffff0000U : pair << 16);
 }

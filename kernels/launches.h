@@ -44,6 +44,87 @@ typedef struct {
 /* The most depth that a panel product holds in shared memory at once, by its tile. */
 #define GT_PANEL_DEPTH(tile) ((tile) == 16 ? 832 : 256)
 
+/* A bf16 matrix, `first` entries past a place in the workspace, whose runs are `pitch` apart. */
+typedef struct {
+    int place, first, pitch;
+} gt_narrowed;
+
+/* Copies `lines` runs of `length` entries. */
+typedef struct {
+    gt_matrix from;
+    int lines, length;
+    gt_narrowed to;
+} gt_narrowing;
+
+/* The library ignores the bias. It takes a, b and c in bf16 where their place is not -1. */
+typedef struct {
+    gt_matmul matmul;
+    gt_narrowed narrowed[3];
+} gt_library_product;
+
+/* How a run of slots from `first` is kept: in V, in bf16 at a place in the workspace (or -1), or both.
+ * With a `bias` in U, their values still lack it. */
+typedef struct {
+    int first, as_floats, narrowed, bias;
+} gt_storage;
+
+enum { GT_LONG_MAP_LEAVES = 8 };
+
+/* A run of 2^width_bits threads takes one of a lane's `parts`. If the summed leaf is not -1, each part's sum
+ * of that gradient goes to the scratch, for gt_add_parts. */
+typedef struct {
+    gt_map_task map;
+    int width_bits, parts, summed_leaf;
+    gt_storage out;
+    struct {
+        gt_operand_places places;
+        gt_storage from, to;
+    } operands[GT_LONG_MAP_LEAVES];
+} gt_long_map;
+
+/* `ways` warps share the entries of one of a result's `parts`. */
+typedef struct {
+    gt_sum sum;
+    int parts, ways;
+} gt_long_sum;
+
+/* Updates a run of parameters, and their bf16 copy if `narrowed` is not -1. */
+typedef struct {
+    int first, end, gradient_offset, narrowed;
+} gt_long_update;
+
+enum {
+    GT_STAGED_ROWS = 8,
+    GT_STAGED_SUM_THREADS = 1024,
+    GT_STAGED_DOTS_THREADS = 512,
+    GT_STAGED_RECORDS = 12
+};
+/* The stage starts with four places of zeros and four of ones. */
+enum { GT_PLACE_OF_ONES = 4, GT_SPARE_PLACES = 8 };
+
+/* Terms that read `count` staged slots. A warp takes a slice: for each of its pieces an owner, and the
+ * records from starts[slice] up to the next. A record has, for each piece, GT_RECORD_TERMS shorts: twice
+ * a place in the stage. All of these are in the listing. */
+typedef struct {
+    gt_index slots;
+    int count, slices, starts, owners, places, parts;
+} gt_staging;
+
+/* A piece is a result, owned by its slot; `parts` blocks share the slices. The workspace has, from
+ * `values`, each term's weight and then each piece's bias. */
+typedef struct {
+    gt_staging staging;
+    int values, guarded, accumulate;
+} gt_staged_sum;
+
+/* Dots of one entry each. A piece is owned by their source, and has at most GT_STAGED_RECORDS records.
+ * Each part of the rows leaves `terms` totals in the scratch; the listing says whose they are. */
+typedef struct {
+    gt_staging staging;
+    gt_sum sum;
+    int part_rows, terms, results;
+} gt_staged_dots;
+
 enum { GT_SHORT_DOTS_TOGETHER = 4 };
 
 /* Dots of one entry each, which overwrite. Their indexes refer to the listing. `width` threads take
@@ -124,6 +205,16 @@ typedef struct {
         gt_loss_task loss;
     };
 } gt_listed_task;
+
+enum { GT_CHAIN_WARPS = GT_BLOCK / GT_WARP, GT_CHAIN_ROWS = 16 * GT_CHAIN_WARPS };
+/* From one bf16 line of this length to the next, so that eight lines share no bank. */
+#define GT_BAND_PITCH(length) (((length) + 15) / 16 * 16 + 8)
+
+/* Each of the blocks leaves its sums of these gradients of U in the scratch. */
+typedef struct {
+    int data_rows; /* in the workspace */
+    int first_gradient, gradient_count, blocks;
+} gt_chain_launch;
 
 /* Its index refers to the listing. */
 typedef struct {

@@ -56,8 +56,11 @@ GT_INLINE gt_team gt_grid_team(GT_PARAMETERS) {
 
 /* In a fused kernel V is small and each thread has one row, which saves a loop and wide offsets. */
 #ifdef GT_TILE_ROWS
+#ifndef GT_PLACE_OF
+#define GT_PLACE_OF(slot) (slot)
+#endif
 #define GT_EACH_ROW(t, name) for (int name = (t)->row, gt_once = 1; gt_once; gt_once = 0)
-#define GT_V(t, slot, row) (t)->v[(slot) * (t)->rows + (row)]
+#define GT_V(t, slot, row) (t)->v[GT_PLACE_OF(slot) * (t)->rows + (row)]
 #else
 #define GT_EACH_ROW(t, name) for (int name = (t)->row; name < (t)->rows; name += (t)->row_step)
 #define GT_V(t, slot, row) (t)->v[(gt_size)(slot) * (t)->rows + (row)]

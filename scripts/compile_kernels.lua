@@ -47,12 +47,14 @@ modules[#modules + 1] = { name = "kernels/describe.cu", architecture = ARCHITECT
     return all;
   }
   static_assert(digits((gt_user_signature *)0) == 452106, "a kind is wrong");]] }
--- The generated modules share all that depends on the architecture, so they take turns. Only sm_90 has clusters.
+-- The generated modules share all that depends on the architecture, so they take turns. Only sm_90 has
+-- clusters, and sm_75 has no bf16.
 for i, path in ipairs(paths) do
   local file <close> = assert(io.open(path))
   local text = without_repeats(file:read "a")
   if text then
     local architecture = tonumber(text:match "#define GT_CLUSTER (%d+)" or 0) > 1 and 90 or ARCHITECTURES[i % 3 + 1]
+    if text:find "kernels/bands.cu" then architecture = math.max(architecture, 80) end
     local quickly = i % OPTIMISED_EVERY > 0
     modules[#modules + 1] = { name = path, text = text, architecture = architecture, quickly = quickly }
   end

@@ -31,12 +31,22 @@ static inline bool gt_is_map(const gt_task *task) {
 
 uint64_t gt_variant_hash(const gt_program *p, const gt_task *task);
 int32_t gt_operand_count(const gt_program *p, const gt_task *task);
+gt_op gt_leaf_op(const gt_program *p, const gt_task *task, int32_t leaf);
+
+static inline bool gt_delivers(const gt_program *p, const gt_task *task, int32_t leaf) {
+    return task->kind == GT_TASK_MAP_ADJOINT &&
+           p->operands.at[task->map.operands + leaf].destination.mode != GT_SKIP;
+}
+
 /* Those of all the program's maps, in order of hash. */
 gt_variants gt_find_variants(gt_arena *arena, const gt_program *p);
-/* Appends a device function, gt_map_HASH, for each. */
+/* Appends two device functions for each. gt_map_HASH runs the task. gt_formula_HASH takes the leaves, and
+ * then in an adjoint the result's gradient; it gives the result, or else each leaf's gradient. */
 void gt_append_map_functions(gt_string *text, const gt_program *p, const gt_variants *variants);
 /* A kernel, gt_map_HASH_kernel, for each; it takes a gt_map_task and then its operands. */
 const char *gt_map_kernels(gt_arena *arena, const gt_program *p, const gt_variants *variants);
+/* A module with gt_long_map_kernel, for this task's variant. */
+const char *gt_long_map_kernel(gt_arena *arena, const gt_program *p, const gt_task *task);
 
 /* A module of the common files and these, from a list that ends with NULL. */
 const char *gt_module_of_files(gt_arena *arena, const char *const names[]);

@@ -56,34 +56,29 @@ static void append_operands(gt_string *text, int32_t instruction) {
 static void append_values(gt_string *text, const int32_t *code, int32_t length) {
     for (int32_t i = 0, leaf = 0; i < length; i++) {
         gt_op op = gt_instruction_op(code[i]);
-        gt_append(text, "        float v%d = ", i);
-        if (op == GT_OP_INPUT)
-            gt_append(text, "GT_V(t, GT_AT(t, operands[%d].at, lane), row);\n", leaf++);
-        else if (op == GT_OP_CONST)
-            gt_append(text, "t->u[GT_AT(t, operands[%d].at, lane)];\n", leaf++);
-        else if (op == GT_OP_RANDOM)
-            gt_append(text, "gt_team_random(t, row, GT_AT(t, operands[%d].at, lane));\n", leaf++);
-        else {
-            gt_append(text, "gt_value_%s(", op_codes[op]);
-            append_operands(text, code[i]);
-            gt_append(text, ");\n");
+        if (gt_op_arity[op] == 0) {
+            gt_append(text, "    float v%d = in[%d];\n", i, leaf++);
+            continue;
         }
+        gt_append(text, "    float v%d = gt_value_%s(", i, op_codes[op]);
+        append_operands(text, code[i]);
+        gt_append(text, ");\n");
     }
 }
 
 /* The compiler drops the gradients that reach no destination. */
 static void append_gradients(gt_string *text, const int32_t *code, int32_t length,
-                             const gt_operand_places *operands) {
+                             const gt_operand_places *operands, int32_t leaves) {
     bool has_gradient[GT_MAX_EXPRESSION] = {0};
     has_gradient[length - 1] = true;
-    gt_append(text, "        float g%d = GT_V(t, map.out + lane, row);\n", length - 1);
+    gt_append(text, "    float g%d = in[%d];\n", length - 1, leaves);
     for (int32_t i = length - 1; i >= 0; i--) {
         gt_op op = gt_instruction_op(code[i]);
         for (int which = 0; has_gradient[i] && which < gt_op_arity[op]; which++) {
             int operand = gt_instruction_operand(code[i], which);
             if (!gt_op_passes_gradient(op, which))
                 continue;
-            gt_append(text, has_gradient[operand] ? "        g%d += " : "        float g%d = ", operand);
+            gt_append(text, has_gradient[operand] ? "    g%d += " : "    float g%d = ", operand);
             gt_append(text, "gt_adjoint_%s(%d, g%d, ", op_codes[op], which, i);
             append_operands(text, code[i]);
             gt_append(text, ", v%d);\n", i);
@@ -92,27 +87,85 @@ static void append_gradients(gt_string *text, const int32_t *code, int32_t lengt
     }
     for (int32_t i = 0, leaf = 0; i < length; i++)
         if (gt_op_arity[gt_instruction_op(code[i])] == 0 && operands[leaf++].destination.mode != GT_SKIP)
-            gt_append(text, "        gt_deliver(t, operands[%d].destination, lane, row, g%d);\n", leaf - 1,
-                      i);
+            gt_append(text, "    out[%d] = g%d;\n", leaf - 1, i);
+}
+
+static void append_formula(gt_string *text, const gt_program *p, const gt_task *task) {
+    int32_t length;
+    const int32_t *code = gt_interned(&p->expressions, task->map.expression, &length);
+    gt_append(text, "GT_INLINE void gt_formula_%016" PRIx64 "(const float *in, float *out) {\n",
+              gt_variant_hash(p, task));
+    append_values(text, code, length);
+    if (task->kind == GT_TASK_MAP)
+        gt_append(text, "    out[0] = v%d;\n", length - 1);
+    else
+        append_gradients(text, code, length, p->operands.at + task->map.operands, gt_operand_count(p, task));
+    gt_append(text, "}\n");
+}
+
+gt_op gt_leaf_op(const gt_program *p, const gt_task *task, int32_t leaf) {
+    int32_t length;
+    const int32_t *code = gt_interned(&p->expressions, task->map.expression, &length);
+    while (gt_op_arity[gt_instruction_op(*code)] > 0 || leaf-- > 0)
+        code++;
+    return gt_instruction_op(*code);
+}
+
+static void append_map_function(gt_string *text, const gt_program *p, const gt_variant *variant) {
+    const gt_task *task = variant->task;
+    int32_t leaves = gt_operand_count(p, task);
+    gt_append(text,
+              "GT_INLINE void gt_map_%016" PRIx64
+              "(const gt_team *t, gt_map_task map, const gt_operand_places *operands) {\n"
+              "    GT_EACH_ITEM(t, lane, map.lanes) GT_EACH_ROW(t, row) {\n"
+              "        float in[%d], out[%d];\n",
+              variant->hash, leaves + 1, leaves);
+    for (int32_t i = 0; i < leaves; i++) {
+        gt_op op = gt_leaf_op(p, task, i);
+        gt_append(text,
+                  op == GT_OP_INPUT ? "        in[%d] = GT_V(t, GT_AT(t, operands[%d].at, lane), row);\n"
+                  : op == GT_OP_CONST
+                      ? "        in[%d] = t->u[GT_AT(t, operands[%d].at, lane)];\n"
+                      : "        in[%d] = gt_team_random(t, row, GT_AT(t, operands[%d].at, lane));\n",
+                  i, i);
+    }
+    if (task->kind == GT_TASK_MAP_ADJOINT)
+        gt_append(text, "        in[%d] = GT_V(t, map.out + lane, row);\n", leaves);
+    gt_append(text, "        gt_formula_%016" PRIx64 "(in, out);\n", variant->hash);
+    if (task->kind == GT_TASK_MAP)
+        gt_append(text, "        GT_V(t, map.out + lane, row) = out[0];\n");
+    for (int32_t i = 0; i < leaves; i++)
+        if (gt_delivers(p, task, i))
+            gt_append(text, "        gt_deliver(t, operands[%d].destination, lane, row, out[%d]);\n", i, i);
+    gt_append(text, "    }\n}\n");
 }
 
 void gt_append_map_functions(gt_string *text, const gt_program *p, const gt_variants *variants) {
     for (const gt_variant *variant = variants->at; variant < variants->at + variants->count; variant++) {
-        const gt_task *task = variant->task;
-        int32_t length;
-        const int32_t *code = gt_interned(&p->expressions, task->map.expression, &length);
-        gt_append(text,
-                  "GT_INLINE void gt_map_%016" PRIx64
-                  "(const gt_team *t, gt_map_task map, const gt_operand_places *operands) {\n"
-                  "    GT_EACH_ITEM(t, lane, map.lanes) GT_EACH_ROW(t, row) {\n",
-                  variant->hash);
-        append_values(text, code, length);
-        if (task->kind == GT_TASK_MAP)
-            gt_append(text, "        GT_V(t, map.out + lane, row) = v%d;\n", length - 1);
-        else
-            append_gradients(text, code, length, p->operands.at + task->map.operands);
-        gt_append(text, "    }\n}\n");
+        append_formula(text, p, variant->task);
+        append_map_function(text, p, variant);
     }
+}
+
+const char *gt_long_map_kernel(gt_arena *arena, const gt_program *p, const gt_task *task) {
+    gt_string text = {.arena = arena};
+    gt_append_common_files(&text);
+    append_formula(&text, p, task);
+    unsigned constants = 0, randoms = 0, delivered = 0;
+    int32_t leaves = gt_operand_count(p, task);
+    for (int32_t i = 0; i < leaves; i++) {
+        constants |= (unsigned)(gt_leaf_op(p, task, i) == GT_OP_CONST) << i;
+        randoms |= (unsigned)(gt_leaf_op(p, task, i) == GT_OP_RANDOM) << i;
+        delivered |= (unsigned)gt_delivers(p, task, i) << i;
+    }
+    gt_append(&text,
+              "#define GT_FORMULA gt_formula_%016" PRIx64 "\n"
+              "enum { GT_IS_ADJOINT = %d, GT_LEAVES = %d, GT_CONSTANTS = %u, GT_RANDOMS = %u, GT_DELIVERED = "
+              "%u };\n",
+              gt_variant_hash(p, task), task->kind == GT_TASK_MAP_ADJOINT, leaves, constants, randoms,
+              delivered);
+    gt_append_kernel_files(&text, (const char *const[]){"bfloat16.cu", "long_map.cu", NULL});
+    return text.chars.at;
 }
 
 const char *gt_map_kernels(gt_arena *arena, const gt_program *p, const gt_variants *variants) {

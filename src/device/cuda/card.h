@@ -55,10 +55,8 @@ typedef struct gt_cuda_product gt_cuda_product;
 /* Whether the library is there. */
 bool gt_cuda_has_library(gt_card *card);
 /* *out is the caller's even on failure. */
-gt_status gt_cuda_product_new(gt_card *card, const gt_matmul *mm, gt_precision precision, const gt_run *run,
-                              gt_buffer *narrowed, gt_cuda_product **out, gt_error *err);
-/* What `narrowed` must hold. */
-size_t gt_cuda_product_scratch(const gt_card *card, const gt_matmul *mm, gt_precision precision);
+gt_status gt_cuda_product_new(gt_card *card, const gt_library_product *product, gt_precision precision,
+                              const gt_run *run, float *workspace, gt_cuda_product **out, gt_error *err);
 gt_status gt_cuda_product_run(gt_card *card, const gt_cuda_product *product, gt_error *err);
 /* Accepts NULL. */
 void gt_cuda_product_free(gt_card *card, gt_cuda_product *product);

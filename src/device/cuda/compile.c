@@ -43,7 +43,7 @@ static const char *whole_text(gt_arena *arena, const compilation *c) {
     gt_append_kernel_files(&whole, (const char *const[]){"cuda.cu", NULL});
     gt_append(&whole, "%s", c->text ? c->text : gt_static_kernels(arena, c->static_number));
     if (!c->text && c->static_number == 0)
-        gt_append_kernel_files(&whole, (const char *const[]){"bfloat16.cu", NULL});
+        gt_append_kernel_files(&whole, (const char *const[]){"bfloat16.cu", "narrow.cu", NULL});
     return whole.chars.at;
 }
 

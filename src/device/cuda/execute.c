@@ -5,7 +5,7 @@
 
 #include "device/cuda/card.h"
 
-enum { PREPARATIONS = 4, GRAPH_SIZES = 3, MOST_GRAPH_NODES = 4096, RUNS_BEFORE_A_GRAPH = 3 };
+enum { PREPARATIONS = 4, GRAPH_SIZES = 3, MOST_GRAPH_NODES = 4096, RUNS_BEFORE_A_GRAPH = 3, PROLOGUE = -1 };
 static const int32_t graph_steps[GRAPH_SIZES] = {64, 8, 1};
 
 /* All that a schedule and its graphs are made for. Compared as bytes. */
@@ -25,7 +25,7 @@ typedef struct {
     gt_schedule schedule;
     kernel *kernels; /* by launch; NULL when this entry is free */
     void **modules;
-    gt_buffer workspace, narrowed;
+    gt_buffer workspace;
     void *graphs[GRAPH_SIZES];
 } preparation;
 
@@ -54,7 +54,6 @@ static void drop(gt_card *card, preparation *p) {
     free(p->kernels);
     free(p->modules);
     gt_buffer_free(&p->workspace);
-    gt_buffer_free(&p->narrowed);
     gt_arena_free(&p->schedule.arena);
     *p = (preparation){0};
 }
@@ -108,8 +107,8 @@ static gt_status find_kernels(const cuda_executable *e, const gt_run *run, prepa
         const gt_launch *launch = &schedule->launches.at[i];
         kernel *k = &p->kernels[i];
         if (launch->module == GT_LIBRARY) {
-            GT_TRY(gt_cuda_product_new(card, launch->argument, e->program->precision, run, &p->narrowed,
-                                       &k->product, err));
+            GT_TRY(gt_cuda_product_new(card, launch->argument, e->program->precision, run,
+                                       p->workspace.memory, &k->product, err));
         } else if (launch->module == GT_STATIC_MODULE) {
             GT_TRY(gt_cuda_static_kernel(card, launch->name, &k->function, err));
         } else {
@@ -131,17 +130,10 @@ static gt_status prepare(const cuda_executable *e, const gt_run *run, preparatio
     if (!p->kernels || !p->modules)
         return GT_ENOMEM;
     size_t start = (size_t)schedule->listing_start * sizeof(float),
-           listing = (size_t)schedule->listing.count * sizeof(int32_t), narrowed = 0;
+           listing = (size_t)schedule->listing.count * sizeof(int32_t);
     if (start + listing > 0)
         GT_TRY(gt_buffer_new(device, start + listing, &p->workspace, err));
     GT_TRY(gt_buffer_write(&p->workspace, start, schedule->listing.at, listing, err));
-    for (const gt_launch *launch = schedule->launches.at;
-         launch < schedule->launches.at + schedule->launches.count; launch++)
-        if (launch->module == GT_LIBRARY)
-            narrowed =
-                GT_MAX(narrowed, gt_cuda_product_scratch(e->card, launch->argument, e->program->precision));
-    if (narrowed > 0)
-        GT_TRY(gt_buffer_new(device, narrowed, &p->narrowed, err));
     return find_kernels(e, run, p, err);
 }
 
@@ -186,13 +178,15 @@ static gt_status find_preparation(cuda_executable *e, const gt_run *run, prepara
     return GT_OK;
 }
 
-/* `step` is its place among the uploaded ones, or for the resident schedule how many to run. */
+/* `step` is its place among the uploaded ones, or for the resident schedule how many to run, or PROLOGUE. */
 static gt_status launch_step(cuda_executable *e, preparation *p, int step, gt_error *err) {
     binding *b = &p->binding;
     for (int32_t i = 0; i < p->schedule.launches.count; i++) {
         const gt_launch *launch = &p->schedule.launches.at[i];
+        if (launch->once != (step == PROLOGUE))
+            continue;
         gt_spread spread = launch->spread;
-        spread.step = step;
+        spread.step = GT_MAX(step, 0);
         void *arguments[] = {&b->v,
                              &b->u,
                              &e->tables.memory,
@@ -246,6 +240,7 @@ gt_status gt_cuda_run(gt_executable *executable, const gt_run *run, gt_error *er
     preparation *p;
     GT_TRY(find_preparation(e, run, &p, err));
     card->device.last_schedule = (int)p->schedule.kind;
+    GT_TRY(launch_step(e, p, PROLOGUE, err));
     bool loops = p->schedule.kind == GT_RESIDENT_SCHEDULE;
     for (int32_t done = 0, count; done < run->step_count; done += count) {
         int size = loops ? GRAPH_SIZES : choose_graph(p, run->step_count - done);

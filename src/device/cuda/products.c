@@ -21,12 +21,12 @@ enum {
 /* A matrix as it lies in memory: `lines` runs of `length` values, `pitch` apart. */
 typedef struct {
     void *values, *layout;
-    const float *source; /* when values is its bf16 copy */
-    int lines, length, pitch, source_pitch;
+    int lines, length, pitch;
+    bool is_narrowed;
 } operand;
 
 struct gt_cuda_product {
-    void *description, *preference, *narrow_kernel;
+    void *description, *preference;
     operand operands[3]; /* b, a and c */
     gt_lt_choice choice;
     float keeps;
@@ -54,20 +54,12 @@ static operand describe(const gt_run *run, gt_matrix matrix, int count, int dept
     return (operand){values, .lines = depth, .length = count, .pitch = matrix.depth_stride};
 }
 
-static size_t narrowed_bytes(int count, int depth) {
-    return ((size_t)(count + 7) * (size_t)(depth + 7) * 2 + 255) / 256 * 256;
-}
-
-size_t gt_cuda_product_scratch(const gt_card *card, const gt_matmul *mm, gt_precision precision) {
-    bool narrows = precision == GT_BF16 && card->limits.has_tensor_cores;
-    return narrows ? narrowed_bytes(mm->n, mm->depth) + narrowed_bytes(mm->m, mm->depth) : 0;
-}
-
-static void narrow_into(operand *o, void *copy) {
-    o->source = o->values;
-    o->source_pitch = o->pitch;
-    o->values = copy;
-    o->pitch = (o->length + 7) / 8 * 8;
+static void use_narrowed(operand *o, gt_narrowed copy, float *workspace) {
+    if (copy.place < 0)
+        return;
+    o->values = (uint16_t *)(workspace + (size_t)copy.place * GT_WORKSPACE_UNIT) + copy.first;
+    o->pitch = copy.pitch;
+    o->is_narrowed = true;
 }
 
 static gt_status choose_algorithm(gt_card *card, gt_cuda_product *p, gt_error *err) {
@@ -92,8 +84,9 @@ static gt_status choose_algorithm(gt_card *card, gt_cuda_product *p, gt_error *e
                            o[2].length);
 }
 
-gt_status gt_cuda_product_new(gt_card *card, const gt_matmul *mm, gt_precision precision, const gt_run *run,
-                              gt_buffer *narrowed, gt_cuda_product **out, gt_error *err) {
+gt_status gt_cuda_product_new(gt_card *card, const gt_library_product *product, gt_precision precision,
+                              const gt_run *run, float *workspace, gt_cuda_product **out, gt_error *err) {
+    const gt_matmul *mm = &product->matmul;
     gt_cuda_product *p = *out = gt_allocate(1, sizeof *p, err);
     if (!p)
         return GT_ENOMEM;
@@ -102,11 +95,9 @@ gt_status gt_cuda_product_new(gt_card *card, const gt_matmul *mm, gt_precision p
     p->operands[0] = describe(run, mm->b, mm->n, mm->depth);
     p->operands[1] = describe(run, mm->a, mm->m, mm->depth);
     p->operands[2] = describe(run, mm->c, mm->m, mm->n);
-    if (gt_cuda_product_scratch(card, mm, precision) > 0) {
-        GT_TRY(gt_cuda_static_kernel(card, "gt_narrow_kernel", &p->narrow_kernel, err));
-        narrow_into(&p->operands[0], narrowed->memory);
-        narrow_into(&p->operands[1], (char *)narrowed->memory + narrowed_bytes(mm->n, mm->depth));
-    }
+    use_narrowed(&p->operands[0], product->narrowed[1], workspace);
+    use_narrowed(&p->operands[1], product->narrowed[0], workspace);
+    use_narrowed(&p->operands[2], product->narrowed[2], workspace);
     GT_TRY(LT(card, cublasLtMatmulDescCreate, &p->description,
               precision == GT_TF32 ? COMPUTE_TF32 : COMPUTE_F32, TYPE_F32));
     int32_t transposes[] = {mm->b.depth_stride == 1, mm->a.depth_stride != 1};
@@ -114,21 +105,13 @@ gt_status gt_cuda_product_new(gt_card *card, const gt_matmul *mm, gt_precision p
         GT_TRY(LT(card, cublasLtMatmulDescSetAttribute, p->description, TRANSPOSE_FIRST + i, &transposes[i],
                   sizeof transposes[i]));
     for (operand *o = p->operands; o < p->operands + 3; o++)
-        GT_TRY(LT(card, cublasLtMatrixLayoutCreate, &o->layout, o->source ? TYPE_BF16 : TYPE_F32,
+        GT_TRY(LT(card, cublasLtMatrixLayoutCreate, &o->layout, o->is_narrowed ? TYPE_BF16 : TYPE_F32,
                   (uint64_t)o->length, (uint64_t)o->lines, o->pitch));
     return choose_algorithm(card, p, err);
 }
 
 gt_status gt_cuda_product_run(gt_card *card, const gt_cuda_product *p, gt_error *err) {
     const operand *o = p->operands;
-    for (int i = 0; p->narrow_kernel && i < 2; i++) {
-        operand copy = o[i];
-        gt_launch shape = {.blocks = card->limits.processors * 16, .threads = GT_BLOCK};
-        GT_TRY(gt_cuda_launch(card, p->narrow_kernel, &shape, true,
-                              (void *[]){&copy.values, &copy.source, &copy.lines, &copy.length,
-                                         &copy.source_pitch, &copy.pitch},
-                              err));
-    }
     const float one = 1;
     return LT(card, cublasLtMatmul, card->cublaslt_handle, p->description, &one, o[0].values, o[0].layout,
               o[1].values, o[1].layout, &p->keeps, o[2].values, o[2].layout, o[2].values, o[2].layout,

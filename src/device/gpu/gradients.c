@@ -12,15 +12,15 @@ typedef struct {
     gt_spans running;
 } pending;
 
-static bool joins_group(const gt_scheduler *s, const gt_task *task) {
+static bool joins_group(gt_scheduler *s, const gt_task *task) {
     if (task->kind != GT_TASK_OUTER)
-        return task->kind == GT_TASK_DOTS;
+        return task->kind == GT_TASK_DOTS && !gt_stages_dots(s, task);
     gt_matmul mm = gt_matmul_of(s, task);
     return s->tunes ? gt_uses_panels(s, &mm) : mm.tile > 0 && mm.parts == 1 && !s->limits->separates_products;
 }
 
 /* Every trained parameter gets a gradient, so equal counts mean that these are the same places. */
-static bool can_update_in_place(const gt_scheduler *s) {
+static bool can_update_in_place(gt_scheduler *s) {
     const gt_task *last = s->tasks[s->task_count - 1];
     int64_t written = 0;
     for (int32_t i = s->end_row_task; i < s->task_count - 2; i++) {
@@ -30,7 +30,8 @@ static bool can_update_in_place(const gt_scheduler *s) {
             return false;
         written += outer ? (int64_t)task->product.units * task->product.sources : task->sum.count;
     }
-    return !s->clips && last->kind == GT_TASK_UPDATE && written == last->update.count;
+    return !s->clips && s->narrowed_parameters < 0 && last->kind == GT_TASK_UPDATE &&
+           written == last->update.count;
 }
 
 static void launch_with_panels(gt_scheduler *s, pending *p, int32_t blocks) {

@@ -1,5 +1,5 @@
 /* Chooses how each matrix product runs: by the library, by tiles or by panels. */
-#include "device/gpu/scheduler.h"
+#include "device/gpu/storage.h"
 #include "plan/spans.h"
 
 enum { DEEP = 2048 }; /* a product with few results splits a depth like this */
@@ -95,7 +95,14 @@ bool gt_try_gathering(gt_scheduler *s, const gt_task *load) {
     return true;
 }
 
-static void launch_matmul(gt_scheduler *s, gt_matmul mm) {
+void gt_launch_adding_parts(gt_scheduler *s, const gt_matmul *mm) {
+    s->scratch_floats = GT_MAX(s->scratch_floats, (int64_t)mm->parts * mm->m * mm->n);
+    gt_add_launch(s, "gt_add_parts_kernel", gt_pieces((int64_t)mm->m * mm->n, GT_BLOCK / GT_WARP), mm,
+                  sizeof *mm);
+}
+
+void gt_launch_product(gt_scheduler *s, const gt_task *task) {
+    gt_matmul mm = gt_matmul_of(s, task);
     if (gt_uses_panels(s, &mm)) {
         gt_launch *launch =
             gt_add_launch(s, "gt_panel_product_kernel", gt_matmul_blocks(&mm), &mm, sizeof mm);
@@ -104,7 +111,7 @@ static void launch_matmul(gt_scheduler *s, gt_matmul mm) {
         return;
     }
     if (mm.tile == 0) {
-        gt_add_launch(s, "library", 0, &mm, sizeof mm)->module = GT_LIBRARY;
+        gt_launch_library_product(s, task, mm);
         return;
     }
     gt_add_launch(s,
@@ -112,21 +119,6 @@ static void launch_matmul(gt_scheduler *s, gt_matmul mm) {
                   : mm.tile == 32 ? "gt_matmul_kernel_32"
                                   : "gt_matmul_kernel_64",
                   gt_matmul_blocks(&mm), &mm, sizeof mm);
-    if (mm.parts > 1) {
-        s->scratch_floats = GT_MAX(s->scratch_floats, (int64_t)mm.parts * mm.m * mm.n);
-        gt_add_launch(s, "gt_add_parts_kernel", gt_pieces((int64_t)mm.m * mm.n, GT_BLOCK / 32), &mm,
-                      sizeof mm);
-    }
-}
-
-/* The library adds a bias only along the other dimension, so the result starts as the bias. */
-void gt_launch_product(gt_scheduler *s, const gt_task *task) {
-    gt_matmul mm = gt_matmul_of(s, task);
-    if (mm.tile == 0 && mm.bias >= 0) {
-        gt_launch *launch = gt_add_launch(s, "gt_bias_kernel", 0, &mm, sizeof mm);
-        gt_spread_over(s, task, launch, mm.m, GT_BLOCK);
-        mm.bias = -1;
-        mm.accumulate = true;
-    }
-    launch_matmul(s, mm);
+    if (mm.parts > 1)
+        gt_launch_adding_parts(s, &mm);
 }

@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "base/random.h"
-#include "device/gpu/scheduler.h"
+#include "device/gpu/storage.h"
 
 const gt_gpu_limits gt_typical_card = {.processors = 132,
                                        .shared_bytes = 227 << 10,
@@ -45,6 +45,16 @@ static gt_schedule_kind most_fused(const gt_scheduler *s) {
     return s->run->is_long ? GT_RESIDENT_SCHEDULE : GT_STEPS_SCHEDULE;
 }
 
+static void launch_row_tasks(gt_scheduler *s) {
+    bool tiled = s->schedule->kind != GT_STEPS_SCHEDULE && (gt_try_chain(s) || gt_try_tiles(s));
+    s->schedule->kind = tiled ? GT_TILE_SCHEDULE : GT_STEPS_SCHEDULE;
+    if (tiled)
+        return;
+    gt_plan_storage(s);
+    for (int32_t i = s->first_row_task; i < s->end_row_task; i++)
+        gt_launch_task(s, s->tasks[i]);
+}
+
 static gt_status make_schedule(gt_arena *arena, void *context, gt_error *err) {
     (void)err;
     gt_scheduler *s = context;
@@ -56,10 +66,7 @@ static gt_status make_schedule(gt_arena *arena, void *context, gt_error *err) {
     if (schedule->kind != GT_RESIDENT_SCHEDULE || !gt_try_resident(s)) {
         for (int32_t i = 0; i < s->first_row_task; i++)
             gt_launch_task(s, s->tasks[i]);
-        schedule->kind =
-            schedule->kind != GT_STEPS_SCHEDULE && gt_try_tiles(s) ? GT_TILE_SCHEDULE : GT_STEPS_SCHEDULE;
-        for (int32_t i = s->first_row_task; schedule->kind == GT_STEPS_SCHEDULE && i < s->end_row_task; i++)
-            gt_launch_task(s, s->tasks[i]);
+        launch_row_tasks(s);
         gt_launch_gradients(s);
     }
     int32_t scratch = gt_reserve_workspace(s, s->scratch_floats);
@@ -73,8 +80,12 @@ static gt_status make_schedule(gt_arena *arena, void *context, gt_error *err) {
 
 gt_status gt_schedule_new(const gt_program *program, const gt_run *run, const gt_gpu_limits *limits,
                           gt_schedule *out, gt_error *err) {
-    gt_scheduler s = {
-        .program = program, .run = run, .limits = limits, .schedule = out, .map_module = GT_STATIC_MODULE};
+    gt_scheduler s = {.program = program,
+                      .run = run,
+                      .limits = limits,
+                      .schedule = out,
+                      .map_module = GT_STATIC_MODULE,
+                      .narrowed_parameters = -1};
     s.clips = run->steps[0].update.clip_norm > 0;
     s.tunes = limits->has_warps && (run->is_long || program->schedule != GT_ANY_SCHEDULE);
     return gt_arena_run(&out->arena, make_schedule, &s, err);

@@ -27,11 +27,12 @@ enum { GT_STATIC_SHARED = 12 << 10 }; /* bytes that a fused kernel declares besi
 
 enum { GT_STATIC_MODULE = -1, GT_LIBRARY = -2 };
 
-/* Calls a kernel with GT_PARAMETERS and then `argument`. For GT_LIBRARY, that is a gt_matmul. */
+/* Calls a kernel with GT_PARAMETERS and then `argument`. For GT_LIBRARY, that is a gt_library_product. */
 typedef struct {
     int32_t module;
     char name[40];
     int32_t blocks, threads, shared_bytes;
+    bool once;        /* before a run's first step, and not in each */
     gt_spread spread; /* but for its step */
     void *argument;
     size_t argument_bytes;

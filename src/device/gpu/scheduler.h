@@ -4,6 +4,8 @@
 #include "codegen/codegen.h"
 #include "device/gpu/schedule.h"
 
+typedef struct gt_region gt_region; /* storage.h */
+
 typedef struct {
     gt_arena *arena;
     const gt_program *program;
@@ -16,6 +18,9 @@ typedef struct {
     gt_variants variants;
     int32_t map_module;                     /* GT_STATIC_MODULE until a map needs its own kernel */
     int64_t reserved_units, scratch_floats; /* of the workspace */
+    GT_LIST(gt_region) regions;
+    GT_LIST(gt_narrowing) narrowings; /* launched so far */
+    int32_t narrowed_parameters;      /* a place in the workspace, or -1 */
 
     /* Uniform values, then the tasks that go row by row, then those that add over the rows. */
     const gt_task **tasks;
@@ -31,6 +36,10 @@ static inline int32_t gt_power_of_two(int64_t least) {
 
 static inline int32_t gt_pieces(int64_t count, int64_t size) {
     return (int32_t)((count + size - 1) / size);
+}
+
+static inline bool gt_narrows(const gt_scheduler *s) {
+    return s->program->precision == GT_BF16 && s->limits->has_tensor_cores;
 }
 
 /* Appends a launch of GT_BLOCK threads over the run's rows, for the caller to adjust. */
@@ -67,10 +76,20 @@ int32_t gt_panel_bytes(const gt_matmul *mm);
 bool gt_try_gathering(gt_scheduler *s, const gt_task *load);
 bool gt_reads_data(const gt_scheduler *s, const gt_task *task);
 
+/* Adds up the parts that the last launch left in the scratch. */
+void gt_launch_adding_parts(gt_scheduler *s, const gt_matmul *mm);
+
+/* The forms of kernels/staged.cu. */
+bool gt_try_staged_sum(gt_scheduler *s, const gt_task *task);
+bool gt_stages_dots(gt_scheduler *s, const gt_task *task);
+void gt_launch_staged_dots(gt_scheduler *s, const gt_task *task);
+
 /* The tasks from end_row_task on. */
 void gt_launch_gradients(gt_scheduler *s);
 
-/* Each gives whether the program fits it. The first covers the row tasks, the second all. */
+/* Each gives whether the program fits it. Tiles cover the row tasks, a chain also those that add over
+ * the rows, which it drops from the list, and the resident schedule all. */
+bool gt_try_chain(gt_scheduler *s);
 bool gt_try_tiles(gt_scheduler *s);
 bool gt_try_resident(gt_scheduler *s);
 #endif

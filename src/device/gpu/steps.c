@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "device/gpu/scheduler.h"
+#include "device/gpu/storage.h"
 
 enum {
     BLOCKS_A_PROCESSOR = 64, /* past this, threads loop */
@@ -48,6 +48,10 @@ static bool launch_listed_map(gt_scheduler *s, const gt_task *task) {
 }
 
 static void launch_map(gt_scheduler *s, const gt_task *task) {
+    if (gt_is_long_map(s, task)) {
+        gt_launch_long_map(s, task);
+        return;
+    }
     if (launch_listed_map(s, task))
         return;
     if (s->map_module == GT_STATIC_MODULE)
@@ -99,7 +103,11 @@ void gt_launch_task(gt_scheduler *s, const gt_task *task) {
         break;
     case GT_TASK_PRODUCT:
     case GT_TASK_OUTER: gt_launch_product(s, task); break;
-    case GT_TASK_SUM: launch_over(s, task, "gt_sum_kernel", task->sum.count, sizeof task->sum); break;
+    case GT_TASK_SUM:
+        if (!gt_try_staged_sum(s, task) && !gt_try_long_sum(s, task))
+            launch_over(s, task, "gt_sum_kernel", task->sum.count, sizeof task->sum);
+        break;
+    case GT_TASK_DOTS: gt_launch_staged_dots(s, task); break; /* the others go through gradients.c */
     case GT_TASK_EXTREME:
         launch_over(s, task, "gt_extreme_kernel", task->extreme.count, sizeof task->extreme);
         break;
@@ -121,9 +129,13 @@ void gt_launch_task(gt_scheduler *s, const gt_task *task) {
             gt_add_launch(s, "gt_norm_kernel", GT_PARTIAL_SUMS, &task->update, sizeof task->update);
         break;
     case GT_TASK_UPDATE:
-        gt_add_launch(s, "gt_update_kernel", gt_pieces(task->update.count, GT_BLOCK * GT_UPDATES_IN_FLIGHT),
-                      &task->update, sizeof task->update);
+        if (gt_is_long_update(s, task))
+            gt_launch_long_update(s, task);
+        else
+            gt_add_launch(s, "gt_update_kernel",
+                          gt_pieces(task->update.count, GT_BLOCK * GT_UPDATES_IN_FLIGHT), &task->update,
+                          sizeof task->update);
         break;
-    default: break; /* dots go through gradients.c */
+    default: break;
     }
 }

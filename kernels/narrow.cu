@@ -1,0 +1,22 @@
+/* narrow.cu: makes the bf16 copy of a matrix; see gt_narrowing. CUDA only. */
+
+GT_KERNEL gt_narrow_kernel(GT_PARAMETERS, gt_narrowing n) {
+    GT_BEGIN(t);
+    const float *in = gt_matrix_start(&t, n.from);
+    const int pieces = (n.length - 1) / (8 * GT_BLOCK) + 1;
+    for (gt_size piece = GT_BLOCK_NUMBER; piece < (gt_size)n.lines * pieces; piece += GT_BLOCK_COUNT) {
+        const float *from = in + piece / pieces * n.from.stride;
+        unsigned *to = (unsigned *)(GT_NARROWED(&t, n.to.place) + piece / pieces * n.to.pitch);
+        float values[8];
+        const int first = (int)(piece % pieces) * 4 * GT_BLOCK + GT_THREAD;
+#pragma unroll
+        for (int i = 0; i < 8; i++) {
+            int at = 2 * (first + i / 2 * GT_BLOCK) + i % 2;
+            values[i] = at < n.length ? from[at] : 0;
+        }
+#pragma unroll
+        for (int i = 0; i < 4; i++)
+            if (2 * (first + i * GT_BLOCK) < n.length)
+                to[first + i * GT_BLOCK] = gt_narrow_pair(values[2 * i], values[2 * i + 1]);
+    }
+}

@@ -1,0 +1,141 @@
+-- The forms that a GPU keeps for large or rounded steps. Each must move the parameters as its oracle does.
+local gt = require "gtrain"
+local support = require "spec.support"
+
+local REFERENCE = { engine = "reference", device = "cpu" }
+
+local function regression(g, rows)
+  return { graph = g, x = gt.randn { rows, #g:inputs() }, y = gt.randn { rows, #g:outputs() } + 1 }
+end
+
+local function stack(widths, rows, settings)
+  local layers = { input_dim = widths[1], device = "cpu" }
+  for i = 2, #widths do
+    local layer = { units = widths[i], initializer = "xavier", activation = i < #widths and "tanh" or nil }
+    for key, value in pairs(settings or {}) do layer[key] = value end
+    layers[i - 1] = ((layer.fan_in or layer.edges) and gt.SparseMat or gt.DenseMat)(layer)
+  end
+  return regression(gt.sequential(layers), rows)
+end
+
+-- By name, how far training moved each of the layers' tensors.
+local function train(case, options, batch_size)
+  local g <close> = case.graph:clone(options)
+  gt.seed(3)
+  local history = g:fit(case, {
+    loss = case.loss or "mse", epochs = case.epochs or 1, batch_size = batch_size, progress = false,
+    optimizer = gt.optim.sgd { lr = case.lr or 0.2, momentum = 0.5, clip_norm = case.clip_norm },
+  })
+  local moves = { loss = gt.tensor { history[#history].loss } }
+  for i, layer in ipairs(g:layers()) do
+    for _, name in ipairs(layer:names()) do
+      moves[("%s of layer %d"):format(name, i)] = layer:get(name) - case.graph:layer(i):get(name)
+    end
+  end
+  return moves
+end
+
+local function assert_moves_alike(case, oracle, options, batch_size, tolerance)
+  case.expected = case.expected or train(case, oracle, batch_size)
+  local actual, again = train(case, options, batch_size), train(case, options, batch_size)
+  for name, expected in pairs(case.expected) do
+    support.assert_close({ [name] = 0 }, { [name] = (actual[name] - expected):norm() }, { atol = tolerance * expected:norm() })
+    assert.equal(0, (actual[name] - again[name]):norm())
+  end
+end
+
+-- Each case is built, and its oracle run, once for all devices.
+local function on_each_device(cases, check, except)
+  local built = {}
+  support.each_device(function(device)
+    for i, entry in ipairs(device == except and {} or cases) do
+      it(entry[1], function()
+        gt.seed(i)
+        built[i] = built[i] or entry[2]()
+        check(built[i], device, entry)
+      end)
+    end
+  end)
+end
+
+describe("large sparse steps", function()
+  on_each_device({
+    { "train, with a last batch of odd length", function() return stack({ 300, 650, 600 }, 531, { fan_in = 41 }) end, 272 },
+    { "read more sources than a block holds", function() return stack({ 8000, 700 }, 100, { fan_in = 101 }) end, 100 },
+    { "take units of very different fan-in", function()
+      local edges = {}
+      for unit = 1, 900 do
+        for n = 1, math.min(700, 9000 // unit) * (unit % 50 > 0 and 1 or 0) do
+          edges[#edges + 1] = { (unit * 31 + n * 7) % 3000 + 1, unit }
+        end
+      end
+      return stack({ 3000, 900 }, 250, { edges = edges })
+    end, 250 },
+    { "keep an infinity in a branch not taken out of the gradients", function()
+      local g = gt.graph { device = "cpu" }
+      local x = g:input(600)
+      local y, is_small = gt.SparseMat { units = 600, fan_in = 41 }(x), gt.less(x[1], 1e30)
+      for i, unit in ipairs(y) do y[i] = gt.select(is_small, unit, 0) end
+      local case = regression(g:output(y), 256)
+      case.x:set(77, 1, math.huge)
+      return case
+    end, 256 },
+  }, function(case, device, entry)
+    assert_moves_alike(case, REFERENCE, { device = device, schedule = "steps" }, entry[3], 2e-4)
+  end)
+end)
+
+describe("narrow layers in bf16", function()
+  local function mish(z) return z * z:softplus():tanh() end
+
+  on_each_device({
+    { "train, with a short last batch", function() return stack({ 32, 64, 64, 3 }, 700) end, 300 },
+    { "take many rounds of rows", function() return stack({ 4, 9, 1 }, 50001) end, 40000 },
+    { "take any width and formula", function() return stack({ 7, 17, 100, 33 }, 300, { activation = mish }) end, 150 },
+    { "classify, with dropout and a frozen layer", function()
+      local case = regression(gt.sequential {
+        input_dim = 12, device = "cpu",
+        gt.DenseMat { units = 24, activation = "tanh" }, gt.Dropout { rate = 0.25 },
+        gt.DenseMat { units = 40, activation = "gelu", bias = false }, gt.DenseMat { units = 10 },
+      }, 400)
+      case.graph:freeze(case.graph:layer(3))
+      case.y, case.loss, case.clip_norm = case.x:columns(1, 10):argmax(), "cross_entropy", 0.5
+      return case
+    end, 200 },
+    { "share weights and skip layers", function()
+      local g, block = gt.graph { device = "cpu" }, gt.DenseMat { units = 20, activation = "tanh", initializer = "xavier" }
+      local x = g:input(20)
+      local h = x
+      for _ = 1, 2 do
+        local change = block(h)
+        for i, node in ipairs(change) do change[i] = node * h[i]:sin() + h[i] end
+        h = change
+      end
+      local case = regression(g:output(gt.DenseMat { units = 2, initializer = "xavier" }(table.move(x, 1, 5, 21, h))), 300)
+      case.lr = 0.02
+      return case
+    end, 150 },
+  }, function(case, device, entry)
+    assert_moves_alike(case, REFERENCE, { device = device, schedule = "tile", precision = "bf16" }, entry[3], 2e-2)
+  end)
+end)
+
+-- The scalar graph is too slow an oracle here, so the CPU's own kernels serve.
+describe("wide layers", function()
+  local function wide(widths)
+    return function()
+      local case = stack(widths, 2 * 384 + 261)
+      case.lr = 20
+      return case
+    end
+  end
+
+  on_each_device({
+    { "train in bf16", wide { 256, 392, 400, 352 }, "bf16", 2e-2 },
+    { "train in bf16 at odd widths", wide { 251, 397, 353 }, "bf16", 2e-2 },
+    { "train in tf32", wide { 256, 392, 352 }, "tf32", 3e-3 },
+  }, function(case, device, entry)
+    local options = { device = device, schedule = "steps", precision = entry[3] }
+    assert_moves_alike(case, { device = "cpu" }, options, 384, entry[4])
+  end, "cpu")
+end)

@@ -1,0 +1,27 @@
+/* storage.h: what passes between the library's products and the long maps beside them, and in what form. */
+#ifndef GT_STORAGE_H
+#define GT_STORAGE_H
+#include "device/gpu/scheduler.h"
+
+/* The slots of one operand or result of the library. */
+struct gt_region {
+    int32_t count;
+    gt_storage storage;
+    const gt_task *writer; /* if there is just one, which overwrites them all */
+    int32_t row_sums;      /* where in U that writer puts their sums over the rows, or -1 */
+};
+
+/* For the steps schedule; without it, all is kept as floats. Drops the dots that maps take over. */
+void gt_plan_storage(gt_scheduler *s);
+/* Of the slots that the index names. */
+gt_storage gt_storage_of(const gt_scheduler *s, gt_index index);
+int32_t gt_row_sums_of(const gt_scheduler *s, const gt_task *writer, gt_index index);
+
+bool gt_is_long_map(const gt_scheduler *s, const gt_task *task);
+void gt_launch_long_map(gt_scheduler *s, const gt_task *task);
+bool gt_try_long_sum(gt_scheduler *s, const gt_task *task);
+bool gt_is_long_update(const gt_scheduler *s, const gt_task *task);
+void gt_launch_long_update(gt_scheduler *s, const gt_task *task);
+
+void gt_launch_library_product(gt_scheduler *s, const gt_task *task, gt_matmul mm);
+#endif
