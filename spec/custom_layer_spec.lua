@@ -187,6 +187,20 @@ describe("gt.layer", function()
     assert_close({ 10 }, g:output(layer(g:input(2))):predict { 1, 3, 5 })
   end)
 
+  it("forgets an inner layer whose error it caught", function()
+    local failing = gt.layer { name = "inner", call = function() error "no" end }
+    local g = gt.sequential { input_dim = 1, gt.layer { name = "outer", call = function(_, x)
+      assert.is_false(pcall(failing, x))
+      return x
+    end } }
+    local path = support.temporary_file "model.gtrain"
+    g:save(path)
+    assert.equal(1, #gt.load(path):layers())
+    local later = gt.DenseMat { name = "inner", units = 1 }
+    g:output(later(g:outputs())):freeze(g:layer "outer")
+    assert.equal(2, g:stats().params)
+  end)
+
   it("refuses a call that gives no list of its graph's nodes", function()
     local function returning(fn) gt.layer { name = "mine", call = fn }(gt.graph():input(1)) end
     assert_raises("mine: the result of call must be a list of nodes, got nil", function() returning(function() end) end)

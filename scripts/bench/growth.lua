@@ -1,9 +1,9 @@
 -- How time and memory grow with a graph's size. Each shape is built at one and at ten times its usual size, each time
 -- in a process of its own.
--- usage: gtrain scripts/bench/growth.lua [wide] [deep] [irregular] [layers]
+-- usage: gtrain scripts/bench/growth.lua [wide] [deep] [irregular] [layers] [unrolled]
 local gt = require "gtrain"
 
-local SHAPES, SCALES, REPEATS = { "wide", "deep", "irregular", "layers" }, { 1, 10 }, 3
+local SHAPES, SCALES, REPEATS = { "wide", "deep", "irregular", "layers", "unrolled" }, { 1, 10 }, 3
 local STAGES = { "lower", "lift", "save", "read" }
 
 local builders = {}
@@ -37,6 +37,12 @@ end
 function builders.layers(scale)
   local stack = { input_dim = 16 }
   for i = 1, 500 * scale do stack[i] = gt.DenseMat { units = 16, activation = "tanh" } end
+  return gt.sequential(stack)
+end
+
+function builders.unrolled(scale)
+  local stack, layer = { input_dim = 16 }, gt.DenseMat { units = 16, activation = "tanh" }
+  for i = 1, 1000 * scale do stack[i] = layer end
   return gt.sequential(stack)
 end
 

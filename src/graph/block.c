@@ -30,7 +30,12 @@ static void *duplicate(const void *items, int32_t count, size_t size, gt_error *
     return copy ? memcpy(copy, items, (size_t)count * size) : NULL;
 }
 
-gt_status gt_block_assign(gt_block *block, const gt_block *entries, gt_error *err) {
+void gt_block_free(gt_block *block) {
+    free(block->positions);
+    free(block->nodes);
+}
+
+gt_status gt_block_copy(const gt_block *entries, gt_block *out, gt_error *err) {
     gt_block copy = {.kind = entries->kind, .size = entries->size, .count = entries->count};
     if (entries->count > 0) {
         bool has_gaps = entries->positions && entries->positions[entries->count - 1] != entries->count - 1;
@@ -40,40 +45,38 @@ gt_status gt_block_assign(gt_block *block, const gt_block *entries, gt_error *er
             has_gaps ? duplicate(entries->positions, copy.count, sizeof *copy.positions, err) : NULL;
         copy.nodes = scattered ? duplicate(entries->nodes, copy.count, sizeof *copy.nodes, err) : NULL;
         if ((has_gaps && !copy.positions) || (scattered && !copy.nodes)) {
-            free(copy.positions);
-            free(copy.nodes);
+            gt_block_free(&copy);
             return GT_ENOMEM;
         }
     }
-    free(block->positions);
-    free(block->nodes);
-    *block = copy;
+    *out = copy;
     return GT_OK;
+}
+
+static size_t bytes_of(const gt_block *block) {
+    size_t entry =
+        (block->positions ? sizeof *block->positions : 0) + (block->nodes ? sizeof *block->nodes : 0);
+    return sizeof *block + (size_t)block->count * entry;
 }
 
 gt_status gt_block_add(gt_graph *g, const gt_block *block, gt_error *err) {
     if ((g->block_count & (g->block_count - 1)) == 0) /* full at each power of two */
         GT_TRY(gt_resize(&g->blocks, GT_MAX((size_t)g->block_count * 2, 1), sizeof *g->blocks, err));
-    g->blocks[g->block_count] = (gt_block){0};
-    GT_TRY(gt_block_assign(&g->blocks[g->block_count], block, err));
-    g->block_count++;
+    GT_TRY(gt_block_copy(block, &g->blocks[g->block_count], err));
+    g->block_bytes += bytes_of(&g->blocks[g->block_count++]);
     return GT_OK;
 }
 
-void gt_blocks_truncate(gt_graph *g, int32_t count) {
-    for (; g->block_count > count; g->block_count--) {
-        free(g->blocks[g->block_count - 1].positions);
-        free(g->blocks[g->block_count - 1].nodes);
-    }
+void gt_block_replace(gt_graph *g, int32_t number, gt_block *block) {
+    g->block_bytes += bytes_of(block) - bytes_of(&g->blocks[number]);
+    gt_block_free(&g->blocks[number]);
+    g->blocks[number] = *block;
+    *block = (gt_block){0};
 }
 
-size_t gt_blocks_bytes(const gt_graph *g) {
-    size_t bytes = 0;
-    for (int32_t i = 0; i < g->block_count; i++) {
-        const gt_block *block = &g->blocks[i];
-        size_t entry =
-            (block->positions ? sizeof *block->positions : 0) + (block->nodes ? sizeof *block->nodes : 0);
-        bytes += sizeof *block + (size_t)block->count * entry;
+void gt_blocks_truncate(gt_graph *g, int32_t count) {
+    while (g->block_count > count) {
+        g->block_bytes -= bytes_of(&g->blocks[--g->block_count]);
+        gt_block_free(&g->blocks[g->block_count]);
     }
-    return bytes;
 }

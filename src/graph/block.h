@@ -37,8 +37,9 @@ static inline gt_node gt_block_node(const gt_graph *g, const gt_block *block, in
 gt_node gt_block_find(const gt_graph *g, const gt_block *block, int64_t position);
 /* Appends a copy of the block; its number is the last. */
 gt_status gt_block_add(gt_graph *g, const gt_block *block, gt_error *err);
-/* Gives the block these entries, in arrays of its own. */
-gt_status gt_block_assign(gt_block *block, const gt_block *entries, gt_error *err);
+/* The caller owns the arrays of *out, until it hands them to gt_block_replace or gt_block_free. */
+gt_status gt_block_copy(const gt_block *entries, gt_block *out, gt_error *err);
+void gt_block_replace(gt_graph *g, int32_t number, gt_block *block);
+void gt_block_free(gt_block *block);
 void gt_blocks_truncate(gt_graph *g, int32_t count);
-size_t gt_blocks_bytes(const gt_graph *g);
 #endif

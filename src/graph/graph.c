@@ -35,7 +35,7 @@ size_t gt_graph_bytes(const gt_graph *g) {
                     (size_t)g->outputs.capacity;
     size_t bytes =
         (size_t)g->capacity * NODE_BYTES + (size_t)g->slot_capacity * SLOT_BYTES + listed * sizeof(gt_node);
-    return bytes + gt_blocks_bytes(g);
+    return bytes + g->block_bytes;
 }
 
 /* Growing by a quarter keeps a graph under 16 bytes a node. */

@@ -40,6 +40,7 @@ typedef struct {
 
     gt_block *blocks;
     int32_t block_count;
+    size_t block_bytes;
 
     bool unordered;   /* some node reads a later one */
     int64_t revision; /* grows whenever a plan made earlier no longer holds */

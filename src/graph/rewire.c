@@ -110,16 +110,19 @@ static uint8_t *find_exempt_operands(gt_arena *arena, const rewiring *job) {
     return exempt;
 }
 
-static gt_status redirect_block(gt_arena *arena, gt_graph *g, gt_block *block, const gt_node *replacement,
+static gt_status redirect_block(gt_arena *arena, gt_graph *g, int32_t number, const gt_node *replacement,
                                 gt_error *err) {
-    gt_block redirected = *block;
+    const gt_block *block = &g->blocks[number];
+    gt_block redirected = *block, copy;
     redirected.nodes = GT_TAKE(arena, gt_node, block->count);
     for (int32_t entry = 0; entry < block->count; entry++) {
         gt_node node = gt_block_node(g, block, entry);
         redirected.nodes[entry] =
             node != GT_NO_NODE && replacement[node] != GT_NO_NODE ? replacement[node] : node;
     }
-    return gt_block_assign(block, &redirected, err);
+    GT_TRY(gt_block_copy(&redirected, &copy, err));
+    gt_block_replace(g, number, &copy);
+    return GT_OK;
 }
 
 static gt_status replace(gt_arena *arena, void *context, gt_error *err) {
@@ -144,7 +147,7 @@ static gt_status replace(gt_arena *arena, void *context, gt_error *err) {
             g->outputs.at[i] = replacement[g->outputs.at[i]];
     for (int32_t i = 0; i < g->block_count; i++)
         if (g->blocks[i].kind == GT_BLOCK_SOURCES)
-            GT_TRY(redirect_block(arena, g, &g->blocks[i], replacement, err));
+            GT_TRY(redirect_block(arena, g, i, replacement, err));
     return check_no_cycle(arena, g, err);
 }
 

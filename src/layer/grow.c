@@ -98,11 +98,9 @@ static gt_status grow(gt_arena *arena, void *context, gt_error *err) {
     }
     GT_TRY(job->builder.status);
     gt_block merged = merge_entries(arena, job, chosen, first);
-    GT_TRY(gt_block_assign(&job->grown, &merged, err));
+    GT_TRY(gt_block_copy(&merged, &job->grown, err));
     GT_TRY(gt_connect(g, connections.at, connections.count, err));
-    merged = g->blocks[job->dense->weights];
-    g->blocks[job->dense->weights] = job->grown;
-    job->grown = merged;
+    gt_block_replace(g, job->dense->weights, &job->grown);
     return GT_OK;
 }
 
@@ -115,8 +113,7 @@ gt_status gt_grow_dense(gt_graph *g, const gt_dense *dense, const gt_dense_call 
                   .wanted = count,
                   .key = key};
     job.builder.status = gt_with_arena(grow, &job, err);
-    free(job.grown.positions);
-    free(job.grown.nodes);
+    gt_block_free(&job.grown);
     *added = job.added;
     return gt_build_finish(&job.builder);
 }

@@ -22,17 +22,19 @@ local Graph = require "gtrain.graph.class"
 ---What lua/gtrain keeps for each graph.
 ---@class (exact) gtrain.graph.State
 ---@field layers gtrain.layer[] In order of first call.
+---@field layers_by_name table<string, gtrain.layer>
 ---@field names table<string, integer> The blocks of named parameters.
 ---@field custom_losses table<gtrain.loss, table> The nodes that they gave.
 ---@field last_loss? gtrain.loss
 ---@field encoding? table
 ---@field checkpointed? { run: integer, generation: integer } Of the last checkpoint that it wrote or resumed.
 ---@field undo? function[] Takes back the layer calls in progress.
----@field caller? gtrain.layers.State The layer whose call is running.
+---@field caller? { layer: gtrain.layers.State } The call that is running.
 
 local function initialise(g, options, what)
   local state = core.check_graph(g, what)
-  state.layers, state.names, state.custom_losses = {}, {}, setmetatable({}, { __mode = "k" })
+  state.layers, state.layers_by_name, state.names = {}, {}, {}
+  state.custom_losses = setmetatable({}, { __mode = "k" })
   core.configure(g, options, what)
   return g
 end
@@ -134,7 +136,7 @@ function Graph:clone(options)
   local copy = initialise(core.clone(self), options, "clone")
   local copied = core.state(copy)
   for name, block in pairs(state.names) do copied.names[name] = block end
-  for i, layer in ipairs(state.layers) do copied.layers[i] = layers.copy(layer, copy) end
+  for _, layer in ipairs(state.layers) do layers.enlist(layers.copy(layer, copy), copy) end
   copied.encoding = state.encoding
   -- A custom loss may hold nodes of the original.
   if state.last_loss and not core.state(state.last_loss).build then copied.last_loss = state.last_loss end
@@ -233,13 +235,12 @@ end
 ---@param key integer|string
 ---@return gtrain.layer
 function Graph:layer(key)
-  local all, by_name = core.check_graph(self, "layer").layers, {}
+  local all = core.check_graph(self, "layer").layers
   if #all == 0 then check.fail "layer: the graph has no layers" end
   if type(key) ~= "string" then
     return all[key] or check.fail("layer: expected a name or an index from 1 to %d, got %s", #all, check.describe(key))
   end
-  for _, layer in ipairs(all) do by_name[layer:name()] = layer end
-  return check.choice(key, "layer", by_name)
+  return check.choice(key, "layer", core.state(self).layers_by_name)
 end
 
 ---The whole graph as Conn and its sibling arrays. A frozen parameter shows as not trainable.

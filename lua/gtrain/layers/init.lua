@@ -55,20 +55,24 @@ local function copy_of(fields)
   return copy
 end
 
-local function snapshot(state)
-  local copy = copy_of(state)
-  for _, list in ipairs { "params", "order", "children", "calls" } do copy[list] = copy_of(state[list]) end
-  return copy
-end
-
 ---The same layer in a copy of its graph.
 ---@param layer gtrain.layer
 ---@param g gtrain.graph
 ---@return gtrain.layer
 function layers.copy(layer, g)
-  local fields = snapshot(core.state(layer))
+  local fields = copy_of(core.state(layer))
+  for _, list in ipairs { "params", "order", "children", "calls" } do fields[list] = copy_of(fields[list]) end
   fields.graph, fields.home = g, g
   return layers.new(fields)
+end
+
+---Makes a layer that has its name the graph's last one.
+---@param layer gtrain.layer
+---@param g gtrain.graph
+function layers.enlist(layer, g)
+  local state = core.state(g)
+  state.layers[#state.layers + 1] = layer
+  state.layers_by_name[core.state(layer).name] = layer
 end
 
 local transaction_metatable = {}
@@ -89,21 +93,30 @@ function layers.transaction(g)
   return setmetatable({ state = state, mark = #state.undo, outermost = outermost }, transaction_metatable)
 end
 
+local function truncate(list, length)
+  for i = #list, length + 1, -1 do list[i] = nil end
+end
+
+-- A call only adds to the lists. Copying them would make many calls of one layer take quadratic time.
 local function remember(state, g)
-  local before, all = snapshot(state), core.state(g).layers
-  local count = #all
-  table.insert(core.state(g).undo, function()
-    all[count + 1] = nil
+  local before, graph_state = copy_of(state), core.state(g)
+  local order, children, calls, count = #state.order, #state.children, #state.calls, #graph_state.layers
+  before.params = copy_of(state.params)
+  table.insert(graph_state.undo, function()
+    local joined = graph_state.layers[count + 1]
+    if joined then graph_state.layers[count + 1], graph_state.layers_by_name[joined:name()] = nil, nil end
     for key in pairs(state) do state[key] = nil end
     for key, value in pairs(before) do state[key] = value end
+    truncate(state.order, order)
+    truncate(state.children, children)
+    truncate(state.calls, calls)
   end)
 end
 
 local function join(layer, state, g)
-  local all, taken = core.state(g).layers, {}
-  for _, other in ipairs(all) do taken[core.state(other).name] = true end
+  local index, taken = #core.state(g).layers + 1, core.state(g).layers_by_name
   if taken[state.name] then check.fail("the graph already has a layer named %q", state.name) end
-  local number = #all + 1
+  local number = index
   while not state.name do
     local name = ("%s_%d"):format(state.kind:lower(), number)
     state.name, number = not taken[name] and name or nil, number + 1
@@ -112,14 +125,19 @@ local function join(layer, state, g)
     local param = state.params[name]
     state.params[name] = { block = core.copy_parameters(g, state.home, param.block), shape = param.shape }
   end
-  state.graph, state.home, state.index, all[#all + 1] = g, g, #all + 1, layer
+  state.graph, state.home, state.index = g, g, index
+  layers.enlist(layer, g)
 end
 
-local function adopt(parent, child)
-  for _, index in ipairs(parent.children) do
-    if index == child.index then return end
+local function adopt(caller, child)
+  local parent = caller.layer
+  if not caller.adopted then
+    caller.adopted = {}
+    for _, index in ipairs(parent.children) do caller.adopted[index] = true end
   end
-  if child.index > parent.index then table.insert(parent.children, child.index) end
+  if child.index <= parent.index or caller.adopted[child.index] then return end
+  caller.adopted[child.index] = true
+  table.insert(parent.children, child.index)
 end
 
 local function check_list_shape(shape, what)
@@ -127,7 +145,7 @@ local function check_list_shape(shape, what)
   return (layers.check_shape(shape, what))
 end
 
-local caller_metatable = { __close = function(entry) entry.state.caller = entry.outer end }
+local call_metatable = { __close = function(call) call.state.caller = call.outer end }
 
 function metatable.__call(layer, x, ...)
   local state = core.state(layer)
@@ -144,15 +162,15 @@ function metatable.__call(layer, x, ...)
   local transaction <close> = layers.transaction(g)
   remember(state, g)
   if not state.graph then join(layer, state, g) end
-  if graph_state.caller then adopt(graph_state.caller, state) end
-  local _ <close> = setmetatable({ state = graph_state, outer = graph_state.caller }, caller_metatable)
-  graph_state.caller = state
+  local call <close> = setmetatable({ layer = state, state = graph_state, outer = graph_state.caller }, call_metatable)
+  graph_state.caller = call
 
   local results = table.pack(state.call(layer, x, ...))
   local y = results[1]
   check.that(type(y) == "table", y, state.name .. ": the result of call", "a list of nodes")
   if (core.graph_of(y, state.name) or g) ~= g then check.fail("%s: call gave nodes of another graph", state.name) end
   state.output_shape = y.shape and check_list_shape(y.shape, state.name .. ": the result's shape") or { #y }
+  if call.outer then adopt(call.outer, state) end
   transaction.done = true
   return table.unpack(results, 1, results.n)
 end

@@ -152,19 +152,17 @@ end
 ---@param saved table
 ---@param g gtrain.graph
 function description.restore(saved, g)
-  local state, held = core.state(g), {}
-  for _, layer in ipairs(state.layers) do
-    held[layer:name()] = layer
-    detach_layer(core.state(layer))
-  end
-  state.layers, state.names = {}, {}
+  local state = core.state(g)
+  local held = state.layers_by_name
+  for _, layer in ipairs(state.layers) do detach_layer(core.state(layer)) end
+  state.layers, state.layers_by_name, state.names = {}, {}, {}
   for i, entry in ipairs(saved.layers) do
     local layer = held[entry.name]
     if not layer or core.state(layer).kind ~= entry.kind then
       layer = layers.new { kind = entry.kind, name = entry.name }
     end
     restore_layer(core.state(layer), entry, g, i)
-    state.layers[i] = layer
+    layers.enlist(layer, g)
   end
   for _, entry in ipairs(saved.names) do state.names[entry.name] = entry.block end
   -- A loss that only a later version knows leaves the graph usable.
