@@ -1,5 +1,6 @@
 local gt = require "gtrain"
 local lfs = require "lfs"
+local probe = require "spec.faults.probe"
 local support = require "spec.support"
 
 -- For each sound call, beside every way in which a callback can misbehave.
@@ -40,29 +41,57 @@ describe("the shape of a list of nodes", function()
   end)
 end)
 
-describe("a finaliser that closes an object in the middle of a call", function()
+describe("a finaliser", function()
   -- Each call allocates enough for several collections, and the first of them runs the finaliser.
-  local function interrupted(object, action)
-    local closed_during = nil
+  local function interrupted(object, action, finaliser)
+    local ran_during = nil
     collectgarbage()
     setmetatable({}, { __gc = function()
-      closed_during = debug.getinfo(2, "S").what
-      object:close()
+      ran_during = debug.getinfo(2, "S").what
+      finaliser(object)
     end })
     local result = action(object)
-    assert.equal("C", closed_during)
+    assert.equal("C", ran_during)
     return result
   end
 
-  it("leaves a tensor's memory to that call", function()
+  it("that closes a tensor in the middle of a call leaves its memory to that call", function()
     local tensor = gt.ones { 200000, 2 }
-    assert.same({ 1, 1 }, interrupted(tensor, tensor.totable)[200000])
+    assert.same({ 1, 1 }, interrupted(tensor, tensor.totable, tensor.close)[200000])
     support.assert_raises("the tensor is closed", function() tensor:sum() end)
   end)
 
-  it("leaves a graph's memory to that call", function()
+  it("that closes a graph in the middle of a call leaves its memory to that call", function()
     local g = gt.sequential { input_dim = 500, gt.DenseMat { units = 400 } }
-    assert.equal(500 * 400 + 400, #interrupted(g, g.params))
+    assert.equal(500 * 400 + 400, #interrupted(g, g.params, g.close))
     support.assert_raises("the graph is closed", function() g:stats() end)
+  end)
+
+  it("may save a graph, but not change it under the call that it interrupted", function()
+    local layer, path = gt.SparseMat { units = 1, fan_in = 2 }, support.temporary_file "model.gtrain"
+    local g <close> = gt.sequential { input_dim = 200000, layer }
+    local x, y, bias, before = g:node(1), g:outputs()[1], layer:node("bias", 1), g:size().nodes
+    local changes, outcomes = {
+      { g.input, g, 200000 }, { g.param, g, 1 }, { g.output, g, x }, { x.exp, x }, { gt.sum, { x, y } },
+      { gt.grad, y, { x } }, { gt.DenseMat { units = 1 }, { x } }, { gt.loss.mse(), { x }, { y } },
+      { g.prune, g, bias }, { g.prune, g, { fraction = 1 } }, { g.tie, g, bias, bias }, { g.freeze, g, bias },
+      { g.connect, g, x, y }, { g.replace, g, bias, x }, { g.compact, g }, { layer.grow, layer, 1 },
+    }, {}
+    assert.equal(200000, #interrupted(g, g.inputs, function()
+      for i, change in ipairs(changes) do outcomes[i] = select(2, pcall(table.unpack(change))) end
+      g:save(path)
+    end))
+    for i = 1, #changes do assert.matches("a finaliser (__gc) may not build or edit a graph", outcomes[i], 1, true) end
+    assert.same({ before, before }, { g:size().nodes, gt.load(path):size().nodes })
+  end)
+
+  it("may use what another made while Lua closes #unsanitized", function()
+    local chunk = [[
+      last = setmetatable({}, { __gc = function() print((late + 1):sum()) end })
+      local gt = require "gtrain"
+      first = setmetatable({}, { __gc = function() late = gt.ones(3) end })]]
+    -- glibc then spoils what is freed.
+    local command = probe.command("probe.in_threads(...)", chunk)
+    assert.equal("6.0", probe.output("MALLOC_PERTURB_=1 GLIBC_TUNABLES=glibc.malloc.tcache_count=0 " .. command))
   end)
 end)

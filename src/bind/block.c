@@ -19,7 +19,7 @@ static int push_last_block(lua_State *L, gt_lua_graph *graph) {
 /* (graph, what, nodes, slots [, handles]): refuses a layer that cannot fit before its values are drawn. */
 static int l_reserve(lua_State *L) {
     const char *what = luaL_checkstring(L, 2);
-    gt_graph *g = &gt_check_graph(L, 1, what)->model.graph;
+    gt_graph *g = &gt_check_editable(L, 1, what)->model.graph;
     double nodes = GT_MIN(luaL_checknumber(L, 3), 9e18), slots = GT_MIN(luaL_checknumber(L, 4), nodes);
     GT_CHECK(L, what, gt_graph_reserve(g, (int64_t)nodes, (int64_t)slots, &err));
     gt_check_room_for_handles(L, what, luaL_optnumber(L, 5, 0));
@@ -45,7 +45,7 @@ static int l_add_parameters(lua_State *L) {
         }
     }
     luaL_argcheck(L, count <= size, 4, "too many values");
-    gt_lua_graph *graph = gt_check_graph(L, 1, what);
+    gt_lua_graph *graph = gt_check_editable(L, 1, what);
     GT_CHECK(L, what,
              gt_add_parameters(&graph->model.graph, size, gt_tensor_data(values), positions, count, &err));
     return push_last_block(L, graph);
@@ -53,7 +53,7 @@ static int l_add_parameters(lua_State *L) {
 
 /* (to, from, block): new parameters with the values of those that remain in another graph's block. */
 static int l_copy_parameters(lua_State *L) {
-    gt_lua_graph *to = gt_check_graph(L, 1, "layer");
+    gt_lua_graph *to = gt_check_editable(L, 1, "layer");
     const gt_graph *from = &gt_check_graph_values(L, 2, "layer")->model.graph;
     const gt_block *block = &from->blocks[gt_check_block(L, 3, from)];
     float *values = gt_push_scratch(L, (size_t)block->count, sizeof *values);
@@ -72,7 +72,7 @@ static int l_copy_parameters(lua_State *L) {
 /* (graph, kind, nodes) */
 static int l_add_block(lua_State *L) {
     static const char *const kinds[] = {"units", "sources", "names", NULL};
-    gt_lua_graph *graph = gt_check_graph(L, 1, "layer");
+    gt_lua_graph *graph = gt_check_editable(L, 1, "layer");
     gt_block block = {.kind = (gt_block_kind)(GT_BLOCK_UNITS + luaL_checkoption(L, 2, NULL, kinds))};
     block.nodes = gt_check_nodes(L, 3, graph, "layer", &block.count);
     block.size = block.count;
@@ -163,7 +163,7 @@ static gt_dense check_dense(lua_State *L, const gt_graph *g) {
 }
 
 static int l_lower_dense(lua_State *L) {
-    gt_lua_graph *graph = gt_check_graph(L, 1, "DenseMat");
+    gt_lua_graph *graph = gt_check_editable(L, 1, "DenseMat");
     gt_dense dense = check_dense(L, &graph->model.graph);
     int32_t count;
     const gt_node *sources = gt_check_nodes(L, 6, graph, "DenseMat", &count);
@@ -177,7 +177,7 @@ static int l_lower_dense(lua_State *L) {
 
 /* After check_dense's arguments: the blocks of each call's sources and units in turn, and a count. */
 static int l_grow_dense(lua_State *L) {
-    gt_lua_graph *graph = gt_check_graph(L, 1, "grow");
+    gt_lua_graph *graph = gt_check_editable(L, 1, "grow");
     gt_graph *g = &graph->model.graph;
     gt_dense dense = check_dense(L, g);
     luaL_checktype(L, 6, LUA_TTABLE);

@@ -26,7 +26,7 @@ static int l_generation(lua_State *L) {
 
 /* (graph, from, same_ids) */
 static int l_adopt(lua_State *L) {
-    gt_lua_graph *graph = gt_check_graph(L, 1, WHAT), *from = gt_check_graph(L, 2, WHAT);
+    gt_lua_graph *graph = gt_check_editable(L, 1, WHAT), *from = gt_check_graph(L, 2, WHAT);
     bool same_ids = lua_toboolean(L, 3);
     if (same_ids)
         gt_forget_handles_from(L, 1, from->model.graph.count);

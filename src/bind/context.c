@@ -176,8 +176,10 @@ static int l_state(lua_State *L) {
     return 1;
 }
 
+/* Lua never finalises what finalisers make while it closes. A later one may use that, and its device. */
 static int l_close_context(lua_State *L) {
-    gt_registry_close(&gt_context_of(L)->devices);
+    if (gt_context_of(L)->hidden_bytes == 0)
+        gt_registry_close(&gt_context_of(L)->devices);
     return 0;
 }
 

@@ -34,8 +34,7 @@ _Noreturn void gt_raise(lua_State *L, const char *format, ...) __attribute__((fo
     } while (0)
 bool gt_must_retry(lua_State *L, const char *what, gt_status status, const gt_error *err, int attempt);
 
-/* A finaliser can interrupt a call that is using an object, so there `close` must leave the memory to __gc.
- */
+/* A finaliser can interrupt a call that is using an object, so there `close` leaves the memory to __gc. */
 static inline bool gt_in_finaliser(lua_State *L) {
     return lua_gc(L, LUA_GCISRUNNING) < 0;
 }

@@ -18,7 +18,7 @@ static int32_t *check_blocks(lua_State *L, int index, const gt_graph *g, int32_t
 }
 
 static int l_prune(lua_State *L) {
-    gt_lua_graph *graph = gt_check_graph(L, 1, "prune");
+    gt_lua_graph *graph = gt_check_editable(L, 1, "prune");
     int32_t count, removed = 0;
     const gt_node *nodes = gt_check_nodes(L, 2, graph, "prune", &count);
     GT_CHECK(L, "prune", gt_prune(&graph->model.graph, nodes, count, &removed, &err));
@@ -28,6 +28,7 @@ static int l_prune(lua_State *L) {
 
 /* (graph, blocks, fraction) */
 static int l_prune_smallest(lua_State *L) {
+    gt_check_editable(L, 1, "prune");
     gt_graph *g = &gt_check_graph_values(L, 1, "prune")->model.graph;
     double fraction = luaL_checknumber(L, 3);
     luaL_argcheck(L, fraction >= 0 && fraction <= 1, 3, "not a fraction");
@@ -42,7 +43,7 @@ static int l_prune_smallest(lua_State *L) {
 static int l_set_frozen(lua_State *L) {
     bool frozen = lua_toboolean(L, 4);
     const char *what = frozen ? "freeze" : "unfreeze";
-    gt_lua_graph *graph = gt_check_graph(L, 1, what);
+    gt_lua_graph *graph = gt_check_editable(L, 1, what);
     gt_graph *g = &graph->model.graph;
     int32_t count, block_count;
     const gt_node *nodes = gt_check_nodes(L, 2, graph, what, &count);
@@ -52,7 +53,7 @@ static int l_set_frozen(lua_State *L) {
 }
 
 static int l_tie(lua_State *L) {
-    gt_lua_graph *graph = gt_check_graph(L, 1, "tie");
+    gt_lua_graph *graph = gt_check_editable(L, 1, "tie");
     int32_t count;
     const gt_node *pairs = gt_check_nodes(L, 2, graph, "tie", &count);
     GT_CHECK(L, "tie", gt_tie(&graph->model.graph, pairs, count / 2, &err));
@@ -69,7 +70,7 @@ static gt_node *to_nodes(lua_State *L, gt_lua_graph *graph, gt_builder *builder,
 static int l_replace(lua_State *L) {
     gt_lua_graph *graph = gt_check_graph(L, 1, "replace");
     gt_error err;
-    gt_builder builder = gt_build(&graph->model.graph, &err);
+    gt_builder builder = gt_start_building(L, &graph->model.graph, "replace", &err);
     int32_t count;
     const gt_node *pairs = to_nodes(L, graph, &builder, &count, "replace");
     if (builder.status == GT_OK)
@@ -85,7 +86,7 @@ static int l_connect(lua_State *L) {
     int32_t count = (int32_t)lua_rawlen(L, 3), end_count;
     gt_connection *connections = gt_push_scratch(L, (size_t)count, sizeof *connections);
     gt_error err;
-    gt_builder builder = gt_build(&graph->model.graph, &err);
+    gt_builder builder = gt_start_building(L, &graph->model.graph, "connect", &err);
     gt_node *ends = to_nodes(L, graph, &builder, &end_count, "connect");
     luaL_argcheck(L, end_count == 2 * count, 3, "one weight a pair");
     for (int32_t i = 0; i < count; i++, lua_pop(L, 1)) {
@@ -103,7 +104,7 @@ static int l_connect(lua_State *L) {
 }
 
 static int l_compact(lua_State *L) {
-    gt_lua_graph *graph = gt_check_graph(L, 1, "compact");
+    gt_lua_graph *graph = gt_check_editable(L, 1, "compact");
     GT_CHECK(L, "compact", gt_model_compact(&graph->model, &err));
     gt_forget_handles(L, 1);
     gt_account_graph(L, graph);

@@ -42,6 +42,16 @@ gt_lua_graph *gt_check_graph(lua_State *L, int index, const char *what) {
     return graph;
 }
 
+static void refuse_in_finaliser(lua_State *L, const char *what) {
+    if (gt_in_finaliser(L))
+        gt_raise(L, "%s: a finaliser (__gc) may not build or edit a graph", what);
+}
+
+gt_lua_graph *gt_check_editable(lua_State *L, int index, const char *what) {
+    refuse_in_finaliser(L, what);
+    return gt_check_graph(L, index, what);
+}
+
 gt_lua_graph *gt_check_graph_values(lua_State *L, int index, const char *what) {
     gt_lua_graph *graph = gt_check_graph(L, index, what);
     GT_CHECK(L, what, gt_model_pull(&graph->model, &err));
@@ -63,6 +73,11 @@ void gt_account_graph(lua_State *L, gt_lua_graph *graph) {
     int64_t change = (int64_t)gt_model_bytes(&graph->model) - graph->accounted;
     graph->accounted += change;
     gt_account(L, change);
+}
+
+gt_builder gt_start_building(lua_State *L, gt_graph *g, const char *what, gt_error *err) {
+    refuse_in_finaliser(L, what);
+    return gt_build(g, err);
 }
 
 void gt_finish_building(lua_State *L, gt_builder *builder, const char *what) {
@@ -156,7 +171,7 @@ static int l_add_leaves(lua_State *L) {
     lua_Integer count = gt_check_integer(L, 3, "the count", 0, LUA_MAXINTEGER);
     luaL_argcheck(L, gt_op_varies(op) || op == GT_OP_TRAINING, 2, "not a leaf");
     gt_error err;
-    gt_builder builder = gt_build(g, &err);
+    gt_builder builder = gt_start_building(L, g, what, &err);
     gt_build_reserve(&builder, count, 0);
     for (lua_Integer i = 0; builder.status == GT_OK && i < count; i++)
         gt_add_leaf(&builder, op);
@@ -170,7 +185,7 @@ static int l_add_value(lua_State *L) {
     gt_graph *g = &gt_check_graph(L, 1, what)->model.graph;
     float value = (float)gt_check_number(L, 2, lua_toboolean(L, 3) ? "param: the value" : "const: the value");
     gt_error err;
-    gt_builder builder = gt_build(g, &err);
+    gt_builder builder = gt_start_building(L, g, what, &err);
     gt_node node = gt_add_value(&builder, value, lua_toboolean(L, 3) ? GT_TRAINABLE : GT_CONSTANT);
     gt_finish_building(L, &builder, what);
     gt_push_node(L, 1, node);
@@ -182,7 +197,7 @@ static int l_targets(lua_State *L) {
     int32_t count = (int32_t)gt_check_integer(L, 2, "the width of y", 0, GT_MAX_NODES);
     gt_check_room_for_handles(L, "loss", count);
     gt_error err;
-    gt_builder builder = gt_build(g, &err);
+    gt_builder builder = gt_start_building(L, g, "loss", &err);
     if (count > 0)
         gt_target(&builder, count - 1);
     gt_finish_building(L, &builder, "loss");
@@ -196,7 +211,7 @@ static int l_set_outputs(lua_State *L) {
     if (count == 0)
         gt_raise(L, "output: expected at least one node");
     gt_error err;
-    gt_builder builder = gt_build(&owner.graph->model.graph, &err);
+    gt_builder builder = gt_start_building(L, &owner.graph->model.graph, "output", &err);
     const gt_node *nodes = gt_to_nodes(L, 2, count, &builder);
     if (builder.status == GT_OK)
         builder.status = gt_graph_set_outputs(builder.graph, nodes, count, &err);

@@ -31,11 +31,15 @@ gt_lua_graph *gt_check_graph(lua_State *L, int index, const char *what);
 gt_lua_graph *gt_check_graph_values(lua_State *L, int index, const char *what);
 /* The same, with its device open. */
 gt_lua_graph *gt_check_runnable(lua_State *L, int index, const char *what);
+/* For a call that adds nodes or edits. Raises in a finaliser, which may have interrupted another call. */
+gt_lua_graph *gt_check_editable(lua_State *L, int index, const char *what);
 /* Tells the collector what the graph holds now. */
 void gt_account_graph(lua_State *L, gt_lua_graph *graph);
 void gt_forget_handles(lua_State *L, int index);
 /* Ends the handles of the ids from `first` on. */
 void gt_forget_handles_from(lua_State *L, int index, gt_node first);
+/* Raises in a finaliser, as gt_check_editable does. */
+gt_builder gt_start_building(lua_State *L, gt_graph *g, const char *what, gt_error *err);
 /* Raises if the builder failed. */
 void gt_finish_building(lua_State *L, gt_builder *builder, const char *what);
 

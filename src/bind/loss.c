@@ -94,7 +94,7 @@ static int l_loss_node(lua_State *L) {
     GT_CHECK(L, what, gt_loss_check_width(&loss, width, &err));
     gt_error err;
     gt_node *scratch = gt_push_scratch(L, (size_t)width, sizeof *scratch);
-    gt_builder builder = gt_build(&owner.graph->model.graph, &err);
+    gt_builder builder = gt_start_building(L, &owner.graph->model.graph, what, &err);
     const gt_node *targets = gt_to_nodes(L, 1, count, &builder),
                   *predictions = gt_to_nodes(L, 2, width, &builder);
     gt_node node = GT_NO_NODE;

@@ -21,7 +21,7 @@ static int apply(lua_State *L, gt_op op, const char *what) {
         return 1;
     }
     gt_error err;
-    gt_builder builder = gt_build(&owner.graph->model.graph, &err);
+    gt_builder builder = gt_start_building(L, &owner.graph->model.graph, what, &err);
     gt_node operands[3] = {0};
     for (int i = 0; i < gt_op_arity[op]; i++)
         operands[i] = gt_to_node(L, i + 1, &builder);
@@ -83,7 +83,7 @@ static int fold(lua_State *L, gt_op op, bool products, const char *what) {
         return 1;
     }
     gt_error err;
-    gt_builder builder = gt_build(&owner.graph->model.graph, &err);
+    gt_builder builder = gt_start_building(L, &owner.graph->model.graph, what, &err);
     gt_node *terms = gt_to_nodes(L, 1, count, &builder), chain = GT_NO_NODE;
     const gt_node *factors = products ? gt_to_nodes(L, 2, count, &builder) : NULL;
     for (int32_t i = 0; factors && i < count; i++)
@@ -116,7 +116,7 @@ static int l_min(lua_State *L) {
 }
 
 static int l_derive(lua_State *L) {
-    gt_owner owner = {gt_check_graph(L, 1, "gt.grad"), 1};
+    gt_owner owner = {gt_check_editable(L, 1, "gt.grad"), 1};
     gt_node y = gt_check_node(L, 2, owner.graph, "gt.grad");
     int32_t count;
     const gt_node *nodes = gt_check_nodes(L, 3, owner.graph, "gt.grad", &count);
