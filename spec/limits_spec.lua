@@ -80,7 +80,7 @@ describe("the limit of a control group", function()
   it("may be absent", function() assert.equal("nil", limit("0::/\n", { ["memory.max"] = "max" })) end)
 end)
 
-describe("tensors of 64 MB that are made and dropped", function()
+describe("tensors of 64 MB that are made and dropped #unsanitized", function()
   support.each_device(function(device)
     it("never number more than four", function()
       -- OpenCL on a processor takes tens of milliseconds to clear each.

@@ -1,6 +1,7 @@
 -- A sound call of each public function, for misuse.lua to spoil. Each entry takes a new set of things to work on and
 -- gives the arguments. A function without an entry is tried with its object and nothing else.
 local gt = require "gtrain"
+local spoilers = require "spec.faults.spoilers"
 
 local function x() return { { 0.5, -1 }, { 1, 0.25 } } end
 
@@ -54,6 +55,7 @@ local function rows_and_loss(s) return s.graph, x(), y(), "cross_entropy" end
 
 return {
   ["gt.seed"] = function() return 1 end,
+  ["gt.kernel"] = spoilers.kernel_options() and spoilers.kernel_options,
   ["gt.help"] = function() return "gt.seed" end,
   ["gt.plot"] = {
     function()
@@ -227,6 +229,7 @@ return {
     function(s) return gt.MaxPool2d { size = 1 }, { s.input, 1, shape = { 1, 2, 1 } } end,
     function(s) return gt.LayerNorm(), { s.input, 1, shape = { 2 } } end,
   },
+  ["kernel __call"] = spoilers.kernel_options() and function(s) return s.kernel, 4, s.tensor, 1, 0.5 end,
   ["loss __call"] = function(s) return s.loss, x(), x() end,
   ["optimizer __newindex"] = function(s) return s.optimizer, "lr", 1 end,
 }

@@ -8,7 +8,27 @@ spoilers.OWN_ERROR = "the callback's own error"
 
 local function network() return gt.sequential { input_dim = 2, gt.DenseMat { units = 2, activation = "tanh" } } end
 
+-- It touches no memory, since gtrain cannot know how far a kernel of the script's reaches.
+local KERNELS = {
+  cuda = 'extern "C" __global__ void idle(float *x, int n, float a) {}',
+  opencl = "__kernel void idle(__global float *x, int n, float a) {}",
+}
+
+---The options of gt.kernel, or nil on a device that compiles none.
+function spoilers.kernel_options()
+  local source = KERNELS[gt.device():match "^%a+"]
+  return source and { source = source, name = "idle", device = gt.device() }
+end
+
+local kernel
+
 local MAKERS = {
+  kernel = function()
+    if spoilers.kernel_options() and (not kernel or tostring(kernel):find "closed") then
+      kernel = gt.kernel(spoilers.kernel_options())
+    end
+    return kernel
+  end,
   graph = network,
   layer = function(s) return s.graph:layer(1) end,
   input = function(s) return s.graph:inputs()[1] end,
@@ -49,6 +69,14 @@ local function orphan(name)
   local value = spoilers.things()[name]
   collectgarbage "step"
   return value
+end
+
+-- Only a finaliser can keep a thing whose graph or tensor has been collected.
+local function revived(make)
+  local kept
+  setmetatable({ make(spoilers.things()) }, { __gc = function(holder) kept = holder[1] end })
+  collectgarbage()
+  return kept
 end
 
 local function after(change, name)
@@ -101,12 +129,14 @@ local VALUES = {
     local whole <close> = gt.zeros { 2, 2 }
     return whole[1]
   end,
+  ["a row of a collected tensor"] = function() return revived(function(s) return s.tensor[1] end) end,
   ["the graph"] = function(s) return s.graph end,
   ["an empty graph"] = function() return gt.graph() end,
   ["a closed graph"] = function() return closed(gt.graph()) end,
   ["an input"] = function(s) return s.input end,
   ["an output"] = function(s) return s.output end,
   ["a node of a dropped graph"] = function() return orphan "weight" end,
+  ["a node of a collected graph"] = function() return revived(function(s) return s.weight end) end,
   ["a node of a closed graph"] = function() return after(closed, "weight") end,
   ["a node from before compact"] = function() return after(function(g) g:compact() end, "weight") end,
   ["a pruned node"] = function() return after(function(g, node) g:prune(node) end, "weight") end,
@@ -114,9 +144,11 @@ local VALUES = {
   ["a new layer"] = function() return gt.DenseMat { units = 2 } end,
   ["a layer of a dropped graph"] = function() return orphan "layer" end,
   ["a layer of a closed graph"] = function() return after(closed, "layer") end,
+  ["a layer of a collected graph"] = function() return revived(function(s) return s.layer end) end,
   ["a loss"] = function(s) return s.loss end,
   ["an optimizer"] = function(s) return s.optimizer end,
   ["a conn"] = function(s) return s.conn end,
+  ["a collected conn"] = function() return revived(function(s) return s.conn end) end,
 }
 
 local function fit_again(s)
