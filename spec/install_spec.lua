@@ -57,6 +57,21 @@ describe("the installation", function()
     assert.equal("21.00\n", succeed(installed "gtrain -", FIT_A_LINE))
   end)
 
+  it("replaces CMake's manifest instead of writing into it, since it may be root's", function()
+    local kept = support.temporary_file("manifest", "kept")
+    succeed(("ln -sf %s %s/install_manifest.txt"):format(quote(kept), quote(build)))
+    succeed(("cmake --install %s --prefix %s"):format(quote(build), quote(prefix)))
+    assert.equal("kept", support.read_file(kept))
+  end)
+
+  it("is removed whole by the command in docs/install.md", function()
+    local other = quote(support.temporary_folder())
+    local removal = support.read_file("docs/install.md"):match "cd /usr/local && sudo (rm .-)```"
+    succeed(("cmake --install %s --prefix %s"):format(quote(build), other))
+    succeed(("cd %s && bash -c %s"):format(other, quote(removal)))
+    assert.equal("", succeed(("find %s ! -type d"):format(other)))
+  end)
+
   it("has examples that find each other", function()
     local script = quote(folder_of "tabular.lua" .. "/tabular.lua")
     assert.matches("usage:", succeed(installed(("gtrain %s --help"):format(script))))

@@ -2,6 +2,9 @@
 include(GNUInstallDirs)
 set(GTRAIN_INSTALL_LUADIR ${CMAKE_INSTALL_LIBDIR}/lua/5.4 CACHE STRING "Where the Lua module is installed")
 
+# Every install ends by writing this file, and one left by `sudo cmake --install` would fail the user's next.
+install(CODE "file(REMOVE \"${PROJECT_BINARY_DIR}/install_manifest.txt\")")
+
 # Libraries that were found outside the system's folders are still found after the install.
 set_target_properties(gtrain gtrain_library gtrain_module PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS gtrain gtrain_library)

@@ -32,7 +32,8 @@ local IS_WANTED = { Options = true, Environment = true, ["The prompt"] = true }
 local function escape(text) return (text:gsub("\\", "\\e"):gsub("%-", "\\-"):gsub("^[.']", "\\&%0")) end
 
 local function prose(text)
-  return (escape(text:gsub("%[(.-)%]%(.-%)", "%1"):gsub("\\|", "|")):gsub("`(.-)`", "\\fB%1\\fR"))
+  text = text:gsub("%[([^][]-)%]%(([%w-]+%.md).-%)", "%1 (docs/%2)"):gsub("%[(.-)%]%(.-%)", "%1")
+  return (escape(text:gsub("\\|", "|")):gsub("`(.-)`", "\\fB%1\\fR"))
 end
 
 -- A row becomes a term and its meaning. The first two lines are the table's head.
