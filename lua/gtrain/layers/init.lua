@@ -305,7 +305,7 @@ end
 ---One entry of a parameter, or nil if it is absent.
 ---@param name string
 ---@param ... integer An index for each dimension.
----@return gtrain.node?
+---@return gtrain.node
 function Layer:node(name, ...)
   local home, param = find(self, name, "node")
   if not core.state(self).graph then check.fail("node: the layer %s is not in a graph yet", self:name()) end
@@ -319,7 +319,7 @@ function Layer:node(name, ...)
     end
     position = position * size + index - 1
   end
-  return core.block_node(home, param.block, position + 1)
+  return core.block_node(home, param.block, position + 1) --[[@as gtrain.node]]
 end
 
 ---Unit `j` before its activation, in the layer's first call. nil once `compact` has dropped it.
