@@ -216,10 +216,18 @@ describe("line editing", function()
   it("recalls an entry of several lines, in a later run", function()
     local environment = { GTRAIN_HISTORY = support.temporary_file "history" }
     local first <close> = open_prompt(environment)
-    first:type "40 +\r2\r"
+    first:type "40 + -- a comment\r2\r"
     first:expect "42\n"
     local second <close> = open_prompt(environment)
     assert.equal("42", enter(second, UP))
+  end)
+
+  it("takes no dashes in a string for a comment", function()
+    local session <close> = open_prompt()
+    session:type "s = #[[a -- b\r]]\r"
+    session:expect(PROMPT)
+    session:type(UP:rep(2) .. "\r]] print(s * 6)\r")
+    assert.truthy(session:expect "42\n")
   end)
 
   it("keeps the history of two prompts open at once", function()
@@ -263,6 +271,22 @@ describe("line editing", function()
     session:type "t.a\t\t"
     assert.matches("lpha\nalpha1  alpha2\n", session:expect(PROMPT))
     assert.equal("2", enter(session, "2"))
+  end)
+
+  it("offers only the options of the argument being typed", function()
+    local session <close> = open_prompt()
+    enter(session, "net = gt.graph()")
+    session:type "net:fit({ x = f(1, ','), y = 2 }, { e\t1 }\3"
+    assert.matches("pochs = 1 }", session:expect(PROMPT), 1, true) -- and not the data's `encoding`
+  end)
+
+  it("completes a path inside a string", function()
+    local session <close> = open_prompt()
+    local folder = support.temporary_folder()
+    assert(os.execute("mkdir " .. support.quote(folder .. "/runs [1]")))
+    support.write_file(folder .. "/runs [1]/café.txt", "found")
+    support.write_file(folder .. "/runs [1]/cafè.txt", "other")
+    assert.equal("found", enter(session, ("local s = 'x' return io.open(\"%s/r\tc\té\t\"):read()"):format(folder)))
   end)
 
   it("calls nothing while completing", function()

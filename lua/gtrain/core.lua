@@ -9,6 +9,7 @@
 ---@field seed fun(seed: integer)
 ---@field random_key fun(): integer The next 64 bits of the seeded sequence.
 ---@field clock fun(): number
+---@field glob fun(pattern: string): string[] A folder ends with a slash.
 ---@field terminal_columns fun(stream: file*): integer? nil unless the stream is a terminal.
 ---@field sources fun(): table<string, string> The text of each file in lua/, by path.
 ---@field raise fun(message: string) Raises at the script's line.

@@ -1,4 +1,4 @@
--- Completes names at the prompt. It indexes values to find their fields, but calls nothing.
+-- Completes names and paths at the prompt. It indexes values to find their fields, but calls nothing.
 local Catalogue = require "gtrain.help.catalogue"
 local core = require "gtrain.core"
 local page = require "gtrain.help.page"
@@ -84,10 +84,13 @@ end
 -- Where a key may start in the table that a call is being given: the names of that function's options.
 local function options(text)
   if not text:find "[{,;]%s*$" then return {} end
-  local before = text:gsub("%b{}", ""):gsub("%b()", ""):match "^(.*){[^{(]*$"
-  local topic = before and topic_of(trailing_path(before:match "^(.*)%([^({]*$" or before:match "^(.-)%s*$"))
-  local names = {}
-  for name in Catalogue.mentions { description = "", params = topic and topic.entry.params } do
+  local before = text:gsub('%b""', ""):gsub("%b''", ""):gsub("%b{}", ""):gsub("%b()", ""):match "^(.*){[^{(]*$"
+  if not before then return {} end
+  local callee, arguments = before:match "^(.*)%(([^({]*)$"
+  local topic, names = topic_of(trailing_path(callee or before:match "^(.-)%s*$")), {}
+  local _, commas = (arguments or ""):gsub(",", "")
+  local param = topic and (topic.entry.params or {})[commas + 1]
+  for name in Catalogue.mentions { description = "", params = { param } } do
     local type = Catalogue.own().by_name[name]
     for _, field in ipairs(page.is_record(type) and type.members or {}) do names[field.entry.name .. " = "] = true end
   end
@@ -126,6 +129,20 @@ local function candidates(before, prefix)
   return #matches > 0 and matches or starting_with(prefix, variables_and_keywords())
 end
 
+-- The text of the short string that the last line leaves open, if it does.
+local function open_string(text)
+  local _, problem = load("return " .. text .. "\n")
+  if not (problem or ""):find "unfinished string" then _, problem = load(text .. "\n") end
+  return (problem or ""):match "unfinished string near '.(.*)'$"
+end
+
+local function file_names(path)
+  local names = core.glob(path:gsub("[][*?\\]", "\\%0") .. "*")
+  for i, name in ipairs(names) do names[i] = name:match "[^/]*/?$" end
+  table.sort(names)
+  return names
+end
+
 local function in_columns(names, width)
   local shown, cell, lines = math.min(#names, MOST_LISTED), 0, {}
   for i = 1, shown do cell = math.max(cell, #names[i] + 2) end
@@ -143,14 +160,16 @@ end
 ---@return string? insertion
 ---@return string? listing The choices, when there is nothing to insert.
 function completion.complete(text, width)
-  local prefix = text:reverse():match("^[%w_]*"):reverse()
+  local path = open_string(text)
+  local prefix = path and path:match "[^/]*$" or text:reverse():match("^[%w_]*"):reverse()
   local before = text:sub(1, #text - #prefix)
-  local is_indentation = prefix == "" and (before:find "\n *$" or not before:find "[.:{,(] ?$")
+  local is_indentation = not path and prefix == "" and (before:find "\n *$" or not before:find "[.:{,(] ?$")
   if is_indentation then return "  " end -- so that code with tabs can be pasted
-  local names = candidates(before, prefix)
+  local names = path and file_names(path) or candidates(before, prefix)
   if #names == 0 then return nil end
   local first, last, shared = names[1], names[#names], #prefix
   while shared < #first and first:byte(shared + 1) == last:byte(shared + 1) do shared = shared + 1 end
+  while first:find("^[\x80-\xBF]", shared + 1) and shared > 0 do shared = shared - 1 end -- a whole character
   if shared > #prefix then return first:sub(#prefix + 1, shared) end
   return nil, #names > 1 and in_columns(names, width) or nil
 end

@@ -69,9 +69,20 @@ local function run(entry, text)
   complain(inspect(problem, columns() - 1), traceback)
 end
 
+local function bytecode(text)
+  local chunk = load("return " .. text) or load(text)
+  return chunk and string.dump(chunk, true)
+end
+
+-- Dashes may also be part of a string, which the bytecode shows.
+local function without_comments(text)
+  local code, meaning = text:gsub(" *%-%-[^\n]*", ""), bytecode(text)
+  return meaning and bytecode(code) == meaning and code or text
+end
+
 -- An entry comes back from the history as one line, where joining cannot change its meaning.
 local function add_to_history(lines)
-  local text = table.concat(lines, "\n")
+  local text = #lines > 1 and without_comments(table.concat(lines, "\n")) or lines[1]
   if not (text:find "%-%-" or text:find "%[=*%[" or text:find "\\") then lines = { (text:gsub("\n%s*", " ")) } end
   for _, line in ipairs(lines) do
     if line:find "%S" then remember(line) end
