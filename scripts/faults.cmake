@@ -18,6 +18,8 @@ if(GTRAIN_SANITIZE)
   string(APPEND CMAKE_C_FLAGS " -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer")
   # That check refuses NULL + 0, which is how a loop over an empty list finds its end.
   string(APPEND CMAKE_C_FLAGS " -fno-sanitize=pointer-overflow")
+  # The checks keep loops from being vectorised.
+  string(APPEND CMAKE_C_FLAGS " -Wno-pass-failed")
   set(CMAKE_C_FLAGS_RELEASE "-O1 -gline-tables-only")
 
   # Only what reads a file steers the fuzzer. The rest stays quick, so that one build also serves the specs.
