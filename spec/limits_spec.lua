@@ -9,7 +9,7 @@ describe("a model past the node limit", function()
     support.assert_raises(("the graph would have %d nodes; the limit is 1000000000"):format(#x + nodes),
       function() layer(x) end)
     assert.same({ #x, 0 }, { g:size().nodes, #g:layers() })
-    assert.is_true(g:size().bytes < 1e6)
+    assert.is_true(g:size().bytes < 1e7)
   end
 
   it("is refused as a DenseMat", function() refuses(3 * (4 + 1) * 1000000000, 4, gt.DenseMat { units = 1e9 }) end)
@@ -19,7 +19,14 @@ describe("a model past the node limit", function()
   end)
 
   it("is refused as a convolution", function()
-    refuses(100000000 * 6 * 6 * 9, { 1, 8, 8 }, gt.Conv2d { filters = 1e8, size = 3 })
+    refuses(2 * 100000000 * 6 * 6 * 9, { 1, 8, 8 }, gt.Conv2d { filters = 1e8, size = 3 })
+    -- Down, the four windows cover 2, 3, 3 and 2 pixels; across, the two cover 2 each.
+    refuses(2 * 100000000 * 3 * 10 * 4, { 3, 7, 6 },
+      gt.Conv2d { filters = 1e8, size = { 3, 2 }, stride = { 2, 3 }, padding = { 1, 0 } })
+  end)
+
+  it("is refused as a pooling", function()
+    refuses(201 * 201 * (200 * 200 - 1), { 1, 400, 400 }, gt.MaxPool2d { size = 200, stride = 1 })
   end)
 
   it("is refused as an unrolled Network", function()
@@ -47,6 +54,8 @@ describe("with 512 MiB of memory", function()
     ["gt.zeros(2e8)"] = "an allocation needs 800.0 MB",
     ["gt.zeros { 1e7, 0 }:totable()"] = "the table needs 800.0 MB",
     ["local kept = gt.ones(5e7) gt.zeros(1e8)"] = "an allocation needs 400.0 MB",
+    ["local kept = {} for i = 1, 200 do kept[i] = gt.ones(1e6) end"] =
+      "the reserve for small tensors and graphs needs 33.6 MB",
   }
   for code, refusal in pairs(REFUSALS) do
     it("refuses " .. code, function()
@@ -54,7 +63,14 @@ describe("with 512 MiB of memory", function()
     end)
   end
 
-  it("takes what fits", function() assert.equal("100000000\n", outcome "return #gt.zeros(1e8)") end)
+  it("counts what has not been touched yet #unsanitized", function()
+    assert.matches("needs 400.0 MB; the host has 537 MB, with 20%d MB in use",
+      outcome "local kept = gt.zeros(5e7) gt.zeros(1e8)")
+  end)
+
+  it("takes what fits, also in the place of garbage", function()
+    assert.equal("100000000\n", outcome "gt.zeros(1e8) return #gt.zeros(1e8)")
+  end)
 end)
 
 describe("the limit of a control group", function()

@@ -7,11 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { LARGE_BLOCK = 4 << 20, WORTH_CHECKING = 32 << 20 }; /* a check reads several files */
-
-bool gt_host_has_room(double bytes) {
-    return bytes < WORTH_CHECKING || bytes + (double)gt_host_memory_in_use() <= (double)gt_host_memory();
-}
+enum { LARGE_BLOCK = 4 << 20 };
 
 gt_status gt_refuse_memory(const char *what, double bytes, gt_error *err) {
     return GT_FAIL(err, GT_ENOMEM,

@@ -1,7 +1,6 @@
 /* memory.h: every host allocation goes through here. Release with free(). */
 #ifndef GT_MEMORY_H
 #define GT_MEMORY_H
-#include <stdbool.h>
 #include <stddef.h>
 
 #include "base/error.h"
@@ -17,9 +16,6 @@ void *gt_allocate(size_t count, size_t size, gt_error *err);
 /* Resizes the block whose pointer is stored at `address`. Added room is not zeroed. */
 gt_status gt_resize(void *address, size_t count, size_t size, gt_error *err);
 
-/* Whether this much more fits beside what is in use. What does not is refused, and not left to the OOM
- * killer. */
-bool gt_host_has_room(double bytes);
 /* Explains that `what` does not fit, and gives GT_ENOMEM. */
 gt_status gt_refuse_memory(const char *what, double bytes, gt_error *err);
 #endif

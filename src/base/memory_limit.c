@@ -1,6 +1,7 @@
 #include "base/memory_limit.h"
 
 #include <limits.h>
+#include <malloc.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -68,9 +69,31 @@ size_t gt_host_memory(void) {
     return within_resource(within_resource(GT_MIN(machine, group), RLIMIT_RSS), RLIMIT_AS);
 }
 
+typedef enum { RESIDENT = 1, MAPPED_FILES = 2, WRITABLE = 5 } statm_field;
+
+static size_t own_bytes(statm_field field) {
+    return read_number("/proc/self/statm", (int)field) * (size_t)sysconf(_SC_PAGESIZE);
+}
+
+static size_t beyond(size_t bytes, size_t part) {
+    return bytes - GT_MIN(part, bytes);
+}
+
 size_t gt_host_memory_in_use(void) {
-    enum { RESIDENT_PAGES = 1, FILE_PAGES };
-    size_t files = read_number("/proc/self/statm", FILE_PAGES),
-           all = read_number("/proc/self/statm", RESIDENT_PAGES);
-    return (all - GT_MIN(files, all)) * (size_t)sysconf(_SC_PAGESIZE);
+    size_t touched = beyond(own_bytes(RESIDENT), own_bytes(MAPPED_FILES));
+#if defined(__GLIBC__) && __GLIBC_MINOR__ >= 33
+    /* Blocks that malloc gave out count before they are touched, and those that it got back do not. */
+    struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd + beyond(touched, heap.arena + heap.hblkhd);
+#else
+    return touched;
+#endif
+}
+
+bool gt_host_has_room(double bytes) {
+    if (bytes < GT_WORTH_CHECKING)
+        return true;
+    double spare = (double)gt_host_memory() - bytes;
+    /* The first is a bound on the second, which walks through the heap. */
+    return (double)own_bytes(WRITABLE) <= spare || (double)gt_host_memory_in_use() <= spare;
 }

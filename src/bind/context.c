@@ -64,6 +64,7 @@ void gt_account(lua_State *L, int64_t bytes) {
     context->hidden_bytes += bytes;
     if (bytes < 0)
         context->collect_above = GT_MAX(context->collect_above + 2 * bytes, COLLECTOR_SLACK);
+    context->check_above = GT_MIN(context->check_above, context->hidden_bytes + GT_WORTH_CHECKING);
     if (!due || lua_gc(L, LUA_GCISRUNNING) != 1)
         return;
     /* Like Lua's own pause: collect again once as much has been taken as is now in use. */
@@ -74,6 +75,14 @@ void gt_account(lua_State *L, int64_t bytes) {
 
 void gt_check_room(lua_State *L, const char *what, const char *thing, double bytes) {
     GT_CHECK(L, what, gt_host_has_room(bytes) ? GT_OK : gt_refuse_memory(thing, bytes, &err));
+}
+
+void gt_check_room_for_more(lua_State *L, const char *what) {
+    gt_context *context = gt_context_of(L);
+    if (context->hidden_bytes <= context->check_above)
+        return;
+    gt_check_room(L, what, "the reserve for small tensors and graphs", GT_WORTH_CHECKING);
+    context->check_above = context->hidden_bytes + GT_WORTH_CHECKING;
 }
 
 void *gt_push_scratch(lua_State *L, size_t count, size_t size) {
@@ -200,6 +209,7 @@ void gt_open_context(lua_State *L) {
     /* Made before any tensor or graph, so finalised after them all. */
     gt_context *context = gt_push_scratch(L, 1, sizeof *context);
     context->collect_above = COLLECTOR_SLACK;
+    context->check_above = GT_WORTH_CHECKING;
     lua_newtable(L);
     lua_pushcfunction(L, l_close_context);
     lua_setfield(L, -2, "__gc");

@@ -14,6 +14,7 @@ typedef struct {
     gt_world *world;      /* borrowed; NULL without --mpi */
     int64_t hidden_bytes; /* held by userdata where the collector cannot see it */
     int64_t collect_above;
+    int64_t check_above;
 } gt_context;
 
 /* By gt_schedule_kind; ends with NULL. */
@@ -44,6 +45,10 @@ void gt_account(lua_State *L, int64_t bytes);
 
 /* Raises unless the host has room for a thing that Lua is about to allocate. */
 void gt_check_room(lua_State *L, const char *what, const char *thing, double bytes);
+
+/* Call it before making a tensor or a graph. Those too small to be checked alone are checked as they add up.
+ */
+void gt_check_room_for_more(lua_State *L, const char *what);
 
 /* Zeroed memory that Lua owns, left on the stack, so that an error cannot leak it. */
 void *gt_push_scratch(lua_State *L, size_t count, size_t size);

@@ -22,6 +22,7 @@ void gt_forget_handles(lua_State *L, int index) {
 }
 
 gt_lua_graph *gt_push_graph(lua_State *L) {
+    gt_check_room_for_more(L, "new graph");
     gt_lua_graph *graph = memset(lua_newuserdatauv(L, sizeof *graph, 2), 0, sizeof *graph);
     luaL_setmetatable(L, GT_GRAPH);
     graph->open = true;

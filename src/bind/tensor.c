@@ -26,6 +26,7 @@ gt_tensor *gt_push_empty_tensor(lua_State *L) {
 }
 
 gt_tensor *gt_push_tensor(lua_State *L, gt_device *device, gt_dtype dtype, gt_shape shape) {
+    gt_check_room_for_more(L, "new tensor");
     gt_tensor *tensor = gt_push_empty_tensor(L);
     GT_CHECK(L, "new tensor", gt_tensor_new(device, dtype, shape, tensor, &err));
     gt_account(L, (int64_t)tensor->buffer.bytes);

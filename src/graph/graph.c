@@ -52,9 +52,11 @@ static gt_status reserve_list(gt_nodes *list, int64_t needed, gt_error *err) {
     return GT_OK;
 }
 
-/* For all the arrays together: each alone might fit, and none counts as in use before it is filled. */
+/* For all the arrays together, so that a refusal names the whole graph. */
 static gt_status check_room(const gt_graph *g, int64_t nodes, int64_t slots, gt_error *err) {
-    if (gt_host_has_room((double)((nodes - g->count) * NODE_BYTES + (slots - g->slot_count) * SLOT_BYTES)))
+    int64_t new_nodes = grown(g->capacity, nodes) - g->capacity,
+            new_slots = GT_MAX(slots - g->slot_capacity, 0);
+    if (gt_host_has_room((double)(new_nodes * NODE_BYTES + new_slots * SLOT_BYTES)))
         return GT_OK;
     char what[48];
     snprintf(what, sizeof what, "a graph of %lld nodes", (long long)nodes);

@@ -43,6 +43,20 @@ local function count_places(window, height, width, what)
   return counts[1], counts[2]
 end
 
+-- How many cells list_places gives in all. In floats, since a hopeless window must not wrap around.
+local function count_cells(window, height, width, rows, columns)
+  local function along(axis, extent, places)
+    local count, stride = 0.0, window.stride[axis]
+    for pixel = 1.0, extent do
+      local offset = pixel + window.padding[axis] - 1
+      local first, last = (offset - window.size[axis]) // stride + 1, offset // stride
+      count = count + math.max(0, math.min(last, places - 1) - math.max(first, 0) + 1)
+    end
+    return count
+  end
+  return along(1, height, rows) * along(2, width, columns)
+end
+
 -- For each place of the window, row by row, its cells { i, j } that lie on the image, each with its pixel in a channel.
 local function list_places(window, height, width, rows, columns)
   local places = {}
@@ -116,8 +130,8 @@ function image.Conv2d(options)
   local function call(self, x)
     local g, channels, height, width = nodes.graph(self), shape_of(x, self:name())
     local rows, columns = count_places(window, height, width, self:name())
-    core.reserve(g, self:name(), 1.0 * count * rows * columns * channels * math.min(window.size[1], height)
-      * math.min(window.size[2], width), 0, 1.0 * count * rows * columns)
+    local all_cells = count_cells(window, height, width, rows, columns)
+    core.reserve(g, self:name(), 2 * all_cells * channels * count, 0, all_cells + 1.0 * count * rows * columns)
     local filters = self:param("weights", { count, channels, window.size[1], window.size[2] }, initializer)
     local bias = has_bias and self:param("bias", count, 0) or {}
     local places, units = list_places(window, height, width, rows, columns), { shape = { count, rows, columns } }
@@ -150,6 +164,8 @@ function image.MaxPool2d(options)
   local function call(self, x)
     local channels, height, width = shape_of(x, self:name())
     local rows, columns = count_places(window, height, width, self:name())
+    local all_cells = count_cells(window, height, width, rows, columns)
+    core.reserve(nodes.graph(self), self:name(), (all_cells - 1.0 * rows * columns) * channels, 0, all_cells)
     local places, y = list_places(window, height, width, rows, columns), { shape = { channels, rows, columns } }
     for channel = 1, channels do
       for _, cells in ipairs(places) do

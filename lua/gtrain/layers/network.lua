@@ -55,7 +55,9 @@ end
 local function run(layer, x, settings)
   local net, g = settings.net, nodes.graph(layer)
   if #x ~= #net.inputs then check.fail("%s: expected %d inputs, got %d", layer:name(), #net.inputs, #x) end
-  core.reserve(g, layer:name(), (#net.edges + #net.units + 0.0) * (settings.steps or 1), 0)
+  local edges = 0.0
+  for _, neuron in ipairs(net.units) do edges = edges + #neuron.incoming end
+  core.reserve(g, layer:name(), math.max(2 * edges, #net.units) * (settings.steps or 1), 0)
   local weights, bias = make_parameters(layer, settings)
   local values, units = input_values(net, x), {}
   for _ = 1, settings.steps or 1 do
