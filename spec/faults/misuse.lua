@@ -12,7 +12,8 @@ local spoilers = require "spec.faults.spoilers"
 local pattern, tries, seed = arg[1], tonumber(arg[2] or math.huge), tonumber(arg[3] or 1)
 
 local DEEPEST, LIST_ITEMS_SPOILED, MOST_INSTRUCTIONS = 5, 2, 20000000
-local TYPES = { "conn", "graph", "layer", "loss", "node", "optimizer", "tensor", spoilers.kernel_options() and "kernel" }
+local TYPES = { "conn", "graph", "layer", "loss", "node", "optimizer", "tensor" }
+TYPES[#TYPES + 1] = spoilers.kernel_options() and "kernel"
 local DATA = spoilers.DATA
 
 local function type_of(value) return type(value) == "userdata" and getmetatable(value).__name or type(value) end
