@@ -5,6 +5,7 @@ local gt = require "gtrain"
 local harness = {}
 
 local MOST_ELEMENTS_USED = 4096
+local TEXT_CHUNK = 32 << 10 -- as in src/io/text.h
 
 local folder
 
@@ -41,6 +42,13 @@ function harness.written(name, value, options)
   local path = harness.file(name)
   gt.write(path, value, options)
   return harness.contents(path)
+end
+
+---The text, with as many copies of a line between its first line and the rest as put a reader's refill inside the rest.
+function harness.across_chunks(text, line)
+  local first, rest = text:match "^([^\n]*\n?)(.*)$"
+  local room = TEXT_CHUNK - #first - #rest // 2
+  return first .. line:rep(room // #line - 1) .. (" "):rep(room % #line) .. line .. rest
 end
 
 local function pass_refusal(succeeded, ...)

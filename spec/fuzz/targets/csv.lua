@@ -14,6 +14,9 @@ local OPTIONS = {
 }
 local LAYOUT_OPTIONS = { "separator", "header", "header_rows", "skip", "max_rows", "pad", "encoding" }
 
+-- From this first byte on, the input's rows come after those from which the layout is guessed.
+local FIRST_LONG, FILLER = 240, "1.5," .. ("red"):rep(20) .. ",10,a\n"
+
 local training
 
 local function seeds()
@@ -32,6 +35,7 @@ local function seeds()
   }
   for i = 1, #all do all[i] = "\0" .. all[i] end
   for choice = 1, #OPTIONS - 1 do all[#all + 1] = string.char(choice) .. plain end
+  all[#all + 1] = string.char(FIRST_LONG) .. plain
   return all
 end
 
@@ -43,7 +47,8 @@ local function use(data)
 end
 
 local function run(input)
-  local choice, path = input:byte() or 0, harness.file("input.csv", input:sub(2))
+  local choice, text = input:byte() or 0, input:sub(2)
+  local path = harness.file("input.csv", choice >= FIRST_LONG and harness.across_chunks(text, FILLER) or text)
   local options, layout = { quiet = true }, { quiet = true }
   for name, value in pairs(OPTIONS[choice % #OPTIONS + 1]) do options[name] = value end
   for _, name in ipairs(LAYOUT_OPTIONS) do layout[name] = options[name] end

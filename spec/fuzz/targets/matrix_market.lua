@@ -10,7 +10,12 @@ local function seeds()
   }
   for i, rest in ipairs(all) do all[i] = "%%MatrixMarket matrix " .. rest end
   all[#all + 1] = "\xff\xfe" .. all[1]:gsub(".", "%0\0")
+  all[#all + 1] = all[1]:gsub("a comment", "long")
   return all
 end
 
-return { seeds = seeds, run = function(input) harness.read("input.mtx", input) end }
+local function run(input)
+  harness.read("input.mtx", input:find "long" and harness.across_chunks(input, "% a comment\n") or input)
+end
+
+return { seeds = seeds, run = run }
