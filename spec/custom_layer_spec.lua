@@ -187,6 +187,30 @@ describe("gt.layer", function()
     assert_close({ 10 }, g:output(layer(g:input(2))):predict { 1, 3, 5 })
   end)
 
+  it("keeps its earlier parameters alone after a later call raises", function()
+    local layer = gt.layer { call = function(self, x, name) return { self:param(name, 1, 2)[1] * x[#name] } end }
+    local x = gt.graph():input(1)
+    layer(x, "a")
+    assert.is_false(pcall(layer, x, "bb"))
+    assert.same({ "a" }, layer:names())
+    assert_raises("'bb'", function() layer:get "bb" end)
+  end)
+
+  it("is frozen at once with inner layers that 2^63 paths lead to", function()
+    local all = {}
+    for i = 1, 65 do
+      all[i] = gt.layer { call = function(self, x, alone)
+        if not alone and all[i + 1] then x = all[i + 1](x) end
+        for later = i + 2, alone and 0 or #all do x = all[later](x, true) end
+        return { x[1] * self:param("w", 1, 1)[1] }
+      end }
+    end
+    local g <close> = gt.sequential { input_dim = 1, all[1] }
+    assert.equal(65, g:stats().params)
+    g:freeze(all[1])
+    assert.equal(0, g:stats().params)
+  end)
+
   it("forgets an inner layer whose error it caught", function()
     local failing = gt.layer { name = "inner", call = function() error "no" end }
     local g = gt.sequential { input_dim = 1, gt.layer { name = "outer", call = function(_, x)

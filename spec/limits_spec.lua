@@ -73,6 +73,40 @@ describe("with 512 MiB of memory", function()
   end)
 end)
 
+describe("ten times the calls take ten times Lua's instructions", function()
+  local function instructions(calls, next_layer)
+    local g <close> = gt.graph()
+    local count, outer = 0, gt.layer { call = function(_, x)
+      for i = 1, calls do x = next_layer()(x, "w" .. i) end
+      return x
+    end }
+    debug.sethook(function() count = count + 1 end, "", 100)
+    outer(g:input(1))
+    debug.sethook()
+    return count
+  end
+
+  local function scale(self, x, name) return { x[1] * self:param(name, 1, 1)[1] } end
+
+  local function growth(make)
+    local function reused()
+      local layer = make()
+      return function() return layer end
+    end
+    return instructions(1000, make) / instructions(100, make),
+      instructions(1000, reused()) / instructions(100, reused())
+  end
+
+  for name, make in pairs {
+    DenseMat = function() return gt.DenseMat { units = 1 } end,
+    ["a layer written in Lua"] = function() return gt.layer { call = scale } end,
+  } do
+    it("for " .. name .. ", new each time or reused", function()
+      support.assert_close({ 10, 10 }, { growth(make) }, { rtol = 0.05 })
+    end)
+  end
+end)
+
 describe("the limit of a control group", function()
   local function limit(memberships, files)
     local mount = support.temporary_folder()

@@ -49,7 +49,8 @@ local function recover(s, message, clean)
   if not message:find "memory" and not message:find "stack overflow" then error("a wrong cause: " .. message, 0) end
   local prediction = spell(operations.predict(s))
   -- Lua may also run out when all is done, over the result.
-  if (operation.keeps_epoch or allocator == "lua") and prediction == clean.after then return end
+  local may_be_done = operation.keeps_epoch or allocator == "lua"
+  if may_be_done and prediction == clean.after and prediction ~= clean.before then return end
   expect(clean.before, prediction, "the failure changed the model")
   gt.seed(2)
   expect(clean.result, spell(operation.run(s)), "the next try went wrong")

@@ -43,9 +43,11 @@ end
 local function set_frozen(g, frozen, name, what, ...)
   core.check_graph(g, name)
   check.one_list(name, what, ...)
-  local nodes, blocks = {}, {}
+  local nodes, blocks, seen = {}, {}, {}
   local function add_layer(layer)
     local state = own_layer(g, layer, name)
+    if seen[state] then return end
+    seen[state] = true
     for _, param in pairs(state.params) do blocks[#blocks + 1] = param.block end
     for _, index in ipairs(state.children) do add_layer(index) end
   end

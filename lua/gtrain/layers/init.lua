@@ -101,12 +101,13 @@ end
 local function remember(state, g)
   local before, graph_state = copy_of(state), core.state(g)
   local order, children, calls, count = #state.order, #state.children, #state.calls, #graph_state.layers
-  before.params = copy_of(state.params)
+  if not state.graph then before.params = copy_of(state.params) end -- joining moves them
   table.insert(graph_state.undo, function()
     local joined = graph_state.layers[count + 1]
     if joined then graph_state.layers[count + 1], graph_state.layers_by_name[joined:name()] = nil, nil end
     for key in pairs(state) do state[key] = nil end
     for key, value in pairs(before) do state[key] = value end
+    for i = order + 1, #state.order do state.params[state.order[i]] = nil end
     truncate(state.order, order)
     truncate(state.children, children)
     truncate(state.calls, calls)
@@ -206,7 +207,8 @@ end
 function layers.add_parameters(state, name, shape, values, pattern, width)
   local _, size = layers.check_shape(shape, name)
   local block = core.add_parameters(state.home, state.name or state.kind, size, values, pattern, width)
-  state.params[name], state.order[#state.order + 1] = { block = block, shape = shape }, name
+  state.order[#state.order + 1] = name -- first, since undoing a call finds its parameters here
+  state.params[name] = { block = block, shape = shape }
 end
 
 local function nest(g, block, shape, depth, offset)
