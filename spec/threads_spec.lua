@@ -1,7 +1,7 @@
 local probe = require "spec.faults.probe"
 local support = require "spec.support"
 
--- Wide enough for the CPU's own threads and for BLAS. Gives the first and last loss, and a sum of predictions.
+-- Wide enough for the CPU's own threads. Gives the first and last loss, and a sum of predictions.
 local TRAINING = [[
   local gt = require "gtrain"
   gt.device(%q)
