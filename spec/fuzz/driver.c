@@ -10,6 +10,9 @@
 #include "bind/module.h"
 
 enum { MOST_UNPACKED_BYTES = 1 << 20 };
+enum { RUN = -2, MUTATE = -1 }; /* on the stack */
+
+size_t LLVMFuzzerMutate(uint8_t *bytes, size_t count, size_t most);
 
 static lua_State *state;
 
@@ -78,14 +81,31 @@ int LLVMFuzzerInitialize(int *count, char ***words) {
     check(luaL_dostring(state, "return require 'spec.fuzz.harness'.start"));
     lua_pushstring(state, find_argument(*words, "--target="));
     lua_pushstring(state, find_argument(*words, "--folder="));
-    check(lua_pcall(state, 2, 1, 0)); /* leaves the function that takes an input */
+    check(lua_pcall(state, 2, 2, 0));
     lua_sethook(state, count_line, LUA_MASKLINE, 0);
     return 0;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count) {
-    lua_pushvalue(state, -1);
+    lua_pushvalue(state, RUN);
     lua_pushlstring(state, (const char *)bytes, count);
     check(lua_pcall(state, 1, 0, 0));
     return 0;
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t count, size_t most, unsigned seed) {
+    lua_pushvalue(state, MUTATE);
+    lua_pushlstring(state, (const char *)bytes, count);
+    lua_pushinteger(state, seed);
+    lua_sethook(state, NULL, 0, 0);
+    check(lua_pcall(state, 2, 1, 0));
+    lua_sethook(state, count_line, LUA_MASKLINE, 0);
+    size_t length = 0;
+    const char *changed = lua_tolstring(state, -1, &length);
+    if (length > 0 && length <= most)
+        memcpy(bytes, changed, length);
+    else
+        length = LLVMFuzzerMutate(bytes, count, most);
+    lua_pop(state, 1);
+    return length;
 }

@@ -1,5 +1,6 @@
 -- What the fuzz targets share. A target is { seeds = function, run = function }: `seeds` gives a list of inputs made
--- with gtrain's own writers, and `run` takes an input. Any error that leaves `run` is a finding.
+-- with gtrain's own writers, and `run` takes an input. Any error that leaves `run` is a finding. It may
+-- also have `mutate`, which gives a changed input, or nil to leave that to libFuzzer.
 local gt = require "gtrain"
 
 local harness = {}
@@ -9,16 +10,21 @@ local TEXT_CHUNK = 32 << 10 -- as in src/io/text.h
 
 local folder
 
----Writes the target's seeds into FOLDER/corpus, and gives the function that takes an input.
+---Writes the target's seeds into FOLDER/corpus, and gives the functions that take an input and that change one.
 function harness.start(name, own_folder)
   folder = own_folder
   gt.device "cpu"
   local target = require("spec.fuzz.targets." .. name)
   for i, seed in ipairs(target.seeds()) do harness.file("corpus/seed_" .. i, seed) end
-  return function(input)
+  local function run(input)
     gt.seed(0)
     assert(xpcall(target.run, debug.traceback, input))
   end
+  local function mutate(input, seed)
+    math.randomseed(seed)
+    return target.mutate and math.random(3) > 1 and target.mutate(input) or nil
+  end
+  return run, mutate
 end
 
 ---The path of a scratch file, which holds `contents` or else does not exist.

@@ -4,6 +4,7 @@ local graphs = require "spec.fuzz.graphs"
 local gt = require "gtrain"
 local harness = require "spec.fuzz.harness"
 local json = require "gtrain.json"
+local mutations = require "spec.fuzz.mutations"
 local zlib = require "spec.fuzz.zlib"
 
 local DIVIDER = "\n--\n"
@@ -62,9 +63,21 @@ local function seal(metadata, tensors)
   return string.pack("<s8", json.encode(header)) .. data
 end
 
-local function put_together(input)
+local function split(input)
   local parts = {}
   for part in (input .. DIVIDER:rep(4)):gmatch("(.-)" .. DIVIDER:gsub("%-", "%%-")) do parts[#parts + 1] = part end
+  return parts
+end
+
+local function mutate(input)
+  local parts = split(input)
+  local which = math.random(2, parts[4] == "" and 3 or 4)
+  parts[which] = (which == 2 and mutations.nudge or mutations.json)(parts[which])
+  return parts[which] and table.concat(parts, DIVIDER, 1, 4)
+end
+
+local function put_together(input)
+  local parts = split(input)
   local count, spare = parts[1]:byte(1, 2)
   local value = string.pack("<f", 0.25)
   local values, moments = value:rep(count or 0), value:rep(spare or count or 0)
@@ -87,4 +100,4 @@ local function run(input)
   end
 end
 
-return { seeds = seeds, run = run }
+return { seeds = seeds, run = run, mutate = mutate }

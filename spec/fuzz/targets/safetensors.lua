@@ -1,4 +1,5 @@
 local harness = require "spec.fuzz.harness"
+local mutations = require "spec.fuzz.mutations"
 
 local function seeds()
   local tensors = harness.tensors()
@@ -12,9 +13,17 @@ local function seeds()
   }
 end
 
+local function split(input) return input:match "^........(.*} *)(.*)$" end
+
+local function mutate(input)
+  local header, data = split(input)
+  header = header and mutations.json(header)
+  return header and string.pack("<s8", header) .. data
+end
+
 -- A mutation that changes the header's length would rarely also change the number before it.
 local function with_true_length(input)
-  local header, data = input:match "^........(.*} *)(.*)$"
+  local header, data = split(input)
   return header and string.pack("<s8", header) .. data
 end
 
@@ -24,4 +33,4 @@ local function run(input)
   if mended and mended ~= input then harness.read("input.safetensors", mended) end
 end
 
-return { seeds = seeds, run = run }
+return { seeds = seeds, run = run, mutate = mutate }
