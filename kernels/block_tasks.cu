@@ -73,6 +73,42 @@ GT_INLINE void gt_block_loss(const gt_team *t, gt_loss_task loss, int batch_rows
     gt_report_loss(t, total);
 }
 
+/* Whether base + offset is below count, for an offset below `step`. Where the sizes are constants the first
+ * test settles it, and then reads need not wait for a branch each. */
+GT_INLINE bool gt_is_within(int base, int offset, int step, int count) {
+    return base + step <= count || base + offset < count;
+}
+
+/* Spare threads of a warp share a result's entries. */
+GT_INLINE void gt_block_sum_task(const gt_team *t, gt_sum sum) {
+    if (sum.start.table >= 0 || sum.start.stride < 2 * GT_IN_FLIGHT)
+        return gt_sum_task(t, sum);
+    int ways = 1;
+    while (ways * t->rows < GT_WARP && 2 * ways * sum.count <= t->item_step)
+        ways *= 2;
+    const int way = t->item & (ways - 1);
+    for (int first = 0; first < sum.count; first += t->item_step / ways) {
+        const int r = first + t->item / ways, start = sum.start.base + r * sum.start.stride;
+        float total = 0;
+#pragma unroll 4
+        for (int e = way; r < sum.count && e < sum.start.stride; e += ways) {
+            const int source = GT_AT(t, sum.source, start + e), factor = GT_AT(t, sum.factor, start + e);
+            const float a = source < 0 ? 0 : GT_V(t, source, t->row), b = factor < 0 ? 1
+                                                                          : sum.uniform_factors
+                                                                              ? t->u[factor]
+                                                                              : GT_V(t, factor, t->row);
+            total += sum.guarded ? gt_value_SCALE(a, b, 0) : a * b;
+        }
+        for (int distance = ways / 2; distance > 0; distance /= 2)
+            total += __shfl_xor_sync(~0U, total, distance * t->rows);
+        if (way > 0 || r >= sum.count)
+            continue;
+        const int bias = GT_AT(t, sum.bias, r);
+        float *out = &GT_V(t, GT_AT(t, sum.out, r), t->row);
+        *out = total + (bias < 0 ? 0 : t->u[bias]) + (sum.accumulate ? *out : 0);
+    }
+}
+
 /* A thread sums GT_VECTOR columns of one unit over a slice of the sources. The slices of a unit lie
  * in one warp, placed so that its reads of the weights are neighbours, and are added by shuffles. */
 GT_INLINE void gt_block_product(const gt_team *t, gt_product p) {
@@ -80,7 +116,7 @@ GT_INLINE void gt_block_product(const gt_team *t, gt_product p) {
     const bool by_source = p.source_stride == 1 && p.unit_stride != 1;
     int slices = by_source && p.sources >= 16 ? 8 : 1;
     while (slices < 32 && 2 * slices <= p.sources && 2 * slices * jobs <= t->members &&
-           (by_source || slices < 4 || slices * p.units < 32))
+           (by_source || slices < (GT_CLUSTER > 0 ? 4 : 16) || slices * p.units < 32))
         slices *= 2;
     const int width = 32 / slices, lane = GT_THREAD % 32, apart = by_source ? 1 : width;
     const int slice = by_source ? lane & (slices - 1) : lane / width,
@@ -96,7 +132,7 @@ GT_INLINE void gt_block_product(const gt_team *t, gt_product p) {
 #pragma unroll 16
         for (int base = 0; base < p.sources; base += slices) {
             int k = base + slice;
-            if (k < p.sources)
+            if (gt_is_within(base, slice, slices, p.sources))
                 gt_add_scaled(&sum, weights[k * p.source_stride], in[k * vectors + vector]);
         }
         for (int distance = slices / 2; distance > 0; distance /= 2)
@@ -140,25 +176,21 @@ GT_INLINE void gt_block_dots(const gt_team *t, gt_sum sum) {
     }
 }
 
-typedef struct {
-    float4 weights;
-    int4 places; /* a gt_record_places */
-    float bias;
-} gt_record;
-
 /* What the generated gt_run_tasks works with. */
 typedef struct {
     gt_team rows, uniforms;
     const gt_fused *fused;
     int data_row, batch_rows;
     gt_vector *scratch;
-    gt_record next_record;
-    int records_read;
+    float *all_rows; /* V in global memory */
+    float *ring;     /* records on their way */
+    int beat, records_requested;
 
     /* When the tasks are listed, not written into the text: */
     const unsigned short *stages;
     const gt_listed_task *tasks;
     const gt_operand_places *operands;
+    const int *beats;
 } gt_block;
 
 /* Copies the listing, if any, to shared memory. A barrier must follow. */
@@ -171,6 +203,7 @@ GT_INLINE void gt_read_listing(gt_block *block, int *shared) {
     block->tasks =
         (const gt_listed_task *)(block->stages + fused->stage_count * (GT_FUSED_THREADS / GT_WARP));
     block->operands = (const gt_operand_places *)(block->tasks + fused->task_count);
+    block->beats = (const int *)(block->operands + fused->operand_count);
 }
 
 GT_INLINE const gt_listed_task *gt_task_of_stage(const gt_block *block, int stage) {

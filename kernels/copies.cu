@@ -13,19 +13,34 @@ GT_INLINE void gt_start_copy4(float *to, const float *from, int count) {
 #endif
 }
 
-/* The same from any address. */
+GT_INLINE void gt_start_copy1(float *to, const float *from, int count) {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"((unsigned)__cvta_generic_to_shared(to)),
+                 "l"(from), "r"(4 * count)
+                 : "memory");
+#else
+    *to = count ? *from : 0;
+#endif
+}
+
+/* As gt_start_copy4, from any address. */
 GT_INLINE void gt_start_unaligned_copy4(float *to, const float *from, int count) {
 #pragma unroll
-    for (int i = 0; i < 4; i++) {
+    for (int i = 0; i < 4; i++)
+        gt_start_copy1(to + i, from + (i < count ? i : 0), i < count);
+}
+
+GT_INLINE void gt_end_copy_group(void) {
 #if __CUDA_ARCH__ >= 800
-        asm volatile(
-            "cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"((unsigned)__cvta_generic_to_shared(to + i)),
-            "l"(from + (i < count ? i : 0)), "r"(i < count ? 4 : 0)
-            : "memory");
-#else
-        to[i] = i < count ? from[i] : 0;
+    asm volatile("cp.async.commit_group;" ::: "memory");
 #endif
-    }
+}
+
+/* The thread then sees its own copies, but for its last few groups. */
+template <int PENDING> GT_INLINE void gt_await_own_copies(void) {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+#endif
 }
 
 /* The whole block calls it, and then sees all copies. */

@@ -82,6 +82,8 @@ typedef struct {
     } operands[GT_LONG_MAP_LEAVES];
 } gt_long_map;
 
+enum { GT_COPIED_RUNS = 4 };
+
 /* `ways` warps share the entries of one of a result's `parts`. */
 typedef struct {
     gt_sum sum;
@@ -93,17 +95,12 @@ typedef struct {
     int first, end, gradient_offset, narrowed;
 } gt_long_update;
 
-enum {
-    GT_STAGED_ROWS = 8,
-    GT_STAGED_SUM_THREADS = 1024,
-    GT_STAGED_DOTS_THREADS = 512,
-    GT_STAGED_RECORDS = 12
-};
+enum { GT_STAGED_ROWS = 8, GT_STAGED_THREADS = 1024, GT_STAGED_RECORDS = 6 };
 /* The stage starts with four places of zeros and four of ones. */
 enum { GT_PLACE_OF_ONES = 4, GT_SPARE_PLACES = 8 };
 
-/* Terms that read `count` staged slots. A warp takes a slice: for each of its pieces an owner, and the
- * records from starts[slice] up to the next. A record has, for each piece, GT_RECORD_TERMS shorts: twice
+/* Terms that read `count` staged slots at a time. A warp takes a slice: for each of its pieces an owner, and
+ * the records from starts[slice] up to the next. A record has, for each piece, GT_RECORD_TERMS shorts: twice
  * a place in the stage. All of these are in the listing. */
 typedef struct {
     gt_index slots;
@@ -117,12 +114,17 @@ typedef struct {
     int values, guarded, accumulate;
 } gt_staged_sum;
 
+/* A block's share of staged dots: the slots that it stages, and the slices of its warps. */
+typedef struct {
+    int first_staged, staged, first_slice, end_slice, slice_step;
+} gt_dots_share;
+
 /* Dots of one entry each. A piece is owned by their source, and has at most GT_STAGED_RECORDS records.
  * Each part of the rows leaves `terms` totals in the scratch; the listing says whose they are. */
 typedef struct {
     gt_staging staging;
     gt_sum sum;
-    int part_rows, terms, results;
+    int part_rows, terms, results, shares;
 } gt_staged_dots;
 
 enum { GT_SHORT_DOTS_TOGETHER = 4 };
@@ -175,21 +177,28 @@ enum { GT_UPDATES_IN_FLIGHT = 4 }; /* parameters that a thread updates */
 
 enum { GT_WARP = 32, GT_LONGEST_GROUP = 32, GT_RECORD_TERMS = 4 };
 
-/* A sum whose terms come as a stream of records, which a block reads a task ahead. A job is `depth`
- * records of GT_RECORD_TERMS terms, and a power of two of neighbouring jobs make one result. */
-typedef struct {
-    int jobs, depth, widest;
-    int guarded, accumulate;
-    int next_jobs; /* of the next such sum */
-} gt_packed_sum;
+/* A beat is its count of jobs, a multiple of GT_WARP, and these flags. */
+enum { GT_BEAT_JOBS = 0x3ff, GT_BEAT_WAITS = 0x400, GT_BEAT_GUARDED = 0x800 };
+enum { GT_BEATS_AHEAD = 3, GT_RECORD_FLOATS = 9 };
 
-/* Two sources in each of the first two. A width of 0 makes no result. */
+/* A record is GT_RECORD_TERMS weights, a bias, and these pairs of shorts. A power of two of neighbouring
+ * jobs make one result. The flags start with three bits each for the logarithms of that count, and of the
+ * largest in the warp. They end with the number of a map's variant, from 1. */
 typedef struct {
-    int sources[2], out, width;
+    int sources_0_1, sources_2_3, out_and_operand, mapped_and_flags;
 } gt_record_places;
 
+enum {
+    GT_RECORD_FINISHES = 1 << 6,
+    GT_RECORD_ACCUMULATES = 1 << 7,
+    GT_RECORD_EXPORTS = 1 << 8,
+    GT_RECORD_MAP_ACCUMULATES = 1 << 9,
+    GT_RECORD_MAP_EXPORTS = 1 << 10,
+    GT_RECORD_VARIANT = 1 << 11
+};
+
 /* Kinds beyond those of tasks. A map's is GT_LISTED_MAP plus the number of its variant. */
-enum { GT_LISTED_PACKED_SUM = GT_TASK_REFERENCE + 1, GT_LISTED_WIDE_PRODUCT, GT_LISTED_MAP };
+enum { GT_LISTED_BEATS = GT_TASK_REFERENCE + 1, GT_LISTED_WIDE_PRODUCT, GT_LISTED_MAP };
 
 typedef struct {
     int kind, uniform;
@@ -198,7 +207,7 @@ typedef struct {
         gt_load load;
         gt_product product;
         gt_sum sum;
-        gt_packed_sum packed_sum;
+        int beats;
         gt_extreme extreme;
         gt_map_task map;
         gt_nodes_task nodes;
@@ -224,9 +233,9 @@ typedef struct {
 
 /* A run of tasks that a block carries some rows through, with V in shared memory. Unless they are
  * written into the kernel's text, they are `listing_size` ints of the listing, from `listing`: for
- * each stage and warp the number of its task, as a short, then the tasks, then their operands. */
+ * each stage and warp the number of its task, as a short, then the tasks, their operands, and the beats. */
 typedef struct {
-    int slot_count, stage_count, task_count, listing, listing_size;
+    int slot_count, stage_count, task_count, operand_count, listing, listing_size;
 
     /* The tile schedule: */
     int load_count;
@@ -234,7 +243,7 @@ typedef struct {
     gt_slot_list imports, exports;    /* to fetch from V first, and to put back last */
     int first_warmed, warmed;         /* the part of U to draw into the cache meanwhile */
     int scratch_floats;               /* for wide products */
-    int records, first_jobs;          /* of all packed sums, and of the first */
+    int records;                      /* of all beats */
     int record_values, record_places; /* all weights and then all biases in the workspace; in the listing */
 
     /* The resident schedule: U is in shared memory too, and data arrives `group` steps at a time. */

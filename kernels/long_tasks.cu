@@ -1,9 +1,5 @@
 /* long_tasks.cu: sums and updates that are bound by memory, so a thread takes four floats. CUDA only. */
 
-GT_INLINE float gt_long_term(float source, float factor, int guarded) {
-    return guarded ? gt_value_SCALE(source, factor, 0) : source * factor;
-}
-
 GT_INLINE float4 gt_all_four(float value) {
     return make_float4(value, value, value, value);
 }
@@ -12,8 +8,26 @@ GT_INLINE void gt_add_four(float4 *total, float4 more) {
     *total = make_float4(total->x + more.x, total->y + more.y, total->z + more.z, total->w + more.w);
 }
 
-template <int IN_FLIGHT>
+GT_INLINE float4 gt_source_four(const gt_team *t, int source, int row) {
+    return source < 0 ? gt_all_four(0) : GT_LOAD4(&GT_V(t, source, row));
+}
+
+GT_INLINE float4 gt_factor_four(const gt_team *t, const gt_sum *sum, int factor, int row) {
+    return factor < 0             ? gt_all_four(1)
+           : sum->uniform_factors ? gt_all_four(t->u[factor])
+                                  : GT_LOAD4(&GT_V(t, factor, row));
+}
+
+GT_INLINE void gt_add_term(float4 *total, float4 a, float4 b, int guarded) {
+    if (guarded)
+        gt_add_four(total, make_float4(gt_value_SCALE(a.x, b.x, 0), gt_value_SCALE(a.y, b.y, 0),
+                                       gt_value_SCALE(a.z, b.z, 0), gt_value_SCALE(a.w, b.w, 0)));
+    else
+        gt_add_four(total, make_float4(a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w));
+}
+
 GT_INLINE float4 gt_add_entries(const gt_team *t, const gt_sum *sum, int first, int end, int row) {
+    enum { IN_FLIGHT = 8 };
     float4 total = gt_all_four(0);
     for (int e = first; e < end; e += IN_FLIGHT) {
         int sources[IN_FLIGHT], factors[IN_FLIGHT];
@@ -25,57 +39,68 @@ GT_INLINE float4 gt_add_entries(const gt_team *t, const gt_sum *sum, int first, 
         }
 #pragma unroll
         for (int i = 0; i < IN_FLIGHT; i++) {
-            a[i] = sources[i] < 0 ? gt_all_four(0) : GT_LOAD4(&GT_V(t, sources[i], row));
-            b[i] = factors[i] < 0         ? gt_all_four(1)
-                   : sum->uniform_factors ? gt_all_four(t->u[factors[i]])
-                                          : GT_LOAD4(&GT_V(t, factors[i], row));
+            a[i] = gt_source_four(t, sources[i], row);
+            b[i] = gt_factor_four(t, sum, factors[i], row);
         }
 #pragma unroll
         for (int i = 0; i < IN_FLIGHT; i++)
-            gt_add_four(&total, make_float4(gt_long_term(a[i].x, b[i].x, sum->guarded),
-                                            gt_long_term(a[i].y, b[i].y, sum->guarded),
-                                            gt_long_term(a[i].z, b[i].z, sum->guarded),
-                                            gt_long_term(a[i].w, b[i].w, sum->guarded)));
+            gt_add_term(&total, a[i], b[i], sum->guarded);
     }
     return total;
 }
 
-template <int IN_FLIGHT> GT_INLINE void gt_long_sum_block(const gt_team *t, const gt_long_sum *s) {
-    GT_SHARED float4 shares[GT_BLOCK];
-    const int warp = GT_BLOCK_NUMBER * (GT_BLOCK / GT_WARP) + GT_THREAD / GT_WARP, way = warp & (s->ways - 1);
-    const int job = warp / s->ways, r = job / s->parts,
-              row = 4 * (job % s->parts * GT_WARP + GT_THREAD % GT_WARP);
-    const bool exists = r < s->sum.count && row < t->rows;
-    int first = exists ? GT_AT(t, s->sum.start, r) : 0, end = exists ? GT_AT(t, s->sum.start, r + 1) : 0;
-    const int share = (end - first + s->ways - 1) / s->ways;
-    const int out = exists ? GT_AT(t, s->sum.out, r) : 0, bias = exists ? GT_AT(t, s->sum.bias, r) : -1;
-    gt_await_previous_kernel();
-    first += way * share;
-    float4 total = gt_add_entries<IN_FLIGHT>(t, &s->sum, first, min(first + share, end), row);
-    if (s->ways > 1) {
-        shares[GT_THREAD] = total;
-        GT_BARRIER();
-        for (int other = 1; way == 0 && other < s->ways; other++)
-            gt_add_four(&total, shares[GT_THREAD + other * GT_WARP]);
-    }
-    if (!exists || way > 0)
-        return;
+GT_INLINE void gt_put_four(const gt_team *t, const gt_sum *sum, int r, int row, float4 total) {
+    const int out = GT_AT(t, sum->out, r), bias = GT_AT(t, sum->bias, r);
     if (bias >= 0)
         gt_add_four(&total, gt_all_four(t->u[bias]));
-    if (s->sum.accumulate)
+    if (sum->accumulate)
         gt_add_four(&total, GT_LOAD4(&GT_V(t, out, row)));
     *(float4 *)&GT_V(t, out, row) = total;
 }
 
-/* For few entries, which need few registers. */
-GT_KERNEL gt_long_copy_kernel(GT_PARAMETERS, GT_BY_VALUE gt_long_sum sum) {
-    gt_team t = gt_grid_team(GT_ARGUMENTS);
-    gt_long_sum_block<2>(&t, &sum);
+/* For few entries. A part is several runs of rows, to spread the cost of looking the entries up. */
+GT_KERNEL gt_long_copy_kernel(GT_PARAMETERS, GT_BY_VALUE gt_long_sum s) {
+    GT_BEGIN(t);
+    const int job = GT_BLOCK_NUMBER * (GT_BLOCK / GT_WARP) + GT_THREAD / GT_WARP, r = job / s.parts;
+    if (r >= s.sum.count)
+        return;
+    const int first_row = 4 * (job % s.parts * GT_COPIED_RUNS * GT_WARP + GT_THREAD % GT_WARP);
+    float4 totals[GT_COPIED_RUNS] = {};
+    for (int e = GT_AT(&t, s.sum.start, r), end = GT_AT(&t, s.sum.start, r + 1); e < end; e++) {
+        const int source = GT_AT(&t, s.sum.source, e), factor = GT_AT(&t, s.sum.factor, e);
+#pragma unroll
+        for (int run = 0; run < GT_COPIED_RUNS; run++) {
+            const int row = first_row + 4 * GT_WARP * run;
+            if (row < t.rows)
+                gt_add_term(&totals[run], gt_source_four(&t, source, row),
+                            gt_factor_four(&t, &s.sum, factor, row), s.sum.guarded);
+        }
+    }
+#pragma unroll
+    for (int run = 0; run < GT_COPIED_RUNS; run++)
+        if (first_row + 4 * GT_WARP * run < t.rows)
+            gt_put_four(&t, &s.sum, r, first_row + 4 * GT_WARP * run, totals[run]);
 }
 
-GT_KERNEL gt_long_sum_kernel(GT_PARAMETERS, GT_BY_VALUE gt_long_sum sum) {
+GT_KERNEL gt_long_sum_kernel(GT_PARAMETERS, GT_BY_VALUE gt_long_sum s) {
+    GT_SHARED float4 shares[GT_BLOCK];
     gt_team t = gt_grid_team(GT_ARGUMENTS);
-    gt_long_sum_block<8>(&t, &sum);
+    const int warp = GT_BLOCK_NUMBER * (GT_BLOCK / GT_WARP) + GT_THREAD / GT_WARP, way = warp & (s.ways - 1);
+    const int job = warp / s.ways, r = job / s.parts,
+              row = 4 * (job % s.parts * GT_WARP + GT_THREAD % GT_WARP);
+    const bool exists = r < s.sum.count && row < t.rows;
+    const int start = exists ? GT_AT(&t, s.sum.start, r) : 0,
+              end = exists ? GT_AT(&t, s.sum.start, r + 1) : 0;
+    const int share = (end - start + s.ways - 1) / s.ways, first = start + way * share;
+    gt_await_previous_kernel();
+    float4 total = gt_add_entries(&t, &s.sum, first, min(first + share, end), row);
+    shares[GT_THREAD] = total;
+    GT_BARRIER();
+    if (!exists || way > 0)
+        return;
+    for (int other = 1; other < s.ways; other++)
+        gt_add_four(&total, shares[GT_THREAD + other * GT_WARP]);
+    gt_put_four(&t, &s.sum, r, row, total);
 }
 
 GT_KERNEL gt_long_update_kernel(GT_PARAMETERS, gt_long_update task) {

@@ -13,6 +13,27 @@ template <int TILE> struct gt_panel {
         return matrix.depth_stride == 1;
     }
 
+    /* The usual case, in few instructions: with so few warps, each one's latency shows. */
+    __device__ void start_whole_copy(const float *start, int stride, int first_line, int lines, int length,
+                                     int lane_bits, const int *data_rows) const {
+        const int at = 4 * (GT_THREAD & ((1 << lane_bits) - 1)), own = GT_THREAD >> lane_bits,
+                  step = GT_BLOCK >> lane_bits;
+        if (!runs_by_depth()) {
+#pragma unroll 4
+            for (int line = own; line < lines; line += step)
+                gt_start_copy4(
+                    held + line * TILE + at,
+                    start + (gt_size)(data_rows ? data_rows[line] : first_line + line) * stride + at, 4);
+            return;
+        }
+        for (int line = own; line < lines; line += step) {
+            const float *from = start + (gt_size)(data_rows ? data_rows[line] : first_line + line) * stride;
+#pragma unroll 4
+            for (int n = at; n < length; n += 4 << lane_bits)
+                gt_start_copy4(held + line * pitch + n, from + n, 4);
+        }
+    }
+
     /* Leaves zeros past the matrix's edge, up to a multiple of four in depth. */
     __device__ void start_copy(const gt_team *t, int begin, int depth, const int *data_rows) const {
         const bool by_depth = runs_by_depth(), gathers = matrix.space == GT_IN_DATA;
@@ -24,6 +45,9 @@ template <int TILE> struct gt_panel {
         const float *start =
             (gathers ? t->x + matrix.first : gt_matrix_start(t, matrix)) + (by_depth ? begin : first);
         const bool aligned = gt_is_aligned4(start, stride);
+        if (aligned && real_lines == lines && real_length == length)
+            return start_whole_copy(start, stride, first_line, lines, length, lane_bits,
+                                    gathers ? data_rows : nullptr);
         for (int line = GT_THREAD >> lane_bits; line < lines; line += GT_BLOCK >> lane_bits) {
             int real = min(line, real_lines - 1), left = line < real_lines ? real_length : 0;
             const float *from = start + (gt_size)(gathers ? data_rows[real] : first_line + real) * stride;

@@ -3,34 +3,38 @@
 
 extern __shared__ __align__(16) float gt_stage[];
 
-GT_INLINE void gt_start_staging(const gt_team *t, const gt_staging *staging, int first_row) {
-    const int row = first_row + GT_THREAD % 2 * 4, count = min(max(t->rows - row, 0), 4);
-#pragma unroll 4
-    for (int i = GT_THREAD; i < 2 * staging->count; i += blockDim.x) {
-        const float *from = &GT_V(t, gt_index_at(staging->slots, t->listing, i / 2), count ? row : 0);
-        if (t->rows % 4 == 0)
-            gt_start_copy4(gt_stage + 4 * (2 * GT_SPARE_PLACES + i), from, count);
-        else
-            gt_start_unaligned_copy4(gt_stage + 4 * (2 * GT_SPARE_PLACES + i), from, count);
-    }
+GT_INLINE void gt_start_four_rows(const gt_team *t, float *to, int slot, int row) {
+    const int count = min(max(t->rows - row, 0), 4);
+    if (t->rows % 4 == 0)
+        gt_start_copy4(to, &GT_V(t, slot, count ? row : 0), count);
+    else
+        gt_start_unaligned_copy4(to, &GT_V(t, slot, count ? row : 0), count);
 }
 
-GT_INLINE void gt_fill_spare_places(void) {
+GT_INLINE void gt_start_staging(const gt_team *t, float *stage, gt_index slots, int first, int count,
+                                int row) {
+#pragma unroll 2
+    for (int i = GT_THREAD; i < 2 * count; i += GT_STAGED_THREADS)
+        gt_start_four_rows(t, stage + 4 * (2 * GT_SPARE_PLACES + i),
+                           gt_index_at(slots, t->listing, first + i / 2), row + i % 2 * 4);
+}
+
+GT_INLINE void gt_fill_spare_places(float *stage) {
     if (GT_THREAD < GT_SPARE_PLACES * GT_STAGED_ROWS)
-        gt_stage[GT_THREAD] = GT_THREAD >= GT_PLACE_OF_ONES * GT_STAGED_ROWS;
+        stage[GT_THREAD] = GT_THREAD >= GT_PLACE_OF_ONES * GT_STAGED_ROWS;
 }
 
-/* Term n of a record, at a distance of `shift` fours. */
-GT_INLINE float4 gt_staged_four(uint2 places, int n, int shift) {
+/* The first or the second four rows of a record's term n. */
+GT_INLINE float4 gt_staged_four(const float *stage, uint2 places, int n, int second) {
     const unsigned pair = n < 2 ? places.x : places.y;
-    return ((const float4 *)gt_stage)[(n % 2 ? pair >> 16 : pair & 0xffff) ^ shift];
+    return ((const float4 *)stage)[(n % 2 ? pair >> 16 : pair & 0xffff) ^ second];
 }
 
 template <bool GUARDED> GT_INLINE void gt_add_staged(float *totals, float4 weights, uint2 places) {
     const float factors[] = {weights.x, weights.y, weights.z, weights.w};
 #pragma unroll
     for (int n = 0; n < GT_RECORD_TERMS; n++) {
-        const float4 four = gt_staged_four(places, n, GT_THREAD % 2);
+        const float4 four = gt_staged_four(gt_stage, places, n, GT_THREAD % 2);
         const float sources[] = {four.x, four.y, four.z, four.w};
 #pragma unroll
         for (int i = 0; i < 4; i++)
@@ -40,15 +44,14 @@ template <bool GUARDED> GT_INLINE void gt_add_staged(float *totals, float4 weigh
 
 /* A pair of threads takes a result, four rows each. The guard only matters where a total is not a number. */
 extern "C" __global__
-__launch_bounds__(GT_STAGED_SUM_THREADS) void gt_staged_sum_kernel(GT_PARAMETERS,
-                                                                   GT_BY_VALUE gt_staged_sum sum) {
-    enum { WARPS = GT_STAGED_SUM_THREADS / GT_WARP, RESULTS = GT_WARP / 2 };
+__launch_bounds__(GT_STAGED_THREADS) void gt_staged_sum_kernel(GT_PARAMETERS, GT_BY_VALUE gt_staged_sum sum) {
+    enum { WARPS = GT_STAGED_THREADS / GT_WARP, RESULTS = GT_WARP / 2 };
     const gt_staging *staging = &sum.staging;
-    gt_fill_spare_places();
+    gt_fill_spare_places(gt_stage);
     GT_BEGIN(t);
     const int first_row = GT_BLOCK_NUMBER / staging->parts * GT_STAGED_ROWS,
               row = first_row + GT_THREAD % 2 * 4;
-    gt_start_staging(&t, staging, first_row);
+    gt_start_staging(&t, gt_stage, staging->slots, 0, staging->count, first_row);
     const int own = GT_THREAD % GT_WARP / 2, *starts = t.listing + staging->starts;
     const float4 *weights = (const float4 *)GT_WORKSPACE(&t, sum.values) + own;
     const uint2 *places = (const uint2 *)(t.listing + staging->places) + own;
@@ -86,25 +89,19 @@ __launch_bounds__(GT_STAGED_SUM_THREADS) void gt_staged_sum_kernel(GT_PARAMETERS
     }
 }
 
-GT_INLINE float4 gt_four_rows(const gt_team *t, int slot, int row) {
-    const float *from = &GT_V(t, slot, row);
-    if (t->rows % 4 == 0 && row < t->rows)
-        return GT_LOAD4(from);
-    return make_float4(row < t->rows ? from[0] : 0, row + 1 < t->rows ? from[1] : 0,
-                       row + 2 < t->rows ? from[2] : 0, row + 3 < t->rows ? from[3] : 0);
-}
-
 /* A thread keeps the totals of dots that share a source, over its block's part of the rows. Odd threads
- * take a slot's later four rows first, so that neighbours read different banks. */
-extern "C" __global__ __launch_bounds__(GT_STAGED_DOTS_THREADS,
-                                        1) void gt_staged_dots_kernel(GT_PARAMETERS,
-                                                                      GT_BY_VALUE gt_staged_dots dots) {
+ * take a slot's later four rows first, so that neighbours read different banks.
+ * Shared memory: each thread's rows of its source, then two stages, one filling while the other is read. */
+extern "C" __global__
+__launch_bounds__(GT_STAGED_THREADS) void gt_staged_dots_kernel(GT_PARAMETERS,
+                                                                GT_BY_VALUE gt_staged_dots dots) {
     const gt_staging *staging = &dots.staging;
     gt_team t = gt_grid_team(GT_ARGUMENTS);
     const int blocks = GT_BLOCK_COUNT / staging->parts, part = GT_BLOCK_NUMBER / blocks, odd = GT_THREAD % 2;
-    const int slice = GT_THREAD / GT_WARP * blocks + GT_BLOCK_NUMBER % blocks,
+    const gt_dots_share share = ((const gt_dots_share *)(t.listing + dots.shares))[GT_BLOCK_NUMBER % blocks];
+    const int slice = share.first_slice + GT_THREAD / GT_WARP * share.slice_step,
               *starts = t.listing + staging->starts;
-    const bool exists = slice < staging->slices;
+    const bool exists = slice < share.end_slice;
     const int first = exists ? starts[slice] * GT_WARP + GT_THREAD % GT_WARP : 0;
     const int records = exists ? starts[slice + 1] - starts[slice] : 0;
     const int source = exists ? t.listing[staging->owners + slice * GT_WARP + GT_THREAD % GT_WARP] : -1;
@@ -114,32 +111,43 @@ extern "C" __global__ __launch_bounds__(GT_STAGED_DOTS_THREADS,
     for (int record = 0; record < GT_STAGED_RECORDS; record++)
         if (record < records)
             places[record] = ((const uint2 *)(t.listing + staging->places))[first + record * GT_WARP];
-    gt_fill_spare_places();
+    float *const own = gt_stage + 4 * GT_THREAD, *const stages =
+                                                     gt_stage + GT_STAGED_ROWS * GT_STAGED_THREADS;
+    const int stage_floats = (GT_SPARE_PLACES + staging->count) * GT_STAGED_ROWS;
+    gt_fill_spare_places(stages);
+    gt_fill_spare_places(stages + stage_floats);
     gt_await_previous_kernel();
 
-    for (int row = part * dots.part_rows; row < min(t.rows, (part + 1) * dots.part_rows);
-         row += GT_STAGED_ROWS) {
-        gt_start_staging(&t, staging, row);
-        const float4 a = gt_four_rows(&t, max(source, 0), row + 4 * odd),
-                     b = gt_four_rows(&t, max(source, 0), row + 4 * !odd);
+    const int end = min(t.rows, (part + 1) * dots.part_rows);
+    for (int row = part * dots.part_rows, turn = 0; row < end + GT_STAGED_ROWS;
+         row += GT_STAGED_ROWS, turn++) {
         gt_await_copies();
+        const float4 a = GT_LOAD4(own), b = GT_LOAD4(own + 4 * GT_STAGED_THREADS);
+        if (row < end) {
+            gt_start_staging(&t, stages + turn % 2 * stage_floats, staging->slots, share.first_staged,
+                             share.staged, row);
+            if (source >= 0) {
+                gt_start_four_rows(&t, own, source, row + 4 * odd);
+                gt_start_four_rows(&t, own + 4 * GT_STAGED_THREADS, source, row + 4 * !odd);
+            }
+        }
+        const float *stage = stages + (turn + 1) % 2 * stage_floats;
 #pragma unroll
         for (int record = 0; record < GT_STAGED_RECORDS; record++) {
-            if (record >= records)
+            if (record >= records || turn == 0)
                 break;
             /* Or the compiler would keep every term's address in a register. */
             asm volatile("" : "+r"(places[record].x), "+r"(places[record].y));
 #pragma unroll
             for (int n = 0; n < GT_RECORD_TERMS; n++) {
-                const float4 c = gt_staged_four(places[record], n, odd),
-                             d = gt_staged_four(places[record], n, !odd);
+                const float4 c = gt_staged_four(stage, places[record], n, odd),
+                             d = gt_staged_four(stage, places[record], n, !odd);
                 totals[record][n] = totals[record][n] + a.x * c.x + a.y * c.y + a.z * c.z + a.w * c.w +
                                     b.x * d.x + b.y * d.y + b.z * d.z + b.w * d.w;
             }
         }
-        GT_BARRIER();
     }
-    float4 *out = (float4 *)t.scratch + (gt_size)part * starts[staging->slices] * GT_WARP + first;
+    float4 *out = (float4 *)(t.scratch + (gt_size)part * dots.terms) + first;
 #pragma unroll
     for (int record = 0; record < GT_STAGED_RECORDS; record++)
         if (record < records)

@@ -1,29 +1,37 @@
 /* steps.cu: the light kernels of the steps schedule, one for each kind of task. None depends on a
  * model, so they are compiled once. Maps get kernels of their own from src/codegen. */
 
-/* A block turns GT_LOAD_ROWS x GT_LOAD_COLUMNS through shared memory, so both sides coalesce. */
+/* A block turns GT_LOAD_ROWS x GT_LOAD_COLUMNS at a time through shared memory, so both sides coalesce.
+ * No kernel writes the data, so it is read before the last one has ended. */
 GT_KERNEL gt_load_kernel(GT_PARAMETERS, gt_load load) {
+    enum { HELD = GT_LOAD_ROWS * GT_LOAD_COLUMNS / GT_BLOCK };
     GT_SHARED float turned[GT_LOAD_COLUMNS][GT_LOAD_ROWS + 1];
     GT_SHARED int data_rows[GT_LOAD_ROWS];
     gt_team t = gt_grid_team(GT_ARGUMENTS);
-    int first_row = GT_BLOCK_NUMBER % spread.row_blocks * GT_LOAD_ROWS,
-        rows = min(t.rows - first_row, (int)GT_LOAD_ROWS);
-    int first_column = GT_BLOCK_NUMBER / spread.row_blocks * GT_LOAD_COLUMNS,
-        columns = min(load.columns - first_column, (int)GT_LOAD_COLUMNS);
-    gt_await_previous_kernel();
-    if (GT_THREAD < rows)
-        data_rows[GT_THREAD] = gt_data_row(t.step, first_row + GT_THREAD);
+    const int first_row = GT_BLOCK_NUMBER % spread.row_blocks * GT_LOAD_ROWS, row = GT_THREAD % GT_LOAD_ROWS;
+    if (GT_THREAD < GT_LOAD_ROWS)
+        data_rows[row] = gt_data_row(t.step, min(first_row + row, t.rows - 1));
     GT_BARRIER();
+    for (int first = GT_BLOCK_NUMBER / spread.row_blocks * GT_LOAD_COLUMNS; first < load.columns;
+         first += GT_BLOCK_COUNT / spread.row_blocks * GT_LOAD_COLUMNS) {
+        float held[HELD];
 #pragma unroll
-    for (int n = 0; n < GT_LOAD_ROWS * GT_LOAD_COLUMNS / GT_BLOCK; n++) {
-        int column = GT_THREAD % GT_LOAD_COLUMNS, row = (GT_THREAD + n * GT_BLOCK) / GT_LOAD_COLUMNS;
-        if (row < rows && column < columns)
-            turned[column][row] = gt_loaded(&t, load, data_rows[row], first_column + column);
+        for (int n = 0; n < HELD; n++)
+            held[n] = gt_loaded(&t, load, data_rows[(GT_THREAD + n * GT_BLOCK) / GT_LOAD_COLUMNS],
+                                min(first + GT_THREAD % GT_LOAD_COLUMNS, load.columns - 1));
+#pragma unroll
+        for (int n = 0; n < HELD; n++)
+            turned[GT_THREAD % GT_LOAD_COLUMNS][(GT_THREAD + n * GT_BLOCK) / GT_LOAD_COLUMNS] = held[n];
+        GT_BARRIER();
+        gt_await_previous_kernel();
+#pragma unroll
+        for (int n = 0; n < HELD; n++) {
+            const int column = (GT_THREAD + n * GT_BLOCK) / GT_LOAD_ROWS;
+            if (first + column < load.columns && first_row + row < t.rows)
+                GT_V(&t, load.out + first + column, first_row + row) = turned[column][row];
+        }
+        GT_BARRIER();
     }
-    GT_BARRIER();
-    for (int column = GT_THREAD / GT_LOAD_ROWS, row = GT_THREAD % GT_LOAD_ROWS;
-         column < columns && row < rows; column += GT_BLOCK / GT_LOAD_ROWS)
-        GT_V(&t, load.out + first_column + column, first_row + row) = turned[column][row];
 }
 
 GT_KERNEL gt_store_kernel(GT_PARAMETERS, gt_store store) {
@@ -64,6 +72,28 @@ GT_KERNEL gt_pack_kernel(GT_PARAMETERS, gt_pack pack) {
     gt_await_previous_kernel();
     if (i < pack.count)
         GT_WORKSPACE(&t, pack.out)[i] = place >= 0 ? u[place] : place == GT_PACK_ONE ? 1.0F : 0.0F;
+}
+
+/* A uniform sum of single entries without factors or biases, such as lays out pruned weights. */
+GT_KERNEL gt_copy_kernel(GT_PARAMETERS, gt_sum sum) {
+    gt_team t = gt_grid_team(GT_ARGUMENTS);
+    const int first = GT_BLOCK_NUMBER * GT_BLOCK * GT_UPDATES_IN_FLIGHT + GT_THREAD;
+    int outs[GT_UPDATES_IN_FLIGHT], sources[GT_UPDATES_IN_FLIGHT];
+    float values[GT_UPDATES_IN_FLIGHT];
+#pragma unroll
+    for (int i = 0; i < GT_UPDATES_IN_FLIGHT; i++) {
+        outs[i] = GT_AT(&t, sum.out, min(first + i * GT_BLOCK, sum.count - 1));
+        sources[i] = GT_AT(&t, sum.source, min(first + i * GT_BLOCK, sum.count - 1));
+    }
+    gt_await_previous_kernel();
+#pragma unroll
+    for (int i = 0; i < GT_UPDATES_IN_FLIGHT; i++)
+        values[i] = (sources[i] < 0 ? 0 : u[sources[i]]) +
+                    (sum.accumulate && first + i * GT_BLOCK < sum.count ? u[outs[i]] : 0);
+#pragma unroll
+    for (int i = 0; i < GT_UPDATES_IN_FLIGHT; i++)
+        if (first + i * GT_BLOCK < sum.count)
+            u[outs[i]] = values[i];
 }
 
 GT_KERNEL gt_sum_kernel(GT_PARAMETERS, gt_sum sum) {

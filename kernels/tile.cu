@@ -1,6 +1,7 @@
 /* tile.cu: the tile schedule. A block carries GT_TILE_ROWS rows at a time through a run of tasks,
  * with barriers between them and nothing but the weights read from global memory.
- * Shared memory: the scratch, slot_count slots and one of zeros, then the listing. */
+ * Shared memory: the scratch, the ring of records if there are any, slot_count slots and one of zeros, then
+ * the listing. */
 
 /* Each task would otherwise wait for its own weights in turn. Gives a sum that the caller must keep. */
 GT_INLINE float gt_warm_cache(const float *values, int count) {
@@ -12,17 +13,11 @@ GT_INLINE float gt_warm_cache(const float *values, int count) {
     return total;
 }
 
-GT_INLINE void gt_export_slots(const gt_team *t, gt_slot_list slots, float *v, int rows) {
-    const int together = rows % GT_VECTOR == 0;
-#pragma unroll 8
-    for (int e = GT_THREAD; together && e < slots.count * GT_VECTORS; e += GT_FUSED_THREADS) {
-        int slot = gt_index_at(slots.index, t->listing, e / GT_VECTORS), row = e % GT_VECTORS * GT_VECTOR;
-        if (t->first_row + row < rows)
-            *(gt_vector *)&v[(gt_size)slot * rows + t->first_row + row] = *(gt_vector *)&GT_V(t, slot, row);
-    }
-    GT_EACH_ITEM (t, i, together || t->first_row + t->row >= rows ? 0 : slots.count) {
-        int slot = gt_index_at(slots.index, t->listing, i);
-        v[(gt_size)slot * rows + t->first_row + t->row] = GT_V(t, slot, t->row);
+GT_INLINE void gt_export_slots(const gt_block *block, gt_slot_list slots) {
+#pragma unroll 4
+    for (int e = GT_THREAD; e < slots.count * GT_VECTORS; e += GT_FUSED_THREADS) {
+        const int slot = gt_index_at(slots.index, block->rows.listing, e / GT_VECTORS);
+        gt_export_vector(block, slot, e % GT_VECTORS, gt_vectors(&block->rows, slot)[e % GT_VECTORS]);
     }
 }
 
@@ -35,7 +30,11 @@ extern "C" __global__ __launch_bounds__(GT_FUSED_THREADS,
     block.fused = &fused;
     block.batch_rows = spread.rows;
     block.scratch = (gt_vector *)shared;
-    block.rows = gt_block_team(gt_grid_team(GT_ARGUMENTS), shared + fused.scratch_floats, GT_TILE_ROWS);
+    block.all_rows = v;
+    block.ring = shared + fused.scratch_floats;
+    float *values =
+        fused.records ? block.ring + GT_BEATS_AHEAD * GT_RECORD_FLOATS * GT_FUSED_THREADS : block.ring;
+    block.rows = gt_block_team(gt_grid_team(GT_ARGUMENTS), values, GT_TILE_ROWS);
     gt_team *t = &block.rows;
     const gt_step *step = t->step;
     t->step = &own_step;
@@ -45,6 +44,7 @@ extern "C" __global__ __launch_bounds__(GT_FUSED_THREADS,
         GT_V(t, fused.slot_count, GT_THREAD) = 0;
     if (GT_THREAD == 0)
         own_step = *step;
+    GT_BARRIER();
 
     for (; t->first_row < spread.rows; t->first_row += GT_BLOCK_COUNT * GT_TILE_ROWS) {
         const int row = min(t->first_row + t->row, spread.rows - 1);
@@ -53,8 +53,7 @@ extern "C" __global__ __launch_bounds__(GT_FUSED_THREADS,
             gt_block_load(t, fused.loads[i], data_row);
         if (is_first)
             gt_await_previous_kernel();
-        block.records_read = 0;
-        gt_request_records(&block, fused.first_jobs);
+        gt_begin_beats(&block);
         double loss = is_first && GT_THREAD == 0 ? report->loss[GT_BLOCK_NUMBER] : 0;
         float warmth = gt_warm_cache(u + fused.first_warmed, is_first ? fused.warmed : 0);
 #pragma unroll 4
@@ -71,7 +70,7 @@ extern "C" __global__ __launch_bounds__(GT_FUSED_THREADS,
             *(volatile int *)&own_report.update_failed = 0;
         GT_BARRIER();
         gt_run_tasks(&block);
-        gt_export_slots(t, fused.exports, v, spread.rows);
+        gt_export_slots(&block, fused.exports);
         GT_BARRIER();
     }
     if (GT_THREAD == 0) {

@@ -8,6 +8,7 @@ typedef struct {
     const gt_program *program;
     const gt_chain *chain;
     bool *packed; /* by band, so far in the round */
+    bool *sloped; /* by link */
     int32_t stashed_gradient;
     bool gradient_is_shared; /* a barrier has passed since it was stashed */
 } writer;
@@ -72,69 +73,98 @@ static void append_product(writer *w, const gt_link *link) {
     finish_band(w, p->out, p->units);
 }
 
-/* Where the gradient is a product's, and so rounded already, an adjoint may read a product's result in bf16.
- */
-static bool reads_rounded(const writer *w, const gt_task *task, int32_t band) {
-    const gt_band *bands = w->chain->bands.at;
-    return task->kind == GT_TASK_MAP_ADJOINT && bands[band].from_product && !bands[band].held &&
-           bands[gt_find_band(w->chain, task->map.out, task->map.lanes)].from_product;
+static int32_t band_of(const writer *w, const gt_task *map, int32_t first) {
+    return gt_find_band(w->chain, first, map->map.lanes);
 }
 
-static bool is_kept_rounded(const writer *w, int32_t band) {
-    for (const gt_link *link = w->chain->links.at; link < w->chain->links.at + w->chain->links.count;
-         link++) {
-        const gt_task *task = link->task;
-        for (int32_t i = 0; link->in_bands && gt_is_map(task) && i < gt_operand_count(w->program, task); i++)
-            if (gt_leaf_op(w->program, task, i) == GT_OP_INPUT && reads_rounded(w, task, band) &&
-                gt_find_band(w->chain, w->program->operands.at[task->map.operands + i].at.base,
-                             task->map.lanes) == band)
-                return true;
+/* Where a map's gradient comes from products, and so is rounded already, the map leaves its slopes for the
+ * adjoint in bf16, as d<link>_<leaf>. That spares the registers of its operands, and computing it twice. */
+static int32_t sloped_adjoint(const writer *w, const gt_link *map) {
+    const gt_chain *chain = w->chain;
+    for (int32_t i = 0; map->in_bands && map->task->kind == GT_TASK_MAP && i < chain->links.count; i++) {
+        const gt_task *task = chain->links.at[i].task;
+        if (task->kind == GT_TASK_MAP_ADJOINT && chain->links.at[i].in_bands &&
+            task->map.lanes == map->task->map.lanes && task->map.expression == map->task->map.expression &&
+            task->map.out == map->task->map.out + w->program->slot_gradients)
+            return chain->bands.at[band_of(w, task, task->map.out)].from_product ? i : -1;
     }
-    return false;
+    return -1;
 }
 
 static void append_leaf(writer *w, const gt_task *task, int32_t leaf) {
     gt_index at = w->program->operands.at[task->map.operands + leaf].at;
     gt_op op = gt_leaf_op(w->program, task, leaf);
-    if (op == GT_OP_INPUT) {
-        int32_t b = gt_find_band(w->chain, at.base, task->map.lanes);
-        gt_append(&w->text, reads_rounded(w, task, b) ? "gt_unpacked(p%d, n, e), " : "b%d.at[n][e], ", b);
-    } else {
+    if (op == GT_OP_INPUT)
+        gt_append(&w->text, "b%d.at[n][e], ", band_of(w, task, at.base));
+    else
         gt_append(&w->text, "%sGT_AT(t, (gt_index{%d, %d, %d}), min(GT_BAND_COLUMN(n, e), %d))%s, ",
                   op == GT_OP_CONST ? "t->u[" : "gt_team_random(t, GT_BAND_ROW(e), ", at.base, at.stride,
                   at.table, task->map.lanes - 1, op == GT_OP_CONST ? "]" : ")");
-    }
 }
 
-static void append_map(writer *w, const gt_task *task) {
+/* Opens a loop over the entries, with `in` holding the leaves and then the band `gradient`, or 1 for -1. */
+static void open_entries(writer *w, const gt_task *task, int32_t gradient) {
     const gt_program *p = w->program;
-    const gt_operand_places *operands = p->operands.at + task->map.operands;
-    int32_t leaves = gt_operand_count(p, task), lanes = task->map.lanes;
-    for (int32_t i = 0; i < leaves; i++) {
-        if (gt_leaf_op(p, task, i) == GT_OP_INPUT &&
-            is_kept_rounded(w, read_band(w, operands[i].at.base, lanes)))
-            pack_band(w, operands[i].at.base, lanes);
-        if (gt_delivers(p, task, i) && operands[i].destination.mode == GT_ACCUMULATE)
-            read_band(w, operands[i].destination.at.base, lanes);
-    }
-    bool adjoint = task->kind == GT_TASK_MAP_ADJOINT;
-    int32_t out = adjoint ? read_band(w, task->map.out, lanes) : gt_find_band(w->chain, task->map.out, lanes);
-    gt_append(&w->text, "    GT_EACH_ENTRY (%d) {\n        float out[%d], in[] = {", lanes, leaves);
+    int32_t leaves = gt_operand_count(p, task);
+    for (int32_t i = 0; i < leaves; i++)
+        if (gt_leaf_op(p, task, i) == GT_OP_INPUT)
+            read_band(w, p->operands.at[task->map.operands + i].at.base, task->map.lanes);
+    gt_append(&w->text, "    GT_EACH_ENTRY (%d) {\n        float out[%d], in[] = {", task->map.lanes, leaves);
     for (int32_t i = 0; i < leaves; i++)
         append_leaf(w, task, i);
-    if (adjoint)
-        gt_append(&w->text, "b%d.at[n][e]", out);
-    gt_append(&w->text, "};\n        gt_formula_%016" PRIx64 "(in, out);\n", gt_variant_hash(p, task));
-    if (!adjoint)
-        gt_append(&w->text, "        b%d.at[n][e] = out[0];\n", out);
+    if (gradient >= 0)
+        gt_append(&w->text, "b%d.at[n][e]", gradient);
+    gt_append(&w->text, "%s};\n        gt_formula_%016" PRIx64 "(in, out);\n", gradient < 0 ? "1" : "",
+              gt_variant_hash(p, task));
+}
+
+static void append_map(writer *w, const gt_link *link) {
+    const gt_program *p = w->program;
+    const gt_task *task = link->task;
+    int32_t number = sloped_adjoint(w, link), leaves = number < 0 ? 0 : gt_operand_count(p, task);
+    const gt_task *adjoint = w->chain->links.at[GT_MAX(number, 0)].task;
     for (int32_t i = 0; i < leaves; i++)
+        gt_append(&w->text, "    gt_band<%d> slope%d_%d;\n", task->map.lanes, number, i);
+    open_entries(w, task, -1);
+    gt_append(&w->text, "        b%d.at[n][e] = out[0];\n", band_of(w, task, task->map.out));
+    if (number >= 0) {
+        w->sloped[number] = true;
+        gt_append(&w->text, "        gt_formula_%016" PRIx64 "(in, out);\n", gt_variant_hash(p, adjoint));
+    }
+    for (int32_t i = 0; i < leaves; i++)
+        if (gt_delivers(p, adjoint, i))
+            gt_append(&w->text, "        slope%d_%d.at[n][e] = out[%d];\n", number, i, i);
+    gt_append(&w->text, "    }\n");
+    for (int32_t i = 0; i < leaves; i++)
+        if (gt_delivers(p, adjoint, i))
+            gt_append(&w->text, "    const auto d%d_%d = gt_pack_band(slope%d_%d);\n", number, i, number, i);
+    finish_band(w, task->map.out, task->map.lanes);
+}
+
+static void append_adjoint(writer *w, int32_t number) {
+    const gt_program *p = w->program;
+    const gt_task *task = w->chain->links.at[number].task;
+    const gt_operand_places *operands = p->operands.at + task->map.operands;
+    int32_t leaves = gt_operand_count(p, task), lanes = task->map.lanes,
+            gradient = read_band(w, task->map.out, lanes);
+    for (int32_t i = 0; i < leaves; i++)
+        if (operands[i].destination.mode == GT_ACCUMULATE)
+            read_band(w, operands[i].destination.at.base, lanes);
+    if (w->sloped[number])
+        gt_append(&w->text, "    GT_EACH_ENTRY (%d) {\n        float out[%d];\n", lanes, leaves);
+    else
+        open_entries(w, task, gradient);
+    for (int32_t i = 0; i < leaves; i++) {
+        if (gt_delivers(p, task, i) && w->sloped[number])
+            gt_append(&w->text,
+                      "        out[%d] = gt_value_SCALE(b%d.at[n][e], gt_unpacked(d%d_%d, n, e), 0);\n", i,
+                      gradient, number, i);
         if (gt_delivers(p, task, i))
             gt_append(&w->text, "        b%d.at[n][e] %s out[%d];\n",
-                      gt_find_band(w->chain, operands[i].destination.at.base, lanes),
+                      band_of(w, task, operands[i].destination.at.base),
                       operands[i].destination.mode == GT_ACCUMULATE ? "+=" : "=", i);
+    }
     gt_append(&w->text, "    }\n");
-    if (!adjoint)
-        finish_band(w, task->map.out, lanes);
     for (int32_t i = 0; i < leaves; i++)
         if (gt_delivers(p, task, i))
             finish_band(w, operands[i].destination.at.base, lanes);
@@ -163,8 +193,10 @@ static void append_link(writer *w, int32_t number) {
     } else if (task->kind == GT_TASK_DOTS) {
         stash_gradient(w, task->sum.source.base, task->sum.count);
         gt_append(&w->text, "    s%d.add(gradients);\n", number);
+    } else if (task->kind == GT_TASK_MAP) {
+        append_map(w, link);
     } else {
-        append_map(w, task);
+        append_adjoint(w, number);
     }
 }
 
@@ -221,8 +253,14 @@ static void append_definitions(writer *w) {
 
 const char *gt_chain_kernels(gt_arena *arena, const gt_program *p, const gt_variants *variants,
                              const gt_chain *chain) {
-    writer w = {{.arena = arena}, p, chain, GT_TAKE(arena, bool, chain->bands.count), .stashed_gradient = -1};
+    writer w = {{.arena = arena},
+                p,
+                chain,
+                GT_TAKE(arena, bool, chain->bands.count),
+                GT_TAKE(arena, bool, chain->links.count),
+                .stashed_gradient = -1};
     append_definitions(&w);
+    gt_append_kernel_files(&w.text, (const char *const[]){"rough_math.cu", NULL});
     gt_append_common_files(&w.text);
     gt_append_kernel_files(&w.text, (const char *const[]){"sums.cu", "update.cu", "block_tasks.cu",
                                                           "bfloat16.cu", "bands.cu", "chain.cu", NULL});

@@ -63,8 +63,10 @@ typedef struct {
     bool listed;     /* the kernel reads its tasks from a listing, so that its text outlives edits */
 } gt_fusion;
 
-/* Whether the task is a product that takes the form of kernels/tile_tasks.cu. */
+/* Whether the task is a product that takes the form of kernels/wide_products.cu. */
 bool gt_is_wide_product(const gt_fusion *fusion, const gt_task *task);
+/* Whether a beat can run this map. */
+bool gt_is_unary_map(const gt_program *p, const gt_task *task);
 /* A module with gt_fused_kernel. */
 const char *gt_fused_kernel(gt_arena *arena, const gt_program *p, const gt_variants *variants,
                             const gt_fusion *fusion);

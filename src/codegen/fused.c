@@ -13,7 +13,7 @@ static const struct {
     [GT_TASK_LOAD] = {"gt_load", "load", "gt_block_load(t, a, block->data_row)", sizeof(gt_load)},
     [GT_TASK_PRODUCT] = {"gt_product", "product", "gt_block_product(t, a)", sizeof(gt_product)},
     [GT_TASK_OUTER] = {"gt_product", "product", "gt_block_outer(t, a)", sizeof(gt_product)},
-    [GT_TASK_SUM] = {"gt_sum", "sum", "gt_sum_task(t, a)", sizeof(gt_sum)},
+    [GT_TASK_SUM] = {"gt_sum", "sum", "gt_block_sum_task(t, a)", sizeof(gt_sum)},
     [GT_TASK_DOTS] = {"gt_sum", "sum", "gt_block_dots(t, a)", sizeof(gt_sum)},
     [GT_TASK_EXTREME] = {"gt_extreme", "extreme", "gt_extreme_task(t, a)", sizeof(gt_extreme)},
     [GT_TASK_EXTREME_ADJOINT] = {"gt_extreme", "extreme", "gt_extreme_adjoint_task(t, a)",
@@ -87,7 +87,7 @@ static void append_listed_tasks(gt_string *text, const gt_variants *variants, bo
                       runners[kind].type, runners[kind].member, runners[kind].call);
     if (!resident)
         gt_append(text,
-                  "        case GT_LISTED_PACKED_SUM: gt_block_packed_sum(block, task->packed_sum); break;\n"
+                  "        case GT_LISTED_BEATS: gt_run_beats(block, task->beats); break;\n"
                   "        case GT_LISTED_WIDE_PRODUCT: gt_wide_product(block, task->product); break;\n");
     for (int32_t i = 0; i < variants->count; i++)
         gt_append(text,
@@ -95,6 +95,26 @@ static void append_listed_tasks(gt_string *text, const gt_variants *variants, bo
                   "(t, task->map, block->operands + task->map.operands); break;\n",
                   i, variants->at[i].hash);
     gt_append(text, "        default: break;\n        }\n        GT_BARRIER();\n    }\n");
+}
+
+bool gt_is_unary_map(const gt_program *p, const gt_task *task) {
+    return gt_operand_count(p, task) == 1 && gt_leaf_op(p, task, 0) == GT_OP_INPUT &&
+           (task->kind == GT_TASK_MAP || gt_delivers(p, task, 0));
+}
+
+static void append_unary_variants(gt_string *text, const gt_program *p, const gt_variants *variants) {
+    gt_append(text,
+              "GT_INLINE gt_vector gt_apply_variant(int variant, gt_vector result, gt_vector operand) {\n"
+              "    gt_vector out = {};\n");
+    for (int32_t i = 0; i < variants->count; i++)
+        if (gt_is_unary_map(p, variants->at[i].task))
+            gt_append(
+                text,
+                "    if (variant == %d)\n#pragma unroll\n        for (int i = 0; i < GT_VECTOR; i++) {\n"
+                "            const float in[] = {%sresult.at[i]};\n"
+                "            gt_formula_%016" PRIx64 "(in, &out.at[i]);\n        }\n",
+                i, variants->at[i].task->kind == GT_TASK_MAP ? "" : "operand.at[i], ", variants->at[i].hash);
+    gt_append(text, "    return out;\n}\n");
 }
 
 const char *gt_fused_kernel(gt_arena *arena, const gt_program *p, const gt_variants *variants,
@@ -106,8 +126,11 @@ const char *gt_fused_kernel(gt_arena *arena, const gt_program *p, const gt_varia
     gt_append_kernel_files(&text,
                            (const char *const[]){"sums.cu", "nodes.cu", "update.cu", "block_tasks.cu", NULL});
     if (fusion->cluster == 0)
-        gt_append_kernel_files(&text, (const char *const[]){"tile_tasks.cu", NULL});
+        gt_append_kernel_files(&text,
+                               (const char *const[]){"wide_products.cu", "copies.cu", "beats.cu", NULL});
     gt_append_map_functions(&text, p, variants);
+    if (fusion->cluster == 0)
+        append_unary_variants(&text, p, variants);
     gt_append(&text, "GT_INLINE void gt_run_tasks(gt_block *block) {\n");
     if (fusion->listed)
         append_listed_tasks(&text, variants, fusion->cluster > 0);

@@ -10,8 +10,10 @@ enum {
     MANY_TERMS = 4096 /* and so is one with this many */
 };
 static const double NEARLY_FULL = 0.75;
-/* The cost formula: a sparse term costs about as much as four of a dense product. */
-static const double WORTH_ZEROS = 0.25;
+/* The cost formula, from scripts/bench/density.lua: what a term of a dense product costs beside a sparse one,
+ * and in sparse terms what it costs to lay the weights out with zeros. A half-full bucket is always worth it.
+ */
+static const double DENSE_TERM = 0.15, ZEROS_SETUP = 8192, HALF_FULL = 0.5;
 
 typedef struct {
     int32_t id, readers, first_unit, last_unit;
@@ -131,6 +133,9 @@ static bool is_worth_a_product(const search *s, group *g, double least_fill, int
     if (edges < units * sources && has_hidden_row(s->level, &g->units))
         return false;
     int64_t terms = edges * s->level->units.at[g->units.at[0]].positions;
+    double cells = (double)(units * sources) * s->level->units.at[g->units.at[0]].positions;
+    if ((double)terms < GT_MIN(DENSE_TERM * cells + ZEROS_SETUP, HALF_FULL * cells))
+        return false;
     return terms >= s->level_terms || (terms >= MANY_TERMS && units >= 4 && sources >= 4) ||
            (terms * LEVEL_SHARE >= s->level_terms && units >= 2 && units * sources >= 4);
 }
@@ -226,7 +231,7 @@ void gt_find_buckets(gt_level *level) {
     gt_extend_with_zeros(l->arena, &l->source_numbers, level->first_column + level->columns.ends.count);
     run_pass(&s, false, NEARLY_FULL); /* whole layers, */
     run_pass(&s, true, NEARLY_FULL);  /* products that overlap, */
-    run_pass(&s, false, WORTH_ZEROS); /* and pruned layers */
+    run_pass(&s, false, DENSE_TERM);  /* and pruned layers */
     gt_arena_drop(l->arena, s.parents);
     gt_arena_drop(l->arena, s.sources.at);
     gt_arena_drop(l->arena, s.groups.at);

@@ -191,8 +191,7 @@ bool gt_try_chain(gt_scheduler *s) {
     find_bands(&b);
     hold_shared_bands(&b);
     place_in_shared_memory(&b);
-    if (b.bytes > s->limits->shared_bytes - GT_STATIC_SHARED ||
-        b.end_gradient - b.chain.first_gradient > MOST_GRADIENTS)
+    if (b.bytes > gt_shared_room(s) || b.end_gradient - b.chain.first_gradient > MOST_GRADIENTS)
         return false;
     launch_chain(&b);
     memmove(s->tasks + s->end_row_task, s->tasks + end, (size_t)(s->task_count - end) * sizeof(gt_task *));

@@ -42,18 +42,18 @@ gt_fusion gt_describe_fusion(const gt_scheduler *s, int32_t first, int32_t end, 
     return (gt_fusion){s->tasks + first, end - first, tile_rows, GT_FUSED_THREADS, cluster, listed};
 }
 
-int64_t gt_room_in_floats(const gt_scheduler *s) {
-    size_t listing = (size_t)(s->task_count + 1) * (sizeof(gt_listed_task) + WARPS * sizeof(uint16_t)) +
-                     (size_t)s->program->operands.count * sizeof(gt_operand_places);
-    bool listed = gt_describe_fusion(s, 0, 0, 0, 0).listed;
-    return (s->limits->shared_bytes - GT_STATIC_SHARED - (listed ? (int64_t)listing : 0)) /
-           (int64_t)sizeof(float);
+int32_t gt_variant_number(const gt_scheduler *s, const gt_task *map) {
+    uint64_t hash = gt_variant_hash(s->program, map);
+    int32_t number = 0;
+    while (s->variants.at[number].hash != hash)
+        number++;
+    return number;
 }
 
 typedef struct {
     gt_scheduler *scheduler;
     const gt_fusion *fusion;
-    const gt_packed_sum *packed;
+    gt_beats beats;
     GT_LIST(uint16_t) stages;
     GT_LIST(gt_listed_task) tasks;
     GT_LIST(gt_operand_places) operands;
@@ -67,15 +67,13 @@ static void list_task(listing *l, int32_t i) {
                    "both hold the same arguments");
     memcpy((char *)&listed + offsetof(gt_listed_task, load), (const char *)task + offsetof(gt_task, load),
            sizeof *task - offsetof(gt_task, load));
-    if (l->packed && l->packed[i].jobs > 0) {
-        listed.kind = GT_LISTED_PACKED_SUM;
-        listed.packed_sum = l->packed[i];
+    if (l->beats.by_task && l->beats.by_task[i] > 0) {
+        listed.kind = GT_LISTED_BEATS;
+        listed.beats = l->beats.by_task[i];
     } else if (gt_is_wide_product(l->fusion, task)) {
         listed.kind = GT_LISTED_WIDE_PRODUCT;
     } else if (gt_is_map(task)) {
-        uint64_t hash = gt_variant_hash(s->program, task);
-        for (listed.kind = GT_LISTED_MAP; s->variants.at[listed.kind - GT_LISTED_MAP].hash != hash;)
-            listed.kind++;
+        listed.kind = GT_LISTED_MAP + gt_variant_number(s, task);
         listed.map.operands = l->operands.count;
         for (int32_t n = 0; n < gt_operand_count(s->program, task); n++)
             GT_PUSH(s->arena, l->operands, s->program->operands.at[task->map.operands + n]);
@@ -85,7 +83,7 @@ static void list_task(listing *l, int32_t i) {
 
 static bool needs_whole_block(const gt_listed_task *task) {
     return task->kind == GT_TASK_NODES || task->kind == GT_TASK_NODES_ADJOINT ||
-           task->kind == GT_LISTED_PACKED_SUM || task->kind == GT_LISTED_WIDE_PRODUCT;
+           task->kind == GT_LISTED_BEATS || task->kind == GT_LISTED_WIDE_PRODUCT;
 }
 
 /* Independent tasks run side by side. Each spare warp goes to the task that would take longest. */
@@ -128,23 +126,25 @@ static void write_listing(listing *l, gt_fused *fused) {
 
     size_t parts[] = {(size_t)l->stages.count * sizeof(uint16_t),
                       (size_t)l->tasks.count * sizeof(gt_listed_task),
-                      (size_t)l->operands.count * sizeof(gt_operand_places)};
-    const void *contents[] = {l->stages.at, l->tasks.at, l->operands.at};
-    char *whole = gt_arena_take(s->arena, parts[0] + parts[1] + parts[2], 1), *end = whole;
+                      (size_t)l->operands.count * sizeof(gt_operand_places),
+                      (size_t)l->beats.words.count * sizeof(int32_t)};
+    const void *contents[] = {l->stages.at, l->tasks.at, l->operands.at, l->beats.words.at};
+    char *whole = gt_arena_take(s->arena, parts[0] + parts[1] + parts[2] + parts[3], 1), *end = whole;
     for (size_t i = 0; i < GT_LENGTH(parts); end += parts[i++])
         if (parts[i] > 0)
             memcpy(end, contents[i], parts[i]);
     fused->stage_count = l->stages.count / WARPS;
+    fused->operand_count = l->operands.count;
     fused->task_count = l->tasks.count;
     fused->listing_size = (int)((size_t)(end - whole) / sizeof(int32_t));
     fused->listing = gt_list(s, whole, fused->listing_size);
 }
 
-void gt_launch_fusion(gt_scheduler *s, const gt_fusion *fusion, const gt_packed_sum *packed, gt_fused *fused,
+void gt_launch_fusion(gt_scheduler *s, const gt_fusion *fusion, gt_beats beats, gt_fused *fused,
                       int32_t blocks, int64_t shared_floats) {
     fused->slot_count = s->program->slot_count;
     if (fusion->listed)
-        write_listing(&(listing){s, fusion, .packed = packed}, fused);
+        write_listing(&(listing){s, fusion, .beats = beats}, fused);
     int32_t module = gt_add_module(s, gt_fused_kernel(s->arena, s->program, &s->variants, fusion));
     gt_launch *launch = gt_add_launch(s, "gt_fused_kernel", blocks, fused, sizeof *fused);
     launch->module = module;

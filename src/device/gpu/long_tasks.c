@@ -41,14 +41,15 @@ bool gt_try_long_sum(gt_scheduler *s, const gt_task *task) {
     if (!s->tunes || task->uniform || rows % 4 != 0 || rows < 2 * LEAST_ROWS ||
         (int64_t)entries * rows < LEAST_VALUES)
         return false;
-    gt_long_sum sum = {task->sum, gt_pieces(rows, 4 * (int64_t)GT_WARP), 1};
-    int64_t jobs = (int64_t)task->sum.count * sum.parts;
     int32_t length = entries / task->sum.count;
+    bool copies = length <= FEW_ENTRIES;
+    gt_long_sum sum = {task->sum, gt_pieces(rows, 4 * (int64_t)GT_WARP * (copies ? GT_COPIED_RUNS : 1)), 1};
+    int64_t jobs = (int64_t)task->sum.count * sum.parts;
     while (sum.ways < GT_BLOCK / GT_WARP && length >= 2 * FEW_ENTRIES * sum.ways &&
            jobs * sum.ways < (int64_t)WARPS_A_PROCESSOR * s->limits->processors)
         sum.ways *= 2;
     int32_t module = tasks_module(s);
-    gt_add_launch(s, length <= FEW_ENTRIES ? "gt_long_copy_kernel" : "gt_long_sum_kernel",
+    gt_add_launch(s, copies ? "gt_long_copy_kernel" : "gt_long_sum_kernel",
                   gt_pieces(jobs * sum.ways, GT_BLOCK / GT_WARP), &sum, sizeof sum)
         ->module = module;
     return true;

@@ -60,7 +60,7 @@ int32_t gt_panel_bytes(const gt_matmul *mm) {
 
 bool gt_uses_panels(const gt_scheduler *s, const gt_matmul *mm) {
     return s->tunes && mm->tile > 0 && mm->tile <= 32 && mm->parts == 1 &&
-           gt_panel_bytes(mm) <= s->limits->shared_bytes - GT_STATIC_SHARED;
+           gt_panel_bytes(mm) <= gt_shared_room(s);
 }
 
 static bool reads_only(const gt_task *task, const gt_load *load) {

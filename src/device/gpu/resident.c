@@ -6,6 +6,15 @@ enum {
     ONE_BLOCK_WORK = 8192   /* a whole step so small that a cluster's barriers would cost more */
 };
 
+/* The shared memory that is left beside the listing. */
+static int64_t room_in_floats(const gt_scheduler *s) {
+    size_t listing = (size_t)(s->task_count + 1) *
+                         (sizeof(gt_listed_task) + GT_FUSED_THREADS / GT_WARP * sizeof(uint16_t)) +
+                     (size_t)s->program->operands.count * sizeof(gt_operand_places);
+    bool listed = gt_describe_fusion(s, 0, 0, 0, 0).listed;
+    return (gt_shared_room(s) - (listed ? (int64_t)listing : 0)) / (int64_t)sizeof(float);
+}
+
 bool gt_try_resident(gt_scheduler *s) {
     const gt_program *p = s->program;
     const gt_task *update = s->tasks[s->task_count - 1];
@@ -32,10 +41,10 @@ bool gt_try_resident(gt_scheduler *s) {
     int64_t floats = (int64_t)p->slot_count * tile_rows + p->uniform_count +
                      2 * (int64_t)gt_pieces(update->update.count, cluster);
     int64_t step_floats = (int64_t)tile_rows * (fused.x_columns + fused.y_columns);
-    fused.group = (int)GT_MIN((gt_room_in_floats(s) - floats) / GT_MAX(step_floats, 1), GT_LONGEST_GROUP);
+    fused.group = (int)GT_MIN((room_in_floats(s) - floats) / GT_MAX(step_floats, 1), GT_LONGEST_GROUP);
     if (fused.group < 1)
         return false;
     gt_fusion fusion = gt_describe_fusion(s, 0, count, tile_rows, cluster);
-    gt_launch_fusion(s, &fusion, NULL, &fused, cluster, floats + fused.group * step_floats);
+    gt_launch_fusion(s, &fusion, (gt_beats){0}, &fused, cluster, floats + fused.group * step_floats);
     return true;
 }

@@ -38,6 +38,11 @@ static inline int32_t gt_pieces(int64_t count, int64_t size) {
     return (int32_t)((count + size - 1) / size);
 }
 
+/* The bytes of shared memory that a launch may ask for. */
+static inline int32_t gt_shared_room(const gt_scheduler *s) {
+    return s->limits->shared_bytes - GT_STATIC_SHARED;
+}
+
 static inline bool gt_narrows(const gt_scheduler *s) {
     return s->program->precision == GT_BF16 && s->limits->has_tensor_cores;
 }

@@ -7,6 +7,7 @@
 
 enum {
     BLOCKS_A_PROCESSOR = 64, /* past this, threads loop */
+    LOADS_A_PROCESSOR = 8,   /* and past this, blocks */
     WIDE_LEVEL = 8192,       /* values that are worth a launch of their own */
     LOSS_ROWS = 2048         /* for each block */
 };
@@ -86,6 +87,16 @@ static void launch_nodes(gt_scheduler *s, const gt_task *task) {
     }
 }
 
+static void launch_sum(gt_scheduler *s, const gt_task *task) {
+    const gt_sum *sum = &task->sum;
+    if (task->uniform && gt_has_single_entries(sum) && gt_index_is_none(sum->factor) &&
+        gt_index_is_none(sum->bias))
+        gt_add_launch(s, "gt_copy_kernel", gt_pieces(sum->count, (int64_t)GT_BLOCK * GT_UPDATES_IN_FLIGHT),
+                      sum, sizeof *sum);
+    else if (!gt_try_staged_sum(s, task) && !gt_try_long_sum(s, task))
+        launch_over(s, task, "gt_sum_kernel", sum->count, sizeof *sum);
+}
+
 void gt_launch_task(gt_scheduler *s, const gt_task *task) {
     int32_t rows = s->run->rows;
     switch (task->kind) {
@@ -93,7 +104,9 @@ void gt_launch_task(gt_scheduler *s, const gt_task *task) {
         if (gt_try_gathering(s, task))
             break;
         int32_t row_blocks = gt_pieces(rows, GT_LOAD_ROWS),
-                blocks = row_blocks * gt_pieces(task->load.columns, GT_LOAD_COLUMNS);
+                blocks =
+                    row_blocks * GT_MIN(gt_pieces(task->load.columns, GT_LOAD_COLUMNS),
+                                        GT_MAX(LOADS_A_PROCESSOR * s->limits->processors / row_blocks, 1));
         gt_add_launch(s, "gt_load_kernel", blocks, &task->load, sizeof task->load)->spread.row_blocks =
             row_blocks;
         break;
@@ -103,10 +116,7 @@ void gt_launch_task(gt_scheduler *s, const gt_task *task) {
         break;
     case GT_TASK_PRODUCT:
     case GT_TASK_OUTER: gt_launch_product(s, task); break;
-    case GT_TASK_SUM:
-        if (!gt_try_staged_sum(s, task) && !gt_try_long_sum(s, task))
-            launch_over(s, task, "gt_sum_kernel", task->sum.count, sizeof task->sum);
-        break;
+    case GT_TASK_SUM: launch_sum(s, task); break;
     case GT_TASK_DOTS: gt_launch_staged_dots(s, task); break; /* the others go through gradients.c */
     case GT_TASK_EXTREME:
         launch_over(s, task, "gt_extreme_kernel", task->extreme.count, sizeof task->extreme);

@@ -19,16 +19,23 @@ static bool suits_block(const gt_scheduler *s, const gt_task *task, int32_t tile
 
 enum { WRITTEN_BEFORE = 1, TOUCHED = 2, WRITTEN = 4, TOUCHED_AFTER = 8 };
 
-static gt_slot_list list_slots(gt_scheduler *s, const uint8_t *flags, unsigned wanted) {
+static bool *with_flags(gt_scheduler *s, const uint8_t *flags, unsigned wanted) {
+    bool *chosen = GT_TAKE(s->arena, bool, s->program->slot_count);
+    for (int32_t slot = 0; slot < s->program->slot_count; slot++)
+        chosen[slot] = (flags[slot] & wanted) == wanted;
+    return chosen;
+}
+
+static gt_slot_list list_slots(gt_scheduler *s, const bool *chosen) {
     gt_ints slots = {0};
     for (int32_t slot = 0; slot < s->program->slot_count; slot++)
-        if ((flags[slot] & wanted) == wanted)
+        if (chosen[slot])
             GT_PUSH(s->arena, slots, slot);
     return (gt_slot_list){gt_list_index(s, &slots), slots.count};
 }
 
 /* A slot that a span covers needlessly does no harm: it is fetched if anything wrote it before. */
-static void find_traffic(gt_scheduler *s, int32_t first, int32_t end, gt_fused *fused) {
+static uint8_t *find_traffic(gt_scheduler *s, int32_t first, int32_t end) {
     uint8_t *flags = GT_TAKE(s->arena, uint8_t, s->program->slot_count);
     gt_spans spans = {0};
     for (int32_t i = s->first_row_task; i < s->task_count; i++, spans.count = 0) {
@@ -43,8 +50,7 @@ static void find_traffic(gt_scheduler *s, int32_t first, int32_t end, gt_fused *
                     flags[gt_at(s->program, span->index, n)] |= (uint8_t)flag;
         }
     }
-    fused->imports = list_slots(s, flags, WRITTEN_BEFORE | TOUCHED);
-    fused->exports = list_slots(s, flags, WRITTEN | TOUCHED_AFTER);
+    return flags;
 }
 
 static void find_warmed(gt_scheduler *s, const gt_fusion *fusion, gt_fused *fused) {
@@ -89,19 +95,15 @@ static int64_t scratch_floats(const gt_fusion *fusion) {
     return 0;
 }
 
-static int64_t shared_floats(const gt_scheduler *s, int32_t first, int32_t end, int32_t tile_rows) {
-    gt_fusion fusion = gt_describe_fusion(s, first, end, tile_rows, 0);
-    return scratch_floats(&fusion) + ((int64_t)s->program->slot_count + 1) * tile_rows;
-}
-
 static int32_t most_blocks(const gt_scheduler *s) {
     return GT_MIN(s->limits->processors, GT_PARTIAL_SUMS);
 }
 
 /* The loads depend on nothing, so the kernel runs them first, while it waits for the launch before. */
-static void launch_run(gt_scheduler *s, int32_t first, int32_t end, int32_t tile_rows) {
-    gt_fused fused = {0};
-    find_traffic(s, first, end, &fused);
+static bool launch_run(gt_scheduler *s, int32_t first, int32_t end, int32_t tile_rows) {
+    const uint8_t *flags = find_traffic(s, first, end);
+    bool *exports = with_flags(s, flags, WRITTEN | TOUCHED_AFTER);
+    gt_fused fused = {.imports = list_slots(s, with_flags(s, flags, WRITTEN_BEFORE | TOUCHED))};
     gt_fusion fusion = gt_describe_fusion(s, first, end, tile_rows, 0);
     const gt_task **others = GT_TAKE(s->arena, const gt_task *, end - first);
     fusion.tasks = others;
@@ -112,40 +114,62 @@ static void launch_run(gt_scheduler *s, int32_t first, int32_t end, int32_t tile
         else
             others[fusion.task_count++] = s->tasks[i];
     find_warmed(s, &fusion, &fused);
+    gt_beats beats = gt_pack_sums(s, others, &fusion.task_count, exports, &fused);
+    fused.exports = list_slots(s, exports);
     fused.scratch_floats = (int)scratch_floats(&fusion);
-    gt_launch_fusion(s, &fusion, gt_pack_sums(s, &fusion, &fused), &fused,
-                     GT_MIN(gt_pieces(s->run->rows, tile_rows), most_blocks(s)),
-                     shared_floats(s, first, end, tile_rows));
+    int64_t ring = fused.records > 0 ? GT_BEATS_AHEAD * GT_RECORD_FLOATS * GT_FUSED_THREADS : 0;
+    gt_launch_fusion(s, &fusion, beats, &fused, GT_MIN(gt_pieces(s->run->rows, tile_rows), most_blocks(s)),
+                     fused.scratch_floats + ring + ((int64_t)s->program->slot_count + 1) * tile_rows);
+    return s->schedule->launches.at[s->schedule->launches.count - 1].shared_bytes <= gt_shared_room(s);
 }
 
-/* 0 if the program does not fit, or would take more rounds than its length is worth. */
-static int32_t choose_tile_rows(const gt_scheduler *s) {
-    int32_t rows = s->run->usual_rows, first = s->first_row_task, end = s->end_row_task;
-    /* Every block reads all the weights, so two rows halve that traffic at no cost in time. */
-    int32_t tile_rows = GT_MAX(gt_power_of_two(gt_pieces(rows, most_blocks(s))), rows > 32 ? 2 : 1);
-    tile_rows = GT_MIN(tile_rows, GT_MOST_TILE_ROWS);
-    while (tile_rows > 0 && shared_floats(s, first, end, tile_rows) > gt_room_in_floats(s))
-        tile_rows /= 2;
-    if (tile_rows == 0 || s->program->schedule != GT_ANY_SCHEDULE)
-        return tile_rows;
-    int32_t rounds = gt_pieces(rows, (int64_t)tile_rows * most_blocks(s));
-    return (rounds - 1) * (int64_t)TASKS_A_ROUND <= end - first ? tile_rows : 0;
-}
-
-bool gt_try_tiles(gt_scheduler *s) {
-    int32_t tile_rows = choose_tile_rows(s);
-    if (tile_rows == 0)
-        return false;
+/* Gives whether every run fits in shared memory. */
+static bool launch_tiles(gt_scheduler *s, int32_t tile_rows) {
     delay_targets(s, tile_rows);
     for (int32_t first = s->first_row_task, end; first < s->end_row_task; first = end) {
         for (end = first; end < s->end_row_task && suits_block(s, s->tasks[end], tile_rows);)
             end++;
-        if (end - first >= SHORTEST_RUN) {
-            launch_run(s, first, end, tile_rows);
-        } else {
+        if (end - first < SHORTEST_RUN) {
             gt_launch_task(s, s->tasks[first]);
             end = first + 1;
+        } else if (!launch_run(s, first, end, tile_rows)) {
+            return false;
         }
     }
     return true;
+}
+
+static bool is_worth_its_rounds(const gt_scheduler *s, int32_t tile_rows) {
+    int32_t rounds = gt_pieces(s->run->usual_rows, (int64_t)tile_rows * most_blocks(s));
+    return s->program->schedule != GT_ANY_SCHEDULE ||
+           (rounds - 1) * (int64_t)TASKS_A_ROUND <= s->end_row_task - s->first_row_task;
+}
+
+/* Forgets all that was scheduled since the two copies were made. */
+static void take_back(gt_scheduler *s, const gt_scheduler *before, const gt_schedule *schedule) {
+    s->schedule->launches.count = schedule->launches.count;
+    s->schedule->modules.count = schedule->modules.count;
+    s->schedule->listing.count = schedule->listing.count;
+    s->narrowings.count = before->narrowings.count;
+    s->narrowed_parameters = before->narrowed_parameters;
+    s->reserved_units = before->reserved_units;
+    s->map_module = before->map_module;
+    s->gathered = before->gathered;
+}
+
+bool gt_try_tiles(gt_scheduler *s) {
+    const gt_scheduler before = *s;
+    const gt_schedule schedule = *s->schedule;
+    int32_t rows = s->run->usual_rows;
+    /* Every block reads all the weights, so two rows halve that traffic at no cost in time. */
+    int32_t tile_rows = GT_MAX(gt_power_of_two(gt_pieces(rows, most_blocks(s))), rows > 32 ? 2 : 1);
+    for (tile_rows = GT_MIN(tile_rows, GT_MOST_TILE_ROWS); tile_rows > 0 && is_worth_its_rounds(s, tile_rows);
+         tile_rows /= 2) {
+        if ((int64_t)s->program->slot_count * tile_rows * (int64_t)sizeof(float) > gt_shared_room(s))
+            continue;
+        if (launch_tiles(s, tile_rows))
+            return true;
+        take_back(s, &before, &schedule);
+    }
+    return false;
 }
