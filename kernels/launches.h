@@ -108,10 +108,11 @@ typedef struct {
 } gt_staging;
 
 /* A piece is a result, owned by its slot; `parts` blocks share the slices. The workspace has, from
- * `values`, each term's weight and then each piece's bias. */
+ * `values`, each term's weight and then each piece's bias. A map of one operand may follow: its result, and
+ * an adjoint's operand, lie this many slots from the sum's. */
 typedef struct {
     gt_staging staging;
-    int values, guarded, accumulate;
+    int values, guarded, accumulate, to_mapped, to_operand;
 } gt_staged_sum;
 
 /* A block's share of staged dots: the slots that it stages, and the slices of its warps. */
@@ -241,7 +242,6 @@ typedef struct {
     int load_count;
     gt_load loads[2];
     gt_slot_list imports, exports;    /* to fetch from V first, and to put back last */
-    int first_warmed, warmed;         /* the part of U to draw into the cache meanwhile */
     int scratch_floats;               /* for wide products */
     int records;                      /* of all beats */
     int record_values, record_places; /* all weights and then all biases in the workspace; in the listing */

@@ -3,16 +3,6 @@
  * Shared memory: the scratch, the ring of records if there are any, slot_count slots and one of zeros, then
  * the listing. */
 
-/* Each task would otherwise wait for its own weights in turn. Gives a sum that the caller must keep. */
-GT_INLINE float gt_warm_cache(const float *values, int count) {
-    enum { SECTOR = 8 };
-    float total = 0;
-#pragma unroll 10
-    for (int i = GT_THREAD * SECTOR; i < count; i += GT_FUSED_THREADS * SECTOR)
-        total += values[i];
-    return total;
-}
-
 GT_INLINE void gt_export_slots(const gt_block *block, gt_slot_list slots) {
 #pragma unroll 4
     for (int e = GT_THREAD; e < slots.count * GT_VECTORS; e += GT_FUSED_THREADS) {
@@ -55,7 +45,6 @@ extern "C" __global__ __launch_bounds__(GT_FUSED_THREADS,
             gt_await_previous_kernel();
         gt_begin_beats(&block);
         double loss = is_first && GT_THREAD == 0 ? report->loss[GT_BLOCK_NUMBER] : 0;
-        float warmth = gt_warm_cache(u + fused.first_warmed, is_first ? fused.warmed : 0);
 #pragma unroll 4
         GT_EACH_ITEM (t, i, fused.imports.count) {
             int slot = gt_index_at(fused.imports.index, t->listing, i);
@@ -65,9 +54,6 @@ extern "C" __global__ __launch_bounds__(GT_FUSED_THREADS,
             own_report.loss[GT_BLOCK_NUMBER] = loss;
             own_report.failed_step = 0;
         }
-        /* Nothing reads this field, but the store keeps the compiler from dropping the reads. */
-        if (warmth == 1e37F)
-            *(volatile int *)&own_report.update_failed = 0;
         GT_BARRIER();
         gt_run_tasks(&block);
         gt_export_slots(&block, fused.exports);

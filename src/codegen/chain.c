@@ -180,8 +180,8 @@ static void append_link(writer *w, int32_t number) {
         gt_append_task(&w->text, w->program, task, "&block->rows");
         gt_append(&w->text, "    __syncwarp();\n");
     } else if (task->kind == GT_TASK_LOAD) {
-        gt_append(&w->text, "    gt_load_band(b%d, t->%s, block->data_row);\n",
-                  gt_find_band(w->chain, task->load.out, task->load.columns), task->load.targets ? "y" : "x");
+        gt_append(&w->text, "    b%d = loaded%d;\n",
+                  gt_find_band(w->chain, task->load.out, task->load.columns), number);
         finish_band(w, task->load.out, task->load.columns);
     } else if (task->kind == GT_TASK_PRODUCT) {
         append_product(w, link);
@@ -197,6 +197,32 @@ static void append_link(writer *w, int32_t number) {
         append_map(w, link);
     } else {
         append_adjoint(w, number);
+    }
+}
+
+/* The next round's data is asked for late in this one, when most registers are free again. */
+static void append_loads(writer *w, bool declares) {
+    for (int32_t i = 0; i < w->chain->links.count; i++) {
+        const gt_task *task = w->chain->links.at[i].task;
+        if (task->kind != GT_TASK_LOAD || !w->chain->links.at[i].in_bands)
+            continue;
+        if (declares)
+            gt_append(&w->text, "    gt_band<%d> loaded%d;\n", task->load.columns, i);
+        gt_append(&w->text, "    gt_load_band(loaded%d, t->%s, block->next_data_row);\n", i,
+                  task->load.targets ? "y" : "x");
+    }
+}
+
+static void append_round(writer *w) {
+    int32_t last = w->chain->links.count - 1;
+    while (w->chain->links.at[last].task->kind == GT_TASK_DOTS)
+        last--;
+    for (int32_t i = 0; i < w->chain->bands.count; i++)
+        gt_append(&w->text, "    gt_band<%d> b%d;\n", w->chain->bands.at[i].count, i);
+    for (int32_t i = 0; i < w->chain->links.count; i++) {
+        if (i == last)
+            append_loads(w, false);
+        append_link(w, i);
     }
 }
 
@@ -270,13 +296,11 @@ const char *gt_chain_kernels(gt_arena *arena, const gt_program *p, const gt_vari
               "    const gt_team *t = &block->rows;\n"
               "    gt_bfloat16 *gradients = GT_CHAIN_AT(gt_bfloat16, %d);\n",
               chain->gradient_stash);
+    append_loads(&w, true);
     for (int32_t i = 0; i < chain->links.count; i++)
         append_opening(&w, i);
     gt_append(&w.text, "    for (; gt_begin_round(block); gt_end_round(block)) {\n");
-    for (int32_t i = 0; i < chain->bands.count; i++)
-        gt_append(&w.text, "    gt_band<%d> b%d;\n", chain->bands.at[i].count, i);
-    for (int32_t i = 0; i < chain->links.count; i++)
-        append_link(&w, i);
+    append_round(&w);
     gt_append(&w.text, "    }\n");
     for (int32_t i = 0; i < chain->links.count; i++)
         append_closing(&w, i);

@@ -45,8 +45,10 @@ gt_variants gt_find_variants(gt_arena *arena, const gt_program *p);
 void gt_append_map_functions(gt_string *text, const gt_program *p, const gt_variants *variants);
 /* A kernel, gt_map_HASH_kernel, for each; it takes a gt_map_task and then its operands. */
 const char *gt_map_kernels(gt_arena *arena, const gt_program *p, const gt_variants *variants);
-/* A module with gt_long_map_kernel, for this task's variant. */
-const char *gt_long_map_kernel(gt_arena *arena, const gt_program *p, const gt_task *task);
+/* A module of the common files, then GT_FORMULA and the constants of kernels/long_map.cu for this task's
+ * variant, then these files. */
+const char *gt_module_with_map(gt_arena *arena, const gt_program *p, const gt_task *task,
+                               const char *const names[]);
 
 /* A module of the common files and these, from a list that ends with NULL. */
 const char *gt_module_of_files(gt_arena *arena, const char *const names[]);

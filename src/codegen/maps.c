@@ -147,7 +147,8 @@ void gt_append_map_functions(gt_string *text, const gt_program *p, const gt_vari
     }
 }
 
-const char *gt_long_map_kernel(gt_arena *arena, const gt_program *p, const gt_task *task) {
+const char *gt_module_with_map(gt_arena *arena, const gt_program *p, const gt_task *task,
+                               const char *const names[]) {
     gt_string text = {.arena = arena};
     gt_append_common_files(&text);
     append_formula(&text, p, task);
@@ -164,7 +165,7 @@ const char *gt_long_map_kernel(gt_arena *arena, const gt_program *p, const gt_ta
               "%u };\n",
               gt_variant_hash(p, task), task->kind == GT_TASK_MAP_ADJOINT, leaves, constants, randoms,
               delivered);
-    gt_append_kernel_files(&text, (const char *const[]){"bfloat16.cu", "long_map.cu", NULL});
+    gt_append_kernel_files(&text, names);
     return text.chars.at;
 }
 

@@ -22,10 +22,6 @@ typedef struct {
     int32_t end_gradient;
 } builder;
 
-static bool is_run(gt_index index) {
-    return index.table < 0 && index.base >= 0 && index.stride == 1;
-}
-
 static bool adds_rows(const gt_task *task) {
     return task->kind == GT_TASK_OUTER || task->kind == GT_TASK_DOTS;
 }
@@ -33,8 +29,8 @@ static bool adds_rows(const gt_task *task) {
 static bool suits_bands(const gt_program *p, const gt_task *map) {
     for (int32_t i = 0; i < gt_operand_count(p, map); i++) {
         const gt_operand_places *operand = &p->operands.at[map->map.operands + i];
-        if ((gt_leaf_op(p, map, i) == GT_OP_INPUT && !is_run(operand->at)) ||
-            (gt_delivers(p, map, i) && !is_run(operand->destination.at)))
+        if ((gt_leaf_op(p, map, i) == GT_OP_INPUT && !gt_is_run(operand->at)) ||
+            (gt_delivers(p, map, i) && !gt_is_run(operand->destination.at)))
             return false;
     }
     return map->map.lanes >= LEAST_LANES && map->map.lanes <= WIDEST_BAND;
@@ -51,9 +47,11 @@ static bool add_link(builder *b, const gt_task *task) {
     if (task->kind == GT_TASK_DOTS)
         fits = gt_has_single_entries(sum) && gt_index_is_none(sum->factor) && sum->count <= WIDEST_BAND &&
                (sum->count == 1 ? sum->source.table < 0 && sum->out.table < 0
-                                : is_run(sum->source) && is_run(sum->out));
+                                : gt_is_run(sum->source) && gt_is_run(sum->out));
     if (task->kind == GT_TASK_SUM)
         fits = gt_at(p, sum->start, sum->count) <= MOST_HELD_TERMS;
+    if (task->kind == GT_TASK_LOAD)
+        link.in_bands = !task->load.labels && task->load.columns <= WIDEST_BAND;
     if (gt_is_map(task))
         link.in_bands = suits_bands(p, task);
     GT_PUSH(b->scheduler->arena, b->chain.links, link);
@@ -68,16 +66,12 @@ static void add_band(builder *b, const gt_span *span, const gt_task *task) {
         chain->bands.at[gt_find_band(chain, span->first, span->count)].from_product = false;
 }
 
-/* Last link first, so that a load knows whether its columns are a band. */
 static void find_bands(builder *b) {
     gt_scheduler *s = b->scheduler;
     gt_chain *chain = &b->chain;
     gt_spans spans = {0};
-    for (int32_t i = chain->links.count - 1; i >= 0; i--, spans.count = 0) {
-        gt_link *link = &chain->links.at[i];
-        const gt_load *load = &link->task->load;
-        if (link->task->kind == GT_TASK_LOAD)
-            link->in_bands = !load->labels && gt_find_band(chain, load->out, load->columns) >= 0;
+    for (const gt_link *link = chain->links.at; link < chain->links.at + chain->links.count;
+         link++, spans.count = 0) {
         gt_add_spans(s->arena, s->program, link->task, &spans);
         for (const gt_span *span = spans.at; span < spans.at + spans.count; span++) {
             if (!span->uniform && link->in_bands)

@@ -28,7 +28,7 @@ void gt_launch_long_map(gt_scheduler *s, const gt_task *task) {
             sums.c.first = gt_row_sums_of(s, task, places.destination.at);
         }
     }
-    int32_t module = gt_add_module(s, gt_long_map_kernel(s->arena, s->program, task));
+    int32_t module = GT_MODULE_WITH_MAP(s, task, "bfloat16.cu", "long_map.cu");
     gt_add_launch(s, "gt_long_map_kernel", gt_pieces((int64_t)lanes * map.parts, GT_BLOCK / width), &map,
                   sizeof map)
         ->module = module;

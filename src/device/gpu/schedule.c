@@ -52,7 +52,10 @@ static void launch_row_tasks(gt_scheduler *s) {
         return;
     gt_plan_storage(s);
     for (int32_t i = s->first_row_task; i < s->end_row_task; i++)
-        gt_launch_task(s, s->tasks[i]);
+        if (i + 1 < s->end_row_task && gt_try_staged_pair(s, s->tasks[i], s->tasks[i + 1]))
+            i++;
+        else
+            gt_launch_task(s, s->tasks[i]);
 }
 
 static gt_status make_schedule(gt_arena *arena, void *context, gt_error *err) {

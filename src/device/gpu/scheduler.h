@@ -38,6 +38,11 @@ static inline int32_t gt_pieces(int64_t count, int64_t size) {
     return (int32_t)((count + size - 1) / size);
 }
 
+/* Whether the index counts up from its base. */
+static inline bool gt_is_run(gt_index index) {
+    return index.table < 0 && index.base >= 0 && index.stride == 1;
+}
+
 /* The bytes of shared memory that a launch may ask for. */
 static inline int32_t gt_shared_room(const gt_scheduler *s) {
     return s->limits->shared_bytes - GT_STATIC_SHARED;
@@ -55,6 +60,9 @@ gt_launch *gt_add_launch(gt_scheduler *s, const char *name, int32_t blocks, cons
 int32_t gt_add_module(gt_scheduler *s, const char *text);
 #define GT_MODULE(s, ...)                                                                                    \
     gt_add_module(s, gt_module_of_files((s)->arena, (const char *const[]){__VA_ARGS__, NULL}))
+#define GT_MODULE_WITH_MAP(s, task, ...)                                                                     \
+    gt_add_module(                                                                                           \
+        s, gt_module_with_map((s)->arena, (s)->program, task, (const char *const[]){__VA_ARGS__, NULL}))
 /* A place in the workspace, for as long as the schedule lasts. It starts as zeros. */
 int32_t gt_reserve_workspace(gt_scheduler *s, int64_t floats);
 /* Where a copy of the values, aligned to four, starts in the listing. */
@@ -86,6 +94,8 @@ void gt_launch_adding_parts(gt_scheduler *s, const gt_matmul *mm);
 
 /* The forms of kernels/staged.cu. */
 bool gt_try_staged_sum(gt_scheduler *s, const gt_task *task);
+/* Launches a sum and the map after it as one, if they suit that. */
+bool gt_try_staged_pair(gt_scheduler *s, const gt_task *task, const gt_task *map);
 bool gt_stages_dots(gt_scheduler *s, const gt_task *task);
 void gt_launch_staged_dots(gt_scheduler *s, const gt_task *task);
 

@@ -22,6 +22,8 @@ typedef struct {
 typedef struct {
     gt_scheduler *scheduler;
     const gt_sum *sum;
+    const gt_task *map; /* that follows a sum, or NULL */
+    int32_t to_mapped, to_operand;
     int32_t entries;
     gt_ints slots;    /* all that are read at random, in order */
     int32_t *numbers; /* by slot: its position among those */
@@ -188,10 +190,9 @@ static gt_staging list_staging(layout *l, int32_t width, int32_t first_number, i
     return staging;
 }
 
-static gt_launch *launch_staged(gt_scheduler *s, const char *name, int32_t blocks, const void *argument,
-                                size_t bytes) {
-    gt_launch *launch = gt_add_launch(s, name, blocks, argument, bytes);
-    launch->module = GT_MODULE(s, "sums.cu", "copies.cu", "staged.cu");
+static gt_launch *launch_dots(gt_scheduler *s, const char *name, int32_t blocks, const gt_staged_dots *dots) {
+    gt_launch *launch = gt_add_launch(s, name, blocks, dots, sizeof *dots);
+    launch->module = GT_MODULE(s, "sums.cu", "copies.cu", "staged.cu", "staged_dots.cu");
     return launch;
 }
 
@@ -215,7 +216,8 @@ static void launch_sum_pass(layout *l, bool is_first) {
     l->starts.count = l->owners.count = l->places.count = l->laid_out.count = 0;
     lay_out(l, GT_WARP / 2);
     gt_staged_sum staged = {list_staging(l, GT_WARP / 2, l->first_number, l->end_number - l->first_number),
-                            .guarded = sum->guarded, .accumulate = sum->accumulate || !is_first};
+                            .guarded = sum->guarded, .accumulate = sum->accumulate || !is_first, l->to_mapped,
+                            l->to_operand};
     gt_ints *values = &l->laid_out;
     for (int32_t *value = values->at; value < values->at + values->count; value++)
         *value = *value < 0 ? GT_PACK_ZERO : GT_MAX(gt_at(p, sum->factor, *value), GT_PACK_ONE);
@@ -230,20 +232,48 @@ static void launch_sum_pass(layout *l, bool is_first) {
     staged.staging.parts = GT_MAX(
         GT_MIN(s->limits->processors / groups, gt_pieces(staged.staging.slices, GT_STAGED_THREADS / GT_WARP)),
         1);
-    give_stage(
-        launch_staged(s, "gt_staged_sum_kernel", groups * staged.staging.parts, &staged, sizeof staged),
-        GT_SPARE_PLACES + staged.staging.count);
+    gt_launch *launch =
+        gt_add_launch(s, "gt_staged_sum_kernel", groups * staged.staging.parts, &staged, sizeof staged);
+    launch->module = l->map ? GT_MODULE_WITH_MAP(s, l->map, "copies.cu", "staged.cu", "staged_sum.cu")
+                            : GT_MODULE(s, "copies.cu", "staged.cu", "staged_sum.cu");
+    give_stage(launch, GT_SPARE_PLACES + staged.staging.count);
+}
+
+static bool stages_sum(gt_scheduler *s, const gt_task *task, layout *l) {
+    *l = (layout){s, .sum = &task->sum, .room = gt_shared_room(s) / STAGED_BYTES - GT_SPARE_PLACES};
+    return is_large(s, task) && !gt_has_single_entries(l->sum) &&
+           (l->sum->uniform_factors || gt_index_is_none(l->sum->factor)) && find_slots(l, l->sum->source);
 }
 
 bool gt_try_staged_sum(gt_scheduler *s, const gt_task *task) {
-    layout l = {s, .sum = &task->sum, .room = gt_shared_room(s) / STAGED_BYTES - GT_SPARE_PLACES};
-    if (!is_large(s, task) || gt_has_single_entries(l.sum) ||
-        !(l.sum->uniform_factors || gt_index_is_none(l.sum->factor)) || !find_slots(&l, l.sum->source))
+    layout l;
+    if (!stages_sum(s, task, &l))
         return false;
     for (int32_t pass = 0; pass < pass_count(&l); pass++) {
         begin_pass(&l, pass);
         launch_sum_pass(&l, pass == 0);
     }
+    return true;
+}
+
+bool gt_try_staged_pair(gt_scheduler *s, const gt_task *task, const gt_task *map) {
+    if (task->kind != GT_TASK_SUM || !gt_is_map(map) || !gt_is_unary_map(s->program, map) ||
+        s->regions.count > 0)
+        return false;
+    const gt_operand_places *operand = &s->program->operands.at[map->map.operands];
+    bool adjoint = map->kind == GT_TASK_MAP_ADJOINT;
+    int32_t first = task->sum.out.base;
+    layout l;
+    if (!gt_is_run(task->sum.out) || !gt_is_run(operand->at) || map->map.lanes != task->sum.count ||
+        first != (adjoint ? map->map.out : operand->at.base) ||
+        (adjoint && (!gt_is_run(operand->destination.at) || operand->destination.mode != GT_OVERWRITE)) ||
+        !stages_sum(s, task, &l) || pass_count(&l) > 1)
+        return false;
+    l.map = map;
+    l.to_mapped = (adjoint ? operand->destination.at.base : map->map.out) - first;
+    l.to_operand = operand->at.base - first;
+    begin_pass(&l, 0);
+    launch_sum_pass(&l, true);
     return true;
 }
 
@@ -318,8 +348,7 @@ void gt_launch_staged_dots(gt_scheduler *s, const gt_task *task) {
     dots.results = gt_list(s, l.laid_out.at, dots.terms);
     dots.shares = gt_list(s, shares.at, shares.count * (int64_t)(sizeof *shares.at / sizeof(int)));
     s->scratch_floats = GT_MAX(s->scratch_floats, (int64_t)dots.staging.parts * dots.terms);
-    give_stage(
-        launch_staged(s, "gt_staged_dots_kernel", shares.count * dots.staging.parts, &dots, sizeof dots),
-        GT_STAGED_THREADS + 2 * (GT_SPARE_PLACES + dots.staging.count));
-    launch_staged(s, "gt_finish_dots_kernel", gt_pieces(dots.terms, GT_BLOCK), &dots, sizeof dots);
+    give_stage(launch_dots(s, "gt_staged_dots_kernel", shares.count * dots.staging.parts, &dots),
+               GT_STAGED_THREADS + 2 * (GT_SPARE_PLACES + dots.staging.count));
+    launch_dots(s, "gt_finish_dots_kernel", gt_pieces(dots.terms, GT_BLOCK), &dots);
 }

@@ -12,12 +12,8 @@ typedef struct {
     bool *in_library;
 } survey;
 
-static bool is_run(gt_index index) {
-    return index.table < 0 && index.stride == 1;
-}
-
 static gt_region *region_at(const gt_scheduler *s, gt_index index) {
-    for (gt_region *r = s->regions.at; is_run(index) && r < s->regions.at + s->regions.count; r++)
+    for (gt_region *r = s->regions.at; gt_is_run(index) && r < s->regions.at + s->regions.count; r++)
         if (index.base >= r->storage.first && index.base < r->storage.first + r->count)
             return r;
     return NULL;
@@ -51,7 +47,7 @@ static bool writes_floats(const survey *v, int32_t task) {
 
 static bool only_sums_rows(const gt_task *task) {
     return task->kind == GT_TASK_DOTS && gt_has_single_entries(&task->sum) &&
-           gt_index_is_none(task->sum.factor) && is_run(task->sum.out) && !task->sum.accumulate;
+           gt_index_is_none(task->sum.factor) && gt_is_run(task->sum.out) && !task->sum.accumulate;
 }
 
 static uses find_uses(const survey *v, int32_t first, int32_t count) {
@@ -62,7 +58,7 @@ static uses find_uses(const survey *v, int32_t first, int32_t count) {
         for (const gt_span *span = v->spans[i].at; span < v->spans[i].at + v->spans[i].count; span++) {
             if (!gt_may_overlap(span, &whole))
                 continue;
-            bool inside = is_run(span->index) && span->first >= first && span->end <= whole.end;
+            bool inside = gt_is_run(span->index) && span->first >= first && span->end <= whole.end;
             bool exact = inside && span->count == count;
             if (span->writes) {
                 found.writer = found.writes++ == 0 && exact ? s->tasks[i] : NULL;

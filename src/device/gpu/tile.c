@@ -6,8 +6,7 @@
 
 enum {
     SHORTEST_RUN = 3,
-    TASKS_A_ROUND = 24,  /* the launches that one more round of a block's tiles must save */
-    MOST_WARMED = 40000, /* floats of U that a processor's cache holds */
+    TASKS_A_ROUND = 24, /* the launches that one more round of a block's tiles must save */
     SCRATCH_VECTORS = 4 * GT_FUSED_THREADS
 };
 
@@ -53,23 +52,6 @@ static uint8_t *find_traffic(gt_scheduler *s, int32_t first, int32_t end) {
     return flags;
 }
 
-static void find_warmed(gt_scheduler *s, const gt_fusion *fusion, gt_fused *fused) {
-    gt_spans spans = {0};
-    for (int32_t i = 0; i < fusion->task_count; i++)
-        if (fusion->tasks[i]->kind == GT_TASK_PRODUCT)
-            gt_add_spans(s->arena, s->program, fusion->tasks[i], &spans);
-    int32_t first = INT32_MAX, end = 0;
-    for (const gt_span *span = spans.at; span < spans.at + spans.count; span++)
-        if (span->uniform) {
-            first = GT_MIN(first, span->first);
-            end = GT_MAX(end, span->end);
-        }
-    if (first < end && end - first <= MOST_WARMED) {
-        fused->first_warmed = first;
-        fused->warmed = end - first;
-    }
-}
-
 /* Moves the load of the targets past the large tasks, into the run that first reads them. */
 static void delay_targets(gt_scheduler *s, int32_t tile_rows) {
     int32_t at = s->first_row_task;
@@ -113,7 +95,6 @@ static bool launch_run(gt_scheduler *s, int32_t first, int32_t end, int32_t tile
             fused.loads[fused.load_count++] = s->tasks[i]->load;
         else
             others[fusion.task_count++] = s->tasks[i];
-    find_warmed(s, &fusion, &fused);
     gt_beats beats = gt_pack_sums(s, others, &fusion.task_count, exports, &fused);
     fused.exports = list_slots(s, exports);
     fused.scratch_floats = (int)scratch_floats(&fusion);
