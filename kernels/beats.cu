@@ -12,7 +12,7 @@ GT_INLINE float *gt_ring_place(const gt_block *block, int beat) {
 GT_INLINE void gt_request_record(gt_block *block, int beat) {
     const gt_fused *fused = block->fused;
     const int jobs = block->beats[beat] & GT_BEAT_JOBS, at = block->records_requested + GT_THREAD;
-    const float *values = GT_WORKSPACE(&block->rows, fused->record_values);
+    const float *values = block->rows.packed + fused->record_values;
     float *to = gt_ring_place(block, beat);
     if (GT_THREAD < jobs) {
         gt_start_copy4(to + 4 * GT_THREAD, values + 4 * at, 4);

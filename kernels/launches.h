@@ -10,20 +10,20 @@ typedef struct {
     int step; /* which of the uploaded steps */
     int rows, uniform;
     int row_bits, row_blocks;
-    int scratch, listing; /* where they start in the workspace */
+    int packed, scratch, listing; /* where they start in the workspace */
 } gt_spread;
 
-/* The workspace holds what a schedule reserves, then scratch that any launch may overwrite, then the
- * listing: the schedule's own tables. Places in it count in units of this many floats. */
+/* The workspace holds what a schedule reserves, then packed values of U, then scratch that any launch may
+ * overwrite, then the listing: the schedule's own tables. Places in it count in units of this many floats. */
 enum { GT_WORKSPACE_UNIT = 64 };
 
-/* The workspace from `out` = U at each of `count` places in the listing, from `places`. */
+/* The packed values = U at each of `count` places in the listing, from `places`. */
 enum { GT_PACK_ONE = -1, GT_PACK_ZERO = -2 };
 typedef struct {
-    int out, places, count;
+    int places, count;
 } gt_pack;
 
-enum { GT_IN_V, GT_IN_U, GT_IN_DATA };
+enum { GT_IN_V, GT_IN_U, GT_IN_DATA, GT_IN_WORKSPACE /* for the library alone */ };
 
 /* Entry (i, k) is at i * stride + k * depth_stride from a slot of V or a place in U. Panel products can
  * also read x itself: then `first` is a column, and the stride that is not 1 goes through the shuffle. */
@@ -107,7 +107,7 @@ typedef struct {
     int count, slices, starts, owners, places, parts;
 } gt_staging;
 
-/* A piece is a result, owned by its slot; `parts` blocks share the slices. The workspace has, from
+/* A piece is a result, owned by its slot; `parts` blocks share the slices. The packed values have, from
  * `values`, each term's weight and then each piece's bias. A map of one operand may follow: its result, and
  * an adjoint's operand, lie this many slots from the sum's. */
 typedef struct {
@@ -121,11 +121,11 @@ typedef struct {
 } gt_dots_share;
 
 /* Dots of one entry each. A piece is owned by their source, and has at most GT_STAGED_RECORDS records.
- * Each part of the rows leaves `terms` totals in the scratch; the listing says whose they are. */
+ * Each part of the rows leaves `terms` totals in the scratch. */
 typedef struct {
     gt_staging staging;
-    gt_sum sum;
-    int part_rows, terms, results, shares;
+    int part_rows, terms, accumulate;
+    int shares, outs, sources, factors; /* in the listing; the last three by term, with -1 for padding */
 } gt_staged_dots;
 
 enum { GT_SHORT_DOTS_TOGETHER = 4 };
@@ -175,6 +175,13 @@ typedef struct {
 enum { GT_LOAD_ROWS = 32, GT_LOAD_COLUMNS = 64 }; /* a block's share of a load */
 
 enum { GT_UPDATES_IN_FLIGHT = 4 }; /* parameters that a thread updates */
+
+/* Unless `mirrors` is -1, the listing has from there, for each trained parameter, the place in U of a copy,
+ * or -1. The copy's gradient stands for the parameter's, and the copy gets the new value too. */
+typedef struct {
+    gt_update_task task;
+    int mirrors;
+} gt_mirrored_update;
 
 enum { GT_WARP = 32, GT_LONGEST_GROUP = 32, GT_RECORD_TERMS = 4 };
 
@@ -241,10 +248,11 @@ typedef struct {
     /* The tile schedule: */
     int load_count;
     gt_load loads[2];
-    gt_slot_list imports, exports;    /* to fetch from V first, and to put back last */
-    int scratch_floats;               /* for wide products */
-    int records;                      /* of all beats */
-    int record_values, record_places; /* all weights and then all biases in the workspace; in the listing */
+    gt_slot_list imports, exports; /* to fetch from V first, and to put back last */
+    int scratch_floats;            /* for wide products */
+    int records;                   /* of all beats */
+    int record_values,
+        record_places; /* all weights and then all biases among the packed values; in the listing */
 
     /* The resident schedule: U is in shared memory too, and data arrives `group` steps at a time. */
     int uniform_count, x_columns, y_columns, group;

@@ -1,5 +1,6 @@
-/* narrow.cu: makes the bf16 copy of a matrix; see gt_narrowing. CUDA only. */
+/* narrow.cu: copies to and from the forms that the library's bf16 products want. CUDA only. */
 
+/* See gt_narrowing. */
 GT_KERNEL gt_narrow_kernel(GT_PARAMETERS, gt_narrowing n) {
     GT_BEGIN(t);
     const float *in = gt_matrix_start(&t, n.from);
@@ -18,5 +19,22 @@ GT_KERNEL gt_narrow_kernel(GT_PARAMETERS, gt_narrowing n) {
         for (int i = 0; i < 4; i++)
             if (2 * (first + i * GT_BLOCK) < n.length)
                 to[first + i * GT_BLOCK] = gt_narrow_pair(values[2 * i], values[2 * i + 1]);
+    }
+}
+
+/* c (+)= a, which is in the workspace. A block takes a line. */
+GT_KERNEL gt_realign_kernel(GT_PARAMETERS, GT_BY_VALUE gt_matmul matmul) {
+    GT_BEGIN(t);
+    const float *from = GT_WORKSPACE(&t, matmul.a.first) + (gt_size)GT_BLOCK_NUMBER * matmul.a.stride;
+    float *to = u + matmul.c.first + (gt_size)GT_BLOCK_NUMBER * matmul.c.stride;
+    for (int first = GT_THREAD; first < matmul.n; first += 4 * GT_BLOCK) {
+        float values[4];
+#pragma unroll
+        for (int i = 0, j = first; i < 4; i++, j += GT_BLOCK)
+            values[i] = j < matmul.n ? from[j] + (matmul.accumulate ? to[j] : 0) : 0;
+#pragma unroll
+        for (int i = 0, j = first; i < 4; i++, j += GT_BLOCK)
+            if (j < matmul.n)
+                to[j] = values[i];
     }
 }

@@ -74,19 +74,18 @@ __launch_bounds__(GT_STAGED_THREADS) void gt_staged_dots_kernel(GT_PARAMETERS,
 GT_KERNEL gt_finish_dots_kernel(GT_PARAMETERS, GT_BY_VALUE gt_staged_dots dots) {
     gt_team t = gt_grid_team(GT_ARGUMENTS);
     const int i = GT_BLOCK_NUMBER * GT_BLOCK + GT_THREAD,
-              r = i < dots.terms ? t.listing[dots.results + i] : -1;
-    const int out = r < 0 ? 0 : GT_AT(&t, dots.sum.out, r);
+              out = i < dots.terms ? t.listing[dots.outs + i] : -1;
     gt_await_previous_kernel();
-    if (r < 0)
+    if (out < 0)
         return;
     float total = 0;
-#pragma unroll 16
+#pragma unroll 8
     for (int part = 0; part < dots.staging.parts; part++)
         total += t.scratch[(gt_size)part * dots.terms + i];
     if (isnan(total)) {
         total = 0;
         for (int row = 0; row < t.rows; row++)
-            total += gt_dot_term(&t, GT_AT(&t, dots.sum.source, r), GT_AT(&t, dots.sum.factor, r), row);
+            total += gt_dot_term(&t, t.listing[dots.sources + i], t.listing[dots.factors + i], row);
     }
-    u[out] = dots.sum.accumulate ? u[out] + total : total;
+    u[out] = dots.accumulate ? u[out] + total : total;
 }

@@ -43,9 +43,9 @@ __launch_bounds__(GT_STAGED_THREADS) void gt_staged_sum_kernel(GT_PARAMETERS, GT
               row = first_row + GT_THREAD % 2 * 4;
     gt_start_staging(&t, gt_stage, staging->slots, 0, staging->count, first_row);
     const int own = GT_THREAD % GT_WARP / 2, *starts = t.listing + staging->starts;
-    const float4 *weights = (const float4 *)GT_WORKSPACE(&t, sum.values) + own;
+    const float4 *weights = (const float4 *)(t.packed + sum.values) + own;
     const uint2 *places = (const uint2 *)(t.listing + staging->places) + own;
-    const float *biases = GT_WORKSPACE(&t, sum.values) + GT_RECORD_TERMS * RESULTS * starts[staging->slices];
+    const float *biases = t.packed + sum.values + GT_RECORD_TERMS * RESULTS * starts[staging->slices];
     const int last_record = starts[staging->slices] - 1, slice_step = WARPS * staging->parts;
     int slice = GT_THREAD / GT_WARP * staging->parts + GT_BLOCK_NUMBER % staging->parts;
     int next_first = starts[min(slice, staging->slices)], next_end = starts[min(slice + 1, staging->slices)];

@@ -71,7 +71,7 @@ GT_KERNEL gt_pack_kernel(GT_PARAMETERS, gt_pack pack) {
     int i = GT_BLOCK_NUMBER * GT_BLOCK + GT_THREAD, place = t.listing[pack.places + min(i, pack.count - 1)];
     gt_await_previous_kernel();
     if (i < pack.count)
-        GT_WORKSPACE(&t, pack.out)[i] = place >= 0 ? u[place] : place == GT_PACK_ONE ? 1.0F : 0.0F;
+        t.packed[i] = place >= 0 ? u[place] : place == GT_PACK_ONE ? 1.0F : 0.0F;
 }
 
 /* A uniform sum of single entries without factors or biases, such as lays out pruned weights. */
@@ -123,8 +123,8 @@ GT_KERNEL gt_norm_kernel(GT_PARAMETERS, gt_update_task update) {
     gt_norm_block(&t, update, scratch);
 }
 
-GT_KERNEL gt_update_kernel(GT_PARAMETERS, gt_update_task update) {
+GT_KERNEL gt_update_kernel(GT_PARAMETERS, gt_mirrored_update update) {
     GT_SHARED float clip;
     GT_BEGIN(t);
-    gt_update_block(&t, update, &clip);
+    gt_update_block(&t, update.task, update.mirrors, &clip);
 }

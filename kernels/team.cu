@@ -11,7 +11,7 @@
     v, u, tables, steps, report, x, y, result, first_moments, second_moments, workspace, spread
 
 typedef struct {
-    GT_GLOBAL float *v, *u, *result, *first_moments, *second_moments, *workspace, *scratch;
+    GT_GLOBAL float *v, *u, *result, *first_moments, *second_moments, *workspace, *packed, *scratch;
     GT_GLOBAL const float *x, *y;
     GT_GLOBAL const int *tables, *listing;
     GT_GLOBAL const gt_step *step;
@@ -32,6 +32,7 @@ GT_INLINE gt_team gt_grid_team(GT_PARAMETERS) {
     t.first_moments = first_moments;
     t.second_moments = second_moments;
     t.workspace = workspace;
+    t.packed = GT_WORKSPACE(&t, spread.packed);
     t.scratch = GT_WORKSPACE(&t, spread.scratch);
     t.listing = (GT_GLOBAL const int *)GT_WORKSPACE(&t, spread.listing);
     t.x = x;

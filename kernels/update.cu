@@ -53,35 +53,47 @@ GT_INLINE gt_parameter gt_read_parameter(const gt_team *t, int slot) {
     return p;
 }
 
-GT_INLINE void gt_update_parameter(const gt_team *t, const gt_update *update, int slot, gt_parameter p,
-                                   float gradient) {
+/* Gives the new value. */
+GT_INLINE float gt_update_parameter(const gt_team *t, const gt_update *update, int slot, gt_parameter p,
+                                    float gradient) {
     float value = gt_updated(update->rule, update, p.value, gradient, &p.first, &p.second);
     t->u[slot] = value;
     t->first_moments[slot] = p.first;
     t->second_moments[slot] = p.second;
     if (value - value != 0)
         t->report->update_failed = 1;
+    return value;
 }
 
-GT_INLINE void gt_update_block(const gt_team *t, gt_update_task task, GT_LOCAL float *shared_clip) {
+GT_INLINE void gt_update_block(const gt_team *t, gt_update_task task, int mirrors,
+                               GT_LOCAL float *shared_clip) {
     gt_update update = t->step->update;
-    if (GT_THREAD == 0)
-        *shared_clip = gt_clip_factor(update.clip_norm, t->report);
-    GT_BARRIER();
-    if (t->report->failed_step)
-        return;
-    int first = GT_BLOCK_NUMBER * GT_BLOCK * GT_UPDATES_IN_FLIGHT + GT_THREAD, slots[GT_UPDATES_IN_FLIGHT];
+    int first = GT_BLOCK_NUMBER * GT_BLOCK * GT_UPDATES_IN_FLIGHT + GT_THREAD,
+        failed = t->report->failed_step;
+    int slots[GT_UPDATES_IN_FLIGHT], copies[GT_UPDATES_IN_FLIGHT];
     gt_parameter parameters[GT_UPDATES_IN_FLIGHT];
     float gradients[GT_UPDATES_IN_FLIGHT];
 #pragma unroll
-    for (int i = 0; i < GT_UPDATES_IN_FLIGHT; i++)
-        if (first + i * GT_BLOCK < task.count) {
-            slots[i] = GT_AT(t, task.slots, first + i * GT_BLOCK);
-            parameters[i] = gt_read_parameter(t, slots[i]);
-            gradients[i] = t->u[slots[i] + task.gradient_offset];
-        }
+    for (int i = 0; i < GT_UPDATES_IN_FLIGHT; i++) {
+        int number = first + i * GT_BLOCK < task.count ? first + i * GT_BLOCK : -1;
+        slots[i] = number < 0 ? -1 : GT_AT(t, task.slots, number);
+        copies[i] = number < 0 || mirrors < 0 ? -1 : t->listing[mirrors + number];
+    }
 #pragma unroll
     for (int i = 0; i < GT_UPDATES_IN_FLIGHT; i++)
-        if (first + i * GT_BLOCK < task.count)
-            gt_update_parameter(t, &update, slots[i], parameters[i], *shared_clip * gradients[i]);
+        if (slots[i] >= 0) {
+            parameters[i] = gt_read_parameter(t, slots[i]);
+            gradients[i] = t->u[(copies[i] < 0 ? slots[i] : copies[i]) + task.gradient_offset];
+        }
+    if (GT_THREAD == 0)
+        *shared_clip = gt_clip_factor(update.clip_norm, t->report);
+    GT_BARRIER();
+#pragma unroll
+    for (int i = 0; i < GT_UPDATES_IN_FLIGHT; i++)
+        if (slots[i] >= 0 && !failed) {
+            float value =
+                gt_update_parameter(t, &update, slots[i], parameters[i], *shared_clip * gradients[i]);
+            if (copies[i] >= 0)
+                t->u[copies[i]] = value;
+        }
 }

@@ -81,6 +81,25 @@ describe("schedules", function()
           assert_ran(schedule)
         end)
 
+        it("keeps a lightly pruned layer's zeros and weights apart", function()
+          local case = perceptron({ 12, 40, 40, 3 }, 50, "huber")
+          case.graph:prune { fraction = 0.2, layers = { 1, 2 } }
+          assert_trains_alike(case, schedule, 16, adam)
+          assert_ran(schedule)
+        end)
+
+        it("trains deep, irregular wiring with long sums", function()
+          gt.seed(5)
+          local g = gt.graph { device = "cpu" }
+          local x = g:input(150)
+          for level, fan_in in ipairs { 3, 140, 9, 20, 135 } do
+            local units = gt.SparseMat { units = level == 4 and 170 or 7, fan_in = fan_in, initializer = "xavier" }(x)
+            for i, z in ipairs(units) do x[#x + 1] = i % 2 == 0 and z:tanh() or z:sigmoid() + (i == 1 and z or 0) end
+          end
+          local case = { graph = g:output { table.unpack(x, #x - 19) }, x = gt.randn { 45, 150 }, y = gt.rand { 45, 20 } }
+          assert_trains_alike(case, schedule, 34, sgd)
+        end)
+
         for seed = 1, 2 * random.ROUNDS do
           it("trains tangle " .. seed, function()
             local case = random.tangle(seed)

@@ -30,9 +30,9 @@ local function build(percent)
   local g = gt.graph()
   local x = g:input(width)
   for i = 1, width do x[i] = x[i] * g:param(1) end
-  local layer = percent == 100 and gt.DenseMat { units = width }
-    or gt.SparseMat { units = width, density = percent / 100 }
-  return g:output(layer(x))
+  g:output(gt.DenseMat { units = width }(x))
+  if percent < 100 then g:prune { fraction = 1 - percent / 100 } end
+  return g
 end
 
 local function kind_of_largest_step(g)

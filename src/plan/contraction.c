@@ -69,6 +69,21 @@ static int32_t pack_uniforms(gt_lifter *l, const int32_t *places, int32_t count)
     return l->packed_places.at[number];
 }
 
+/* Lays the weights out in the direction that most of them run in already, so that copying them is quick. */
+static void pack_matrix(gt_lifter *l, const gt_bucket *b, gt_product *product) {
+    const int32_t *w = b->weights;
+    int32_t units = b->unit_count, sources = b->source_count, count = units * sources, lean = 0;
+    for (int32_t i = 0; i < count - sources; i++)
+        lean += w[i] == GT_NONE ? 0 : (w[i + sources] == w[i] + 1) - (w[i + 1] == w[i] + 1);
+    product->source_stride = lean > 0 ? units : 1;
+    product->unit_stride = lean > 0 ? 1 : sources;
+    int32_t *turned = lean > 0 ? GT_TAKE(l->arena, int32_t, count) : NULL;
+    for (int32_t i = 0; turned && i < count; i++)
+        turned[i] = w[i % units * sources + i / units];
+    product->weights = pack_uniforms(l, turned ? turned : w, count);
+    gt_arena_drop(l->arena, turned);
+}
+
 static int32_t gather_sources(gt_level *level, const gt_bucket *b, int32_t positions) {
     gt_lifter *l = level->lifter;
     gt_ints slots = {0};
@@ -139,11 +154,8 @@ void gt_write_product(gt_level *level, const gt_bucket *b) {
     gt_task task = {GT_TASK_PRODUCT,
                     .product = {.units = b->unit_count, .sources = b->source_count, .positions = positions}};
     gt_product *product = &task.product;
-    if (!find_matrix(b, product)) {
-        product->weights = pack_uniforms(l, b->weights, b->unit_count * b->source_count);
-        product->source_stride = 1;
-        product->unit_stride = b->source_count;
-    }
+    if (!find_matrix(b, product))
+        pack_matrix(l, b, product);
     int64_t biases = 0;
     product->bias = claim_biases(level, b, positions, &biases);
     product->in = gather_sources(level, b, positions);

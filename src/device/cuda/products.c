@@ -45,10 +45,11 @@ bool gt_cuda_has_library(gt_card *card) {
     return card->limits.has_library;
 }
 
-static operand describe(const gt_run *run, gt_matrix matrix, int count, int depth) {
-    float *values = matrix.space == GT_IN_U
-                        ? (float *)run->uniforms.memory + matrix.first
-                        : (float *)run->values.memory + (size_t)matrix.first * (size_t)run->rows;
+static operand describe(const gt_run *run, float *workspace, gt_matrix matrix, int count, int depth) {
+    size_t first = (size_t)matrix.first;
+    float *values = matrix.space == GT_IN_U   ? (float *)run->uniforms.memory + first
+                    : matrix.space == GT_IN_V ? (float *)run->values.memory + first * (size_t)run->rows
+                                              : workspace + first * GT_WORKSPACE_UNIT;
     if (matrix.depth_stride == 1)
         return (operand){values, .lines = count, .length = depth, .pitch = matrix.stride};
     return (operand){values, .lines = depth, .length = count, .pitch = matrix.depth_stride};
@@ -92,9 +93,9 @@ gt_status gt_cuda_product_new(gt_card *card, const gt_library_product *product, 
         return GT_ENOMEM;
     GT_TRY(gt_buffer_reserve(&card->cublaslt_workspace, &card->device, WORKSPACE_BYTES, err));
     p->keeps = mm->accumulate ? 1 : 0;
-    p->operands[0] = describe(run, mm->b, mm->n, mm->depth);
-    p->operands[1] = describe(run, mm->a, mm->m, mm->depth);
-    p->operands[2] = describe(run, mm->c, mm->m, mm->n);
+    p->operands[0] = describe(run, workspace, mm->b, mm->n, mm->depth);
+    p->operands[1] = describe(run, workspace, mm->a, mm->m, mm->depth);
+    p->operands[2] = describe(run, workspace, mm->c, mm->m, mm->n);
     use_narrowed(&p->operands[0], product->narrowed[1], workspace);
     use_narrowed(&p->operands[1], product->narrowed[0], workspace);
     use_narrowed(&p->operands[2], product->narrowed[2], workspace);

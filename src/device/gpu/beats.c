@@ -197,7 +197,7 @@ gt_beats gt_pack_sums(gt_scheduler *s, const gt_task **tasks, int32_t *count, bo
         GT_PUSH(s->arena, out.beats, 0);
     for (int32_t i = 0; i < out.biases.count; i++)
         GT_PUSH(s->arena, out.weights, out.biases.at[i]);
-    fused->record_values = gt_launch_pack(s, &out.weights);
+    fused->record_values = gt_pack_uniforms(s, &out.weights);
     fused->record_places =
         gt_list(s, out.places.at, fused->records * (int64_t)(sizeof(gt_record_places) / sizeof(int)));
     beats.words = out.beats;

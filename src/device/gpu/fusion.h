@@ -24,6 +24,6 @@ void gt_launch_fusion(gt_scheduler *s, const gt_fusion *fusion, gt_beats beats, 
 
 bool gt_can_pack(const gt_scheduler *s, const gt_task *task);
 /* Turns what it can of the tasks into beats, and leaves one task in the list for each run of them. Clears the
- * `exports`, by slot, that they see to. Launches the packing, and fills in the records of *fused. */
+ * `exports`, by slot, that they see to. Fills in the records of *fused. */
 gt_beats gt_pack_sums(gt_scheduler *s, const gt_task **tasks, int32_t *count, bool *exports, gt_fused *fused);
 #endif

@@ -30,7 +30,7 @@ static bool can_update_in_place(gt_scheduler *s) {
             return false;
         written += outer ? (int64_t)task->product.units * task->product.sources : task->sum.count;
     }
-    return !s->clips && s->narrowed_parameters < 0 && last->kind == GT_TASK_UPDATE &&
+    return !s->clips && s->narrowed_parameters < 0 && s->mirrors < 0 && last->kind == GT_TASK_UPDATE &&
            written == last->update.count;
 }
 
@@ -91,6 +91,18 @@ static void join(gt_scheduler *s, pending *p, const gt_task *task) {
     group->dots[group->dots_count++] = (gt_dots){task->sum, width};
 }
 
+/* Gives how many tasks it took. */
+static int32_t launch_staged_run(gt_scheduler *s, int32_t first) {
+    gt_spans running = {0};
+    int32_t end = first;
+    while (end < s->task_count && gt_stages_dots(s, s->tasks[end]) &&
+           s->tasks[end]->sum.accumulate == s->tasks[first]->sum.accumulate &&
+           !gt_must_wait(s->arena, s->program, s->tasks[end], &running))
+        end++;
+    gt_launch_staged_dots(s, s->tasks + first, end - first);
+    return end - first;
+}
+
 void gt_launch_gradients(gt_scheduler *s) {
     if (s->end_row_task == s->task_count)
         return;
@@ -104,7 +116,10 @@ void gt_launch_gradients(gt_scheduler *s) {
         }
         if (task->kind != GT_TASK_OUTER || gt_must_wait(s->arena, s->program, task, &p.running))
             flush(s, &p);
-        gt_launch_task(s, task);
+        if (task->kind == GT_TASK_DOTS)
+            i += launch_staged_run(s, i) - 1;
+        else
+            gt_launch_task(s, task);
     }
     flush(s, &p);
 }

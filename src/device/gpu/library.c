@@ -50,7 +50,8 @@ static gt_narrowed narrow(gt_scheduler *s, gt_matrix matrix, int32_t count, int3
     return n.to;
 }
 
-/* The library adds a bias only along the other dimension. Unless its readers do, the result starts as it. */
+/* The library adds a bias only along the other dimension. Unless its readers do, the result starts as it.
+ * Its fast kernels need aligned results, so a gradient that is not takes a detour. */
 void gt_launch_library_product(gt_scheduler *s, const gt_task *task, gt_matmul mm) {
     gt_library_product product = {mm, {{-1, 0, 0}, {-1, 0, 0}, {-1, 0, 0}}};
     if (gt_narrows(s)) {
@@ -64,5 +65,16 @@ void gt_launch_library_product(gt_scheduler *s, const gt_task *task, gt_matmul m
         gt_spread_over(s, task, gt_add_launch(s, "gt_bias_kernel", 0, &mm, sizeof mm), mm.m, GT_BLOCK);
         product.matmul.accumulate = true;
     }
+    bool is_misaligned = gt_narrows(s) && mm.c.space == GT_IN_U && (mm.c.first | mm.c.stride) % 4 != 0;
+    if (is_misaligned) {
+        int32_t pitch = (mm.n + 7) / 8 * 8;
+        product.matmul.c =
+            (gt_matrix){GT_IN_WORKSPACE, gt_reserve_workspace(s, (int64_t)mm.m * pitch), pitch, 1};
+        product.matmul.accumulate = false;
+    }
     gt_add_launch(s, "library", 0, &product, sizeof product)->module = GT_LIBRARY;
+    if (is_misaligned) {
+        mm.a = product.matmul.c;
+        gt_add_launch(s, "gt_realign_kernel", mm.m, &mm, sizeof mm);
+    }
 }

@@ -67,14 +67,17 @@ static gt_status make_schedule(gt_arena *arena, void *context, gt_error *err) {
     order_tasks(s);
     schedule->kind = most_fused(s);
     if (schedule->kind != GT_RESIDENT_SCHEDULE || !gt_try_resident(s)) {
-        for (int32_t i = 0; i < s->first_row_task; i++)
-            gt_launch_task(s, s->tasks[i]);
+        gt_launch_uniform_values(s);
+        int32_t first_row_launch = schedule->launches.count;
         launch_row_tasks(s);
+        gt_launch_packing(s, first_row_launch);
         gt_launch_gradients(s);
     }
-    int32_t scratch = gt_reserve_workspace(s, s->scratch_floats);
+    int32_t packed = gt_reserve_workspace(s, s->packed.count),
+            scratch = gt_reserve_workspace(s, s->scratch_floats);
     schedule->listing_start = s->reserved_units * GT_WORKSPACE_UNIT;
     for (int32_t i = 0; i < schedule->launches.count; i++) {
+        schedule->launches.at[i].spread.packed = packed;
         schedule->launches.at[i].spread.scratch = scratch;
         schedule->launches.at[i].spread.listing = (int32_t)s->reserved_units;
     }
@@ -88,6 +91,7 @@ gt_status gt_schedule_new(const gt_program *program, const gt_run *run, const gt
                       .limits = limits,
                       .schedule = out,
                       .map_module = GT_STATIC_MODULE,
+                      .mirrors = -1,
                       .narrowed_parameters = -1};
     s.clips = run->steps[0].update.clip_norm > 0;
     s.tunes = limits->has_warps && (run->is_long || program->schedule != GT_ANY_SCHEDULE);

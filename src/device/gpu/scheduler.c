@@ -50,9 +50,22 @@ gt_index gt_list_index(gt_scheduler *s, const gt_ints *values) {
     return (gt_index){values->count > 0 ? values->at[0] : -1, stride, -1};
 }
 
-int32_t gt_launch_pack(gt_scheduler *s, const gt_ints *places) {
-    gt_pack pack = {gt_reserve_workspace(s, places->count), gt_list(s, places->at, places->count),
-                    places->count};
-    gt_add_launch(s, "gt_pack_kernel", gt_pieces(pack.count, GT_BLOCK), &pack, sizeof pack);
-    return pack.out;
+int32_t gt_pack_uniforms(gt_scheduler *s, const gt_ints *places) {
+    while (s->packed.count % GT_WORKSPACE_UNIT != 0)
+        GT_PUSH(s->arena, s->packed, GT_PACK_ZERO);
+    for (int32_t i = 0; i < places->count; i++)
+        GT_PUSH(s->arena, s->packed, places->at[i]);
+    return s->packed.count - places->count;
+}
+
+void gt_launch_packing(gt_scheduler *s, int32_t position) {
+    if (s->packed.count == 0)
+        return;
+    gt_pack pack = {gt_list(s, s->packed.at, s->packed.count), s->packed.count};
+    gt_launch launch =
+        *gt_add_launch(s, "gt_pack_kernel", gt_pieces(pack.count, GT_BLOCK), &pack, sizeof pack);
+    gt_launch *launches = s->schedule->launches.at;
+    memmove(launches + position + 1, launches + position,
+            (size_t)(s->schedule->launches.count - 1 - position) * sizeof launch);
+    launches[position] = launch;
 }

@@ -18,6 +18,8 @@ typedef struct {
     gt_variants variants;
     int32_t map_module;                     /* GT_STATIC_MODULE until a map needs its own kernel */
     int64_t reserved_units, scratch_floats; /* of the workspace */
+    gt_ints packed;                         /* places in U */
+    int32_t mirrors;                        /* see gt_mirrored_update; -1 for none */
     GT_LIST(gt_region) regions;
     GT_LIST(gt_narrowing) narrowings; /* launched so far */
     int32_t narrowed_parameters;      /* a place in the workspace, or -1 */
@@ -69,8 +71,14 @@ int32_t gt_reserve_workspace(gt_scheduler *s, int64_t floats);
 int32_t gt_list(gt_scheduler *s, const void *values, int64_t count);
 /* An index into the listing, which needs none for evenly spaced values. */
 gt_index gt_list_index(gt_scheduler *s, const gt_ints *values);
-/* Launches a copy of U at these places (or GT_PACK_ONE, GT_PACK_ZERO); gives its place in the workspace. */
-int32_t gt_launch_pack(gt_scheduler *s, const gt_ints *places);
+/* Where, among the packed values, each step finds U at these places (or GT_PACK_ONE, GT_PACK_ZERO). */
+int32_t gt_pack_uniforms(gt_scheduler *s, const gt_ints *places);
+/* Inserts the one launch that packs them all. */
+void gt_launch_packing(gt_scheduler *s, int32_t position);
+
+bool gt_is_uniform_copy(const gt_task *task);
+/* Launches the uniform tasks before the rows'; see mirrors.c. */
+void gt_launch_uniform_values(gt_scheduler *s);
 
 /* A launch or a few for one task. */
 void gt_launch_task(gt_scheduler *s, const gt_task *task);
@@ -97,7 +105,8 @@ bool gt_try_staged_sum(gt_scheduler *s, const gt_task *task);
 /* Launches a sum and the map after it as one, if they suit that. */
 bool gt_try_staged_pair(gt_scheduler *s, const gt_task *task, const gt_task *map);
 bool gt_stages_dots(gt_scheduler *s, const gt_task *task);
-void gt_launch_staged_dots(gt_scheduler *s, const gt_task *task);
+/* The tasks must be independent, and all accumulate or none. */
+void gt_launch_staged_dots(gt_scheduler *s, const gt_task *const *tasks, int32_t count);
 
 /* The tasks from end_row_task on. */
 void gt_launch_gradients(gt_scheduler *s);

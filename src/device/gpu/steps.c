@@ -89,12 +89,21 @@ static void launch_nodes(gt_scheduler *s, const gt_task *task) {
 
 static void launch_sum(gt_scheduler *s, const gt_task *task) {
     const gt_sum *sum = &task->sum;
-    if (task->uniform && gt_has_single_entries(sum) && gt_index_is_none(sum->factor) &&
-        gt_index_is_none(sum->bias))
+    if (gt_is_uniform_copy(task))
         gt_add_launch(s, "gt_copy_kernel", gt_pieces(sum->count, (int64_t)GT_BLOCK * GT_UPDATES_IN_FLIGHT),
                       sum, sizeof *sum);
     else if (!gt_try_staged_sum(s, task) && !gt_try_long_sum(s, task))
         launch_over(s, task, "gt_sum_kernel", sum->count, sizeof *sum);
+}
+
+static void launch_update(gt_scheduler *s, const gt_task *task) {
+    gt_mirrored_update update = {task->update, s->mirrors};
+    if (gt_is_long_update(s, task))
+        gt_launch_long_update(s, task);
+    else
+        gt_add_launch(s, "gt_update_kernel",
+                      gt_pieces(task->update.count, (int64_t)GT_BLOCK * GT_UPDATES_IN_FLIGHT), &update,
+                      sizeof update);
 }
 
 void gt_launch_task(gt_scheduler *s, const gt_task *task) {
@@ -117,7 +126,6 @@ void gt_launch_task(gt_scheduler *s, const gt_task *task) {
     case GT_TASK_PRODUCT:
     case GT_TASK_OUTER: gt_launch_product(s, task); break;
     case GT_TASK_SUM: launch_sum(s, task); break;
-    case GT_TASK_DOTS: gt_launch_staged_dots(s, task); break; /* the others go through gradients.c */
     case GT_TASK_EXTREME:
         launch_over(s, task, "gt_extreme_kernel", task->extreme.count, sizeof task->extreme);
         break;
@@ -138,14 +146,7 @@ void gt_launch_task(gt_scheduler *s, const gt_task *task) {
         if (s->clips)
             gt_add_launch(s, "gt_norm_kernel", GT_PARTIAL_SUMS, &task->update, sizeof task->update);
         break;
-    case GT_TASK_UPDATE:
-        if (gt_is_long_update(s, task))
-            gt_launch_long_update(s, task);
-        else
-            gt_add_launch(s, "gt_update_kernel",
-                          gt_pieces(task->update.count, GT_BLOCK * GT_UPDATES_IN_FLIGHT), &task->update,
-                          sizeof task->update);
-        break;
-    default: break;
+    case GT_TASK_UPDATE: launch_update(s, task); break;
+    default: break; /* dots go through gradients.c */
     }
 }

@@ -131,6 +131,7 @@ static void take_back(gt_scheduler *s, const gt_scheduler *before, const gt_sche
     s->schedule->launches.count = schedule->launches.count;
     s->schedule->modules.count = schedule->modules.count;
     s->schedule->listing.count = schedule->listing.count;
+    s->packed.count = before->packed.count;
     s->narrowings.count = before->narrowings.count;
     s->narrowed_parameters = before->narrowed_parameters;
     s->reserved_units = before->reserved_units;

@@ -1,0 +1,85 @@
+/* Launches large sparse sums; see gt_staged_sum. */
+#include "device/gpu/staging.h"
+
+enum { RESULTS_A_SLICE = GT_WARP / 2 };
+
+static bool stages_sum(gt_scheduler *s, const gt_task *task, gt_layout *l) {
+    const gt_sum *sum = &task->sum;
+    *l = (gt_layout){s, .room = gt_shared_room(s) / GT_STAGED_BYTES - GT_SPARE_PLACES};
+    return !gt_has_single_entries(sum) && (sum->uniform_factors || gt_index_is_none(sum->factor)) &&
+           gt_begin_staging(l, task, sum->source);
+}
+
+static void lay_out_pass(gt_layout *l, const gt_sum *sum, int32_t pass) {
+    const gt_program *p = l->scheduler->program;
+    l->starts.count = l->owners.count = l->places.count = l->entries.count = 0;
+    gt_begin_pass(l, pass);
+    for (int32_t r = 0; r < sum->count; r++) {
+        int32_t first = l->terms.count;
+        for (int32_t e = gt_at(p, sum->start, r); e < gt_at(p, sum->start, r + 1); e++)
+            if (gt_at(p, sum->source, e) >= 0)
+                gt_add_term_if_staged(l, gt_at(p, sum->source, e), e);
+        if (pass == 0 || l->terms.count > first)
+            GT_PUSH(l->scheduler->arena, l->pieces, (gt_piece){r, first, .count = l->terms.count - first});
+    }
+    gt_end_pass(l, RESULTS_A_SLICE);
+}
+
+/* Completes `staged`, which says where a map's slots are. */
+static void launch_pass(gt_layout *l, const gt_sum *sum, int32_t pass, gt_staged_sum staged, int32_t module) {
+    gt_scheduler *s = l->scheduler;
+    const gt_program *p = s->program;
+    lay_out_pass(l, sum, pass);
+    gt_ints values = {0};
+    for (const int32_t *entry = l->entries.at; entry < l->entries.at + l->entries.count; entry++)
+        GT_PUSH(s->arena, values,
+                *entry < 0 ? GT_PACK_ZERO : GT_MAX(gt_at(p, sum->factor, *entry), GT_PACK_ONE));
+    for (int32_t *owner = l->owners.at; owner < l->owners.at + l->owners.count; owner++) {
+        int32_t bias = pass == 0 && *owner >= 0 ? gt_at(p, sum->bias, *owner) : -1;
+        GT_PUSH(s->arena, values, bias < 0 ? GT_PACK_ZERO : bias);
+        *owner = *owner < 0 ? -1 : gt_at(p, sum->out, *owner);
+    }
+    staged.staging = gt_list_staging(l, RESULTS_A_SLICE, l->first_number, l->end_number - l->first_number);
+    staged.values = gt_pack_uniforms(s, &values);
+    staged.guarded = sum->guarded;
+    staged.accumulate = sum->accumulate || pass > 0;
+    gt_arena_drop(s->arena, values.at);
+    int32_t groups = gt_pieces(s->run->rows, GT_STAGED_ROWS);
+    int32_t full_blocks = gt_pieces(staged.staging.slices, GT_STAGED_THREADS / GT_WARP);
+    staged.staging.parts = GT_MAX(GT_MIN(s->limits->processors / groups, full_blocks), 1);
+    gt_launch *launch =
+        gt_add_launch(s, "gt_staged_sum_kernel", groups * staged.staging.parts, &staged, sizeof staged);
+    launch->module = module;
+    launch->threads = GT_STAGED_THREADS;
+    launch->shared_bytes = (GT_SPARE_PLACES + staged.staging.count) * GT_STAGED_BYTES;
+}
+
+bool gt_try_staged_sum(gt_scheduler *s, const gt_task *task) {
+    gt_layout l;
+    if (!stages_sum(s, task, &l))
+        return false;
+    for (int32_t pass = 0; pass < l.passes; pass++)
+        launch_pass(&l, &task->sum, pass, (gt_staged_sum){0},
+                    GT_MODULE(s, "copies.cu", "staged.cu", "staged_sum.cu"));
+    return true;
+}
+
+bool gt_try_staged_pair(gt_scheduler *s, const gt_task *task, const gt_task *map) {
+    if (task->kind != GT_TASK_SUM || !gt_is_map(map) || !gt_is_unary_map(s->program, map) ||
+        s->regions.count > 0)
+        return false;
+    const gt_operand_places *operand = &s->program->operands.at[map->map.operands];
+    bool adjoint = map->kind == GT_TASK_MAP_ADJOINT;
+    int32_t first = task->sum.out.base;
+    gt_layout l;
+    if (!gt_is_run(task->sum.out) || !gt_is_run(operand->at) || map->map.lanes != task->sum.count ||
+        first != (adjoint ? map->map.out : operand->at.base) ||
+        (adjoint && (!gt_is_run(operand->destination.at) || operand->destination.mode != GT_OVERWRITE)) ||
+        !stages_sum(s, task, &l) || l.passes > 1)
+        return false;
+    gt_staged_sum staged = {.to_mapped = (adjoint ? operand->destination.at.base : map->map.out) - first,
+                            .to_operand = operand->at.base - first};
+    launch_pass(&l, &task->sum, 0, staged,
+                GT_MODULE_WITH_MAP(s, map, "copies.cu", "staged.cu", "staged_sum.cu"));
+    return true;
+}

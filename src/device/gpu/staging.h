@@ -1,0 +1,49 @@
+/* staging.h: lays out the terms of large sparse sums and dots for kernels/staged.cu; see gt_staging. */
+#ifndef GT_STAGING_H
+#define GT_STAGING_H
+#include "device/gpu/scheduler.h"
+
+enum {
+    GT_BANK_GROUPS = 4, /* staged slots whose rows lie side by side in the banks */
+    GT_STAGED_BYTES = GT_STAGED_ROWS * sizeof(float)
+};
+
+typedef struct {
+    int32_t place, entry; /* the entry is -1 for padding */
+} gt_staged_term;
+
+/* The terms that one thread, or one pair, takes. */
+typedef struct {
+    int32_t owner, first, count;
+    int32_t by_group[GT_BANK_GROUPS];
+} gt_piece;
+
+typedef struct {
+    gt_scheduler *scheduler;
+    int32_t room;  /* slots that a stage holds */
+    gt_ints slots; /* all that are read at random */
+
+    /* One task: */
+    int32_t *numbers; /* by slot: its position among those */
+    int32_t first_of_task, passes;
+
+    /* One pass, which stages some of its slots: */
+    int32_t first_number, end_number;
+    GT_LIST(gt_staged_term) terms;
+    GT_LIST(gt_piece) pieces;
+
+    /* What is laid out so far: */
+    gt_ints starts, owners, places;
+    gt_ints entries; /* by record, piece and term */
+} gt_layout;
+
+/* Takes up a task that reads the slots of `index` at random. Gives whether it is large enough, and reads them
+ * often enough, for staging to pay. */
+bool gt_begin_staging(gt_layout *l, const gt_task *task, gt_index index);
+void gt_begin_pass(gt_layout *l, int32_t pass);
+void gt_add_term_if_staged(gt_layout *l, int32_t slot, int32_t entry);
+/* Lays out the pass's pieces in slices of `width`. */
+void gt_end_pass(gt_layout *l, int32_t width);
+/* Lists all that is laid out, with the slots from `first_number` on. */
+gt_staging gt_list_staging(gt_layout *l, int32_t width, int32_t first_number, int32_t count);
+#endif
