@@ -112,7 +112,8 @@ typedef struct {
  * an adjoint's operand, lie this many slots from the sum's. */
 typedef struct {
     gt_staging staging;
-    int values, guarded, accumulate, to_mapped, to_operand;
+    int records, values, guarded, accumulate;
+    int to_mapped, to_operand, is_only_mapped;
 } gt_staged_sum;
 
 /* A block's share of staged dots: the slots that it stages, and the slices of its warps. */

@@ -22,19 +22,18 @@ GT_KERNEL gt_narrow_kernel(GT_PARAMETERS, gt_narrowing n) {
     }
 }
 
-/* c (+)= a, which is in the workspace. A block takes a line. */
+/* c (+)= a, which is in the workspace. */
 GT_KERNEL gt_realign_kernel(GT_PARAMETERS, GT_BY_VALUE gt_matmul matmul) {
     GT_BEGIN(t);
-    const float *from = GT_WORKSPACE(&t, matmul.a.first) + (gt_size)GT_BLOCK_NUMBER * matmul.a.stride;
-    float *to = u + matmul.c.first + (gt_size)GT_BLOCK_NUMBER * matmul.c.stride;
-    for (int first = GT_THREAD; first < matmul.n; first += 4 * GT_BLOCK) {
-        float values[4];
+    const int line = GT_BLOCK_NUMBER % matmul.m,
+              first = GT_BLOCK_NUMBER / matmul.m * 4 * GT_BLOCK + GT_THREAD;
+    const float *from = GT_WORKSPACE(&t, matmul.a.first) + (gt_size)line * matmul.a.stride;
+    float *to = gt_matrix_start(&t, matmul.c) + (gt_size)line * matmul.c.stride, values[4];
 #pragma unroll
-        for (int i = 0, j = first; i < 4; i++, j += GT_BLOCK)
-            values[i] = j < matmul.n ? from[j] + (matmul.accumulate ? to[j] : 0) : 0;
+    for (int i = 0, j = first; i < 4; i++, j += GT_BLOCK)
+        values[i] = j < matmul.n ? from[j] + (matmul.accumulate ? to[j] : 0) : 0;
 #pragma unroll
-        for (int i = 0, j = first; i < 4; i++, j += GT_BLOCK)
-            if (j < matmul.n)
-                to[j] = values[i];
-    }
+    for (int i = 0, j = first; i < 4; i++, j += GT_BLOCK)
+        if (j < matmul.n)
+            to[j] = values[i];
 }

@@ -1,14 +1,16 @@
 /* staged_sum.cu: see gt_staged_sum. CUDA only. Where a map follows, src/codegen defines its GT_FORMULA. */
 
-template <bool GUARDED> GT_INLINE void gt_add_staged(float *totals, float4 weights, uint2 places) {
+/* The thread's own four rows come first: the later ones, for an odd thread. */
+template <bool GUARDED> GT_INLINE void gt_add_staged(float totals[2][4], float4 weights, uint2 places) {
     const float factors[] = {weights.x, weights.y, weights.z, weights.w};
 #pragma unroll
-    for (int n = 0; n < GT_RECORD_TERMS; n++) {
-        const float4 four = gt_staged_four(gt_stage, places, n, GT_THREAD % 2);
+    for (int n = 0; n < 2 * GT_RECORD_TERMS; n++) {
+        const float4 four = gt_staged_four(gt_stage, places, n / 2, (GT_THREAD + n) % 2);
         const float sources[] = {four.x, four.y, four.z, four.w};
 #pragma unroll
         for (int i = 0; i < 4; i++)
-            totals[i] += GUARDED ? gt_value_SCALE(sources[i], factors[n], 0) : sources[i] * factors[n];
+            totals[n % 2][i] +=
+                GUARDED ? gt_value_SCALE(sources[i], factors[n / 2], 0) : sources[i] * factors[n / 2];
     }
 }
 
@@ -32,74 +34,91 @@ GT_INLINE void gt_write_rows(const gt_team *t, const float *values, int slot, in
                 to[i] = values[i];
 }
 
-/* A pair of threads takes a result, four rows each. The guard only matters where a total is not a number. */
+GT_INLINE void gt_finish_rows(const gt_team *t, const gt_staged_sum *sum, float *totals,
+                              const float *operands, int out, int row) {
+    float before[4] = {};
+    if (sum->accumulate)
+        gt_read_rows(t, before, out, row);
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        totals[i] += before[i];
+    if (!sum->is_only_mapped)
+        gt_write_rows(t, totals, out, row);
+#ifdef GT_FORMULA
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        const float in[] = {GT_IS_ADJOINT ? operands[i] : totals[i], totals[i]};
+        GT_FORMULA(in, &totals[i]);
+    }
+    gt_write_rows(t, totals, out + sum->to_mapped, row);
+#endif
+}
+
+/* A thread takes a result, and asks for each record while it adds the one before. The guard only matters
+ * where a total is not a number. In the end a pair trades rows, so that it writes each result in one piece.
+ */
 extern "C" __global__
 __launch_bounds__(GT_STAGED_THREADS) void gt_staged_sum_kernel(GT_PARAMETERS, GT_BY_VALUE gt_staged_sum sum) {
-    enum { WARPS = GT_STAGED_THREADS / GT_WARP, RESULTS = GT_WARP / 2 };
     const gt_staging *staging = &sum.staging;
     gt_fill_spare_places(gt_stage);
     GT_BEGIN(t);
-    const int first_row = GT_BLOCK_NUMBER / staging->parts * GT_STAGED_ROWS,
-              row = first_row + GT_THREAD % 2 * 4;
-    gt_start_staging(&t, gt_stage, staging->slots, 0, staging->count, first_row);
-    const int own = GT_THREAD % GT_WARP / 2, *starts = t.listing + staging->starts;
-    const float4 *weights = (const float4 *)(t.packed + sum.values) + own;
-    const uint2 *places = (const uint2 *)(t.listing + staging->places) + own;
-    const float *biases = t.packed + sum.values + GT_RECORD_TERMS * RESULTS * starts[staging->slices];
-    const int last_record = starts[staging->slices] - 1, slice_step = WARPS * staging->parts;
+    const int odd = GT_THREAD % 2, lane = GT_THREAD % GT_WARP,
+              row = GT_BLOCK_NUMBER / staging->parts * GT_STAGED_ROWS + 4 * odd;
+    gt_start_staging(&t, gt_stage, staging->slots, 0, staging->count, row - 4 * odd);
+    const int *starts = t.listing + staging->starts, *owners = t.listing + staging->owners;
+    const float4 *weights = (const float4 *)(t.packed + sum.values);
+    const uint2 *places = (const uint2 *)(t.listing + staging->places);
+    const int slice_step = GT_STAGED_THREADS / GT_WARP * staging->parts;
     int slice = GT_THREAD / GT_WARP * staging->parts + GT_BLOCK_NUMBER % staging->parts;
     int next_first = starts[min(slice, staging->slices)], next_end = starts[min(slice + 1, staging->slices)];
-    const int *owners = t.listing + staging->owners + own;
-    int next_out = owners[min(slice, staging->slices - 1) * RESULTS];
-    /* Each record is asked for while the one before is added. */
-    float4 next_weights = weights[min(next_first, last_record) * RESULTS];
-    uint2 next_places = places[min(next_first, last_record) * RESULTS];
+    float4 next_weights = weights[min(next_first, sum.records - 1) * GT_WARP + lane];
+    uint2 next_places = places[min(next_first, sum.records - 1) * GT_WARP + lane];
     gt_await_copies();
 
     for (; slice < staging->slices; slice += slice_step) {
-        const int first = next_first, end = next_end, out = next_out;
-        next_out = owners[min(slice + slice_step, staging->slices - 1) * RESULTS];
-        const float bias = biases[slice * RESULTS + own];
+        const int first = next_first, end = next_end, out = owners[slice * GT_WARP + lane];
+        const float bias = t.packed[sum.values + (GT_RECORD_TERMS * sum.records + slice) * GT_WARP + lane];
         next_first = starts[min(slice + slice_step, staging->slices)];
         next_end = starts[min(slice + slice_step + 1, staging->slices)];
-        float totals[4] = {}, before[4] = {};
-#ifdef GT_FORMULA
-        float operands[4] = {};
-        if (GT_IS_ADJOINT && out >= 0 && row < t.rows)
-            gt_read_rows(&t, operands, out + sum.to_operand, row);
-#endif
+        float totals[2][4] = {}, operands[2][4] = {}, all = 0;
 #pragma unroll 1
         for (int record = first; record < end; record++) {
             const float4 these_weights = next_weights;
             const uint2 these_places = next_places;
-            int next = record + 1;
-            if (next == end)
-                next = min(next_first, last_record);
-            next_weights = weights[next * RESULTS];
-            next_places = places[next * RESULTS];
+            const unsigned next =
+                (record + 1 < end ? record + 1 : min(next_first, sum.records - 1)) * GT_WARP + lane;
+            next_weights = weights[next];
+            next_places = places[next];
             gt_add_staged<false>(totals, these_weights, these_places);
         }
-        if (sum.guarded && isnan(totals[0] + totals[1] + totals[2] + totals[3])) {
-            totals[0] = totals[1] = totals[2] = totals[3] = 0;
-#pragma unroll 1
-            for (int record = first; record < end; record++)
-                gt_add_staged<true>(totals, weights[record * RESULTS], places[record * RESULTS]);
-        }
-        if (out < 0 || row >= t.rows)
-            continue;
-        if (sum.accumulate)
-            gt_read_rows(&t, before, out, row);
-#pragma unroll
-        for (int i = 0; i < 4; i++)
-            totals[i] += bias + before[i];
-        gt_write_rows(&t, totals, out, row);
+        const int outs[] = {__shfl_sync(~0U, out, 0, 2), __shfl_sync(~0U, out, 1, 2)};
 #ifdef GT_FORMULA
 #pragma unroll
-        for (int i = 0; i < 4; i++) {
-            const float in[] = {GT_IS_ADJOINT ? operands[i] : totals[i], totals[i]};
-            GT_FORMULA(in, &totals[i]);
-        }
-        gt_write_rows(&t, totals, out + sum.to_mapped, row);
+        for (int n = 0; n < 2; n++)
+            if (GT_IS_ADJOINT && outs[n] >= 0 && row < t.rows)
+                gt_read_rows(&t, operands[n], outs[n] + sum.to_operand, row);
 #endif
+#pragma unroll
+        for (int i = 0; i < 8; i++)
+            all += totals[i / 4][i % 4];
+        if (sum.guarded && isnan(all)) {
+#pragma unroll
+            for (int i = 0; i < 8; i++)
+                totals[i / 4][i % 4] = 0;
+#pragma unroll 1
+            for (int record = first; record < end; record++)
+                gt_add_staged<true>(totals, weights[record * GT_WARP + lane],
+                                    places[record * GT_WARP + lane]);
+        }
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+            const float own = totals[0][i] + bias, other = __shfl_xor_sync(~0U, totals[1][i] + bias, 1);
+            totals[0][i] = odd ? other : own;
+            totals[1][i] = odd ? own : other;
+        }
+#pragma unroll
+        for (int n = 0; n < 2; n++)
+            if (outs[n] >= 0 && row < t.rows)
+                gt_finish_rows(&t, &sum, totals[n], operands[n], outs[n], row);
     }
 }

@@ -5,6 +5,10 @@
 
 enum { NARROWED_A_BLOCK = 8 * GT_BLOCK, BLOCKS_A_PROCESSOR = 32 };
 
+static int32_t whole_eights(int32_t count) {
+    return gt_pieces(count, 8) * 8;
+}
+
 static gt_launch *launch_narrowing(gt_scheduler *s, gt_narrowing n) {
     int64_t pieces = (int64_t)n.lines * gt_pieces(n.length, NARROWED_A_BLOCK);
     return gt_add_launch(s, "gt_narrow_kernel",
@@ -16,7 +20,7 @@ static gt_launch *launch_narrowing(gt_scheduler *s, gt_narrowing n) {
 static bool has_lasting_copy(gt_scheduler *s, const gt_narrowing *n) {
     const gt_task *last = s->tasks[s->task_count - 1];
     int32_t count = s->program->parameter_count;
-    if (n->from.space != GT_IN_U || (n->from.first | n->from.stride) % 8 != 0 ||
+    if (n->from.space != GT_IN_U || (n->from.first | n->from.stride | n->length) % 8 != 0 ||
         n->from.first + (int64_t)(n->lines - 1) * n->from.stride + n->length > count ||
         (last->kind == GT_TASK_UPDATE && !gt_is_long_update(s, last)))
         return false;
@@ -43,38 +47,47 @@ static gt_narrowed narrow(gt_scheduler *s, gt_matrix matrix, int32_t count, int3
     for (const gt_narrowing *made = s->narrowings.at; made < s->narrowings.at + s->narrowings.count; made++)
         if (memcmp(made, &n, offsetof(gt_narrowing, to)) == 0)
             return made->to;
-    n.to.pitch = (n.length + 7) / 8 * 8;
-    n.to.place = gt_reserve_workspace(s, (int64_t)n.lines * n.to.pitch / 2);
+    n.to.pitch = whole_eights(n.length);
+    n.to.place = gt_reserve_workspace(s, (int64_t)whole_eights(n.lines) * n.to.pitch / 2);
     GT_PUSH(s->arena, s->narrowings, n);
     launch_narrowing(s, n);
     return n.to;
 }
 
-/* The library adds a bias only along the other dimension. Unless its readers do, the result starts as it.
- * Its fast kernels need aligned results, so a gradient that is not takes a detour. */
+/* The library's fast kernels need whole eights along every run. The bf16 copies have zeros to spare, and a
+ * result that has none takes a detour. */
+static bool pad(gt_scheduler *s, gt_library_product *product) {
+    gt_matmul *mm = &product->matmul;
+    bool detours = mm->n % 8 != 0 || (mm->c.space == GT_IN_U && (mm->c.first | mm->c.stride) % 4 != 0);
+    if (mm->a.depth_stride == 1)
+        mm->depth = whole_eights(mm->depth);
+    else if (detours || product->narrowed[2].place >= 0)
+        mm->m = whole_eights(mm->m);
+    if (detours) {
+        mm->n = whole_eights(mm->n);
+        mm->c = (gt_matrix){GT_IN_WORKSPACE, gt_reserve_workspace(s, (int64_t)mm->m * mm->n), mm->n, 1};
+        mm->accumulate = false;
+    }
+    return detours;
+}
+
+/* The library adds a bias only along the other dimension. Unless its readers do, the result starts as it. */
 void gt_launch_library_product(gt_scheduler *s, const gt_task *task, gt_matmul mm) {
     gt_library_product product = {mm, {{-1, 0, 0}, {-1, 0, 0}, {-1, 0, 0}}};
-    if (gt_narrows(s)) {
-        product.narrowed[0] = narrow(s, mm.a, mm.m, mm.depth);
-        product.narrowed[1] = narrow(s, mm.b, mm.n, mm.depth);
-    }
     gt_storage result = gt_storage_of(s, (gt_index){mm.c.space == GT_IN_V ? mm.c.first : -1, 1, -1});
     if (!result.as_floats)
         product.narrowed[2] = (gt_narrowed){result.narrowed, 0, mm.c.stride};
     if (mm.bias >= 0 && result.bias < 0) {
         gt_spread_over(s, task, gt_add_launch(s, "gt_bias_kernel", 0, &mm, sizeof mm), mm.m, GT_BLOCK);
-        product.matmul.accumulate = true;
+        mm.accumulate = product.matmul.accumulate = true;
     }
-    bool is_misaligned = gt_narrows(s) && mm.c.space == GT_IN_U && (mm.c.first | mm.c.stride) % 4 != 0;
-    if (is_misaligned) {
-        int32_t pitch = (mm.n + 7) / 8 * 8;
-        product.matmul.c =
-            (gt_matrix){GT_IN_WORKSPACE, gt_reserve_workspace(s, (int64_t)mm.m * pitch), pitch, 1};
-        product.matmul.accumulate = false;
+    if (gt_narrows(s)) {
+        product.narrowed[0] = narrow(s, mm.a, mm.m, mm.depth);
+        product.narrowed[1] = narrow(s, mm.b, mm.n, mm.depth);
     }
+    bool detours = gt_narrows(s) && pad(s, &product);
     gt_add_launch(s, "library", 0, &product, sizeof product)->module = GT_LIBRARY;
-    if (is_misaligned) {
-        mm.a = product.matmul.c;
-        gt_add_launch(s, "gt_realign_kernel", mm.m, &mm, sizeof mm);
-    }
+    mm.a = product.matmul.c;
+    if (detours)
+        gt_add_launch(s, "gt_realign_kernel", mm.m * gt_pieces(mm.n, 4 * (int64_t)GT_BLOCK), &mm, sizeof mm);
 }

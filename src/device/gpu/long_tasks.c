@@ -39,7 +39,7 @@ void gt_launch_long_map(gt_scheduler *s, const gt_task *task) {
 bool gt_try_long_sum(gt_scheduler *s, const gt_task *task) {
     int32_t rows = s->run->rows, entries = gt_at(s->program, task->sum.start, task->sum.count);
     if (!s->tunes || task->uniform || rows % 4 != 0 || rows < 2 * LEAST_ROWS ||
-        (int64_t)entries * rows < LEAST_VALUES)
+        (int64_t)entries * rows < LEAST_VALUES / 8)
         return false;
     int32_t length = entries / task->sum.count;
     bool copies = length <= FEW_ENTRIES;

@@ -59,7 +59,7 @@ static void add_task(batch *b, const gt_task *task) {
         int32_t first = l->starts.count;
         gt_begin_pass(l, pass);
         cut_by_source(l, sum, order, pass == 0);
-        gt_end_pass(l, GT_WARP);
+        gt_end_pass(l);
         int32_t blocks = gt_pieces(l->starts.count - first, GT_STAGED_THREADS / GT_WARP),
                 staged = l->end_number - l->first_number;
         for (int32_t block = 0; block < blocks; block++)
@@ -92,9 +92,8 @@ void gt_launch_staged_dots(gt_scheduler *s, const gt_task *const *tasks, int32_t
     batch b = {.layout = new_layout(s)};
     for (int32_t i = 0; i < count; i++)
         add_task(&b, tasks[i]);
-    gt_staged_dots dots = {gt_list_staging(&b.layout, GT_WARP, 0, b.most_staged),
-                           choose_part_rows(s, b.shares.count), b.outs.count,
-                           .accumulate = tasks[0]->sum.accumulate};
+    gt_staged_dots dots = {gt_list_staging(&b.layout, 0, b.most_staged), choose_part_rows(s, b.shares.count),
+                           b.outs.count, .accumulate = tasks[0]->sum.accumulate};
     dots.staging.parts = gt_pieces(s->run->rows, dots.part_rows);
     dots.outs = gt_list(s, b.outs.at, dots.terms);
     dots.sources = gt_list(s, b.sources.at, dots.terms);

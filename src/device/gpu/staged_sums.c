@@ -1,7 +1,6 @@
 /* Launches large sparse sums; see gt_staged_sum. */
 #include "device/gpu/staging.h"
-
-enum { RESULTS_A_SLICE = GT_WARP / 2 };
+#include "plan/spans.h"
 
 static bool stages_sum(gt_scheduler *s, const gt_task *task, gt_layout *l) {
     const gt_sum *sum = &task->sum;
@@ -22,7 +21,7 @@ static void lay_out_pass(gt_layout *l, const gt_sum *sum, int32_t pass) {
         if (pass == 0 || l->terms.count > first)
             GT_PUSH(l->scheduler->arena, l->pieces, (gt_piece){r, first, .count = l->terms.count - first});
     }
-    gt_end_pass(l, RESULTS_A_SLICE);
+    gt_end_pass(l);
 }
 
 /* Completes `staged`, which says where a map's slots are. */
@@ -39,8 +38,9 @@ static void launch_pass(gt_layout *l, const gt_sum *sum, int32_t pass, gt_staged
         GT_PUSH(s->arena, values, bias < 0 ? GT_PACK_ZERO : bias);
         *owner = *owner < 0 ? -1 : gt_at(p, sum->out, *owner);
     }
-    staged.staging = gt_list_staging(l, RESULTS_A_SLICE, l->first_number, l->end_number - l->first_number);
+    staged.staging = gt_list_staging(l, l->first_number, l->end_number - l->first_number);
     staged.values = gt_pack_uniforms(s, &values);
+    staged.records = l->starts.at[staged.staging.slices];
     staged.guarded = sum->guarded;
     staged.accumulate = sum->accumulate || pass > 0;
     gt_arena_drop(s->arena, values.at);
@@ -64,6 +64,18 @@ bool gt_try_staged_sum(gt_scheduler *s, const gt_task *task) {
     return true;
 }
 
+static bool is_touched_after(gt_scheduler *s, const gt_task *task, int32_t first, int32_t count) {
+    const gt_span slots = {.first = first, .end = first + count, .stride = 1};
+    gt_spans spans = {0};
+    bool touched = false;
+    for (int32_t i = s->task_count - 1; s->tasks[i] != task && !touched; i--, spans.count = 0) {
+        gt_add_spans(s->arena, s->program, s->tasks[i], &spans);
+        for (int32_t n = 0; n < spans.count; n++)
+            touched |= gt_may_overlap(&spans.at[n], &slots);
+    }
+    return touched;
+}
+
 bool gt_try_staged_pair(gt_scheduler *s, const gt_task *task, const gt_task *map) {
     if (task->kind != GT_TASK_SUM || !gt_is_map(map) || !gt_is_unary_map(s->program, map) ||
         s->regions.count > 0)
@@ -78,7 +90,8 @@ bool gt_try_staged_pair(gt_scheduler *s, const gt_task *task, const gt_task *map
         !stages_sum(s, task, &l) || l.passes > 1)
         return false;
     gt_staged_sum staged = {.to_mapped = (adjoint ? operand->destination.at.base : map->map.out) - first,
-                            .to_operand = operand->at.base - first};
+                            .to_operand = operand->at.base - first,
+                            .is_only_mapped = !is_touched_after(s, map, first, task->sum.count)};
     launch_pass(&l, &task->sum, 0, staged,
                 GT_MODULE_WITH_MAP(s, map, "copies.cu", "staged.cu", "staged_sum.cu"));
     return true;

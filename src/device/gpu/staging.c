@@ -6,6 +6,7 @@ enum {
     LEAST_REUSE = 6,      /* terms for each staged slot */
     LEAST_WORK = 6 << 20, /* terms times rows */
     LEAST_ROWS = 32,
+    APART = 2,      /* neighbouring threads read different rows */
     CANDIDATES = 64 /* for each place in a group of pieces */
 };
 
@@ -89,13 +90,12 @@ static gt_staged_term play(hand *h, int32_t group, int32_t steps_left) {
     return *h->next[group]++;
 }
 
-/* Orders the terms of four pieces that read at the same time, `apart` from each other, so that few share
+/* Orders the terms of four pieces that read at the same time, APART from each other, so that few share
  * banks. */
-static void arrange(const gt_layout *l, const gt_piece *pieces, int32_t apart, gt_staged_term *out,
-                    int32_t length) {
+static void arrange(const gt_layout *l, const gt_piece *pieces, gt_staged_term *out, int32_t length) {
     hand hands[GT_BANK_GROUPS] = {0};
     for (int32_t i = 0; i < GT_BANK_GROUPS; i++) {
-        const gt_piece *p = &pieces[(ptrdiff_t)i * apart];
+        const gt_piece *p = &pieces[(ptrdiff_t)i * APART];
         hands[i].total = p->count;
         for (int32_t n = p->first + p->count - 1; n >= p->first; n--) {
             hands[i].counts[l->terms.at[n].place % GT_BANK_GROUPS]++;
@@ -105,25 +105,24 @@ static void arrange(const gt_layout *l, const gt_piece *pieces, int32_t apart, g
     for (int32_t step = 0; step < length; step++) {
         unsigned groups = deal_groups(hands, length - step);
         for (int32_t i = 0; i < GT_BANK_GROUPS; i++)
-            out[i * apart * length + step] = play(&hands[i], (int32_t)(groups >> 2 * i & 3), length - step);
+            out[i * APART * length + step] = play(&hands[i], (int32_t)(groups >> 2 * i & 3), length - step);
     }
 }
 
-static void add_slice(gt_layout *l, const gt_piece *pieces, int32_t width) {
+static void add_slice(gt_layout *l, const gt_piece *pieces) {
     gt_arena *arena = l->scheduler->arena;
-    int32_t length = gt_pieces(pieces[0].count, GT_RECORD_TERMS) * GT_RECORD_TERMS,
-            apart = width * 2 / GT_WARP;
-    gt_staged_term *slice = GT_TAKE(arena, gt_staged_term, (int64_t)width * length);
-    for (int32_t i = 0; i < width; i++) {
-        if (i % (GT_BANK_GROUPS * apart) < apart)
-            arrange(l, pieces + i, apart, slice + (ptrdiff_t)i * length, length);
+    int32_t length = gt_pieces(pieces[0].count, GT_RECORD_TERMS) * GT_RECORD_TERMS;
+    gt_staged_term *slice = GT_TAKE(arena, gt_staged_term, (int64_t)GT_WARP * length);
+    for (int32_t i = 0; i < GT_WARP; i++) {
+        if (i % (GT_BANK_GROUPS * APART) < APART)
+            arrange(l, pieces + i, slice + (ptrdiff_t)i * length, length);
         GT_PUSH(arena, l->owners, pieces[i].owner);
     }
-    GT_PUSH(arena, l->starts, l->entries.count / (width * GT_RECORD_TERMS));
-    for (int32_t n = 0; n < width * length; n += 2) {
+    GT_PUSH(arena, l->starts, l->entries.count / (GT_WARP * GT_RECORD_TERMS));
+    for (int32_t n = 0; n < GT_WARP * length; n += 2) {
         int32_t record = n / GT_RECORD_TERMS;
         const gt_staged_term *pair =
-            &slice[record % width * length + record / width * GT_RECORD_TERMS + n % GT_RECORD_TERMS];
+            &slice[record % GT_WARP * length + record / GT_WARP * GT_RECORD_TERMS + n % GT_RECORD_TERMS];
         GT_PUSH(arena, l->places, (int32_t)(2 * (uint32_t)pair[0].place | 2 * (uint32_t)pair[1].place << 16));
         GT_PUSH(arena, l->entries, pair[0].entry);
         GT_PUSH(arena, l->entries, pair[1].entry);
@@ -157,9 +156,9 @@ static void match_pieces(const gt_piece *pieces, const int32_t *shortness, int32
     }
 }
 
-void gt_end_pass(gt_layout *l, int32_t width) {
+void gt_end_pass(gt_layout *l) {
     gt_arena *arena = l->scheduler->arena;
-    int32_t *shortness = GT_TAKE(arena, int32_t, l->pieces.count), apart = width * 2 / GT_WARP;
+    int32_t *shortness = GT_TAKE(arena, int32_t, l->pieces.count);
     for (gt_piece *p = l->pieces.at; p < l->pieces.at + l->pieces.count; p++) {
         shortness[p - l->pieces.at] = GT_LONGEST_SUM - gt_pieces(p->count, GT_RECORD_TERMS);
         for (int32_t n = p->first; n < p->first + p->count; n++)
@@ -167,25 +166,25 @@ void gt_end_pass(gt_layout *l, int32_t width) {
     }
     int32_t *order = gt_order_by(arena, shortness, l->pieces.count);
     match_pieces(l->pieces.at, shortness, order, l->pieces.count);
-    for (int32_t first = 0; first < l->pieces.count; first += width) {
+    for (int32_t first = 0; first < l->pieces.count; first += GT_WARP) {
         gt_piece pieces[GT_WARP] = {0};
-        for (int32_t i = 0; i < width; i++) {
+        for (int32_t i = 0; i < GT_WARP; i++) {
             int32_t four = i / GT_BANK_GROUPS,
-                    lane = (four / apart * GT_BANK_GROUPS + i % GT_BANK_GROUPS) * apart + four % apart;
+                    lane = (four / APART * GT_BANK_GROUPS + i % GT_BANK_GROUPS) * APART + four % APART;
             pieces[lane] =
                 first + i < l->pieces.count ? l->pieces.at[order[first + i]] : (gt_piece){.owner = -1};
         }
-        add_slice(l, pieces, width);
+        add_slice(l, pieces);
     }
     gt_arena_drop(arena, shortness);
     gt_arena_drop(arena, order);
 }
 
-gt_staging gt_list_staging(gt_layout *l, int32_t width, int32_t first_number, int32_t count) {
+gt_staging gt_list_staging(gt_layout *l, int32_t first_number, int32_t count) {
     gt_scheduler *s = l->scheduler;
     gt_ints staged = {.at = l->slots.at + first_number, .count = l->end_number - first_number};
     gt_staging staging = {gt_list_index(s, &staged), count, .slices = l->starts.count};
-    GT_PUSH(s->arena, l->starts, l->entries.count / (width * GT_RECORD_TERMS));
+    GT_PUSH(s->arena, l->starts, l->entries.count / (GT_WARP * GT_RECORD_TERMS));
     staging.starts = gt_list(s, l->starts.at, l->starts.count);
     staging.owners = gt_list(s, l->owners.at, l->owners.count);
     staging.places = gt_list(s, l->places.at, l->places.count);

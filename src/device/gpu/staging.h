@@ -12,7 +12,7 @@ typedef struct {
     int32_t place, entry; /* the entry is -1 for padding */
 } gt_staged_term;
 
-/* The terms that one thread, or one pair, takes. */
+/* The terms that one thread takes. */
 typedef struct {
     int32_t owner, first, count;
     int32_t by_group[GT_BANK_GROUPS];
@@ -42,8 +42,8 @@ typedef struct {
 bool gt_begin_staging(gt_layout *l, const gt_task *task, gt_index index);
 void gt_begin_pass(gt_layout *l, int32_t pass);
 void gt_add_term_if_staged(gt_layout *l, int32_t slot, int32_t entry);
-/* Lays out the pass's pieces in slices of `width`. */
-void gt_end_pass(gt_layout *l, int32_t width);
+/* Lays out the pass's pieces in slices. */
+void gt_end_pass(gt_layout *l);
 /* Lists all that is laid out, with the slots from `first_number` on. */
-gt_staging gt_list_staging(gt_layout *l, int32_t width, int32_t first_number, int32_t count);
+gt_staging gt_list_staging(gt_layout *l, int32_t first_number, int32_t count);
 #endif

@@ -76,8 +76,9 @@ static uses find_uses(const survey *v, int32_t first, int32_t count) {
     return found;
 }
 
+/* With lines of zeros after it, for a product that pads its sizes. */
 static int32_t reserve_narrowed(gt_scheduler *s, int32_t count) {
-    return gt_reserve_workspace(s, (int64_t)count * s->run->rows / 2);
+    return gt_reserve_workspace(s, (count + 7 * (int64_t)s->program->most_positions) * s->run->rows / 2);
 }
 
 static bool sums_rows_already(const gt_scheduler *s, const gt_task *writer) {
