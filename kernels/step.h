@@ -22,6 +22,7 @@ typedef struct {
     int number;        /* from 1 */
     int first_row;     /* where its rows start in the order of the data */
     int shuffled_rows; /* how many rows are shuffled; 0 keeps their order */
+    int absent_rows;   /* in a stream of chunks: how many before its rows x and y do not hold */
     unsigned shuffle_key;
     unsigned random_key;
     float row_weight; /* each row's share of the loss */

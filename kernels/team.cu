@@ -79,7 +79,7 @@ GT_INLINE void gt_deliver(const gt_team *t, gt_destination destination, int i, i
 }
 
 GT_INLINE int gt_data_row(GT_GLOBAL const gt_step *step, int row) {
-    return gt_shuffled_row(step->shuffle_key, step->shuffled_rows, step->first_row + row);
+    return gt_shuffled_row(step->shuffle_key, step->shuffled_rows, step->first_row - step->absent_rows + row);
 }
 
 /* What a load puts in one column's slot for one row of the data. */

@@ -123,6 +123,7 @@
 ---@field rank fun(): integer
 ---@field world_size fun(): integer
 ---@field gather fun(number: number, what: string): number[] Every rank's number, in order of rank.
+---@field room_for_data fun(g: gtrain.graph, has_run: boolean, taken: integer): number In bytes, on its device.
 ---@field rewind fun(g: gtrain.graph)
 ---@field new_moments fun(g: gtrain.graph): integer
 ---@field release_moments fun(g: gtrain.graph, id: integer)

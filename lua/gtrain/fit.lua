@@ -1,6 +1,7 @@
 -- The epoch loop. The device runs many steps a call; between calls the host reports and can be interrupted.
 local check = require "gtrain.check"
 local core = require "gtrain.core"
+local Feed = require "gtrain.feed"
 local losses = require "gtrain.loss"
 local optimizers = require "gtrain.optim"
 local progress = require "gtrain.progress"
@@ -81,30 +82,6 @@ local function check_options(g, options)
   }
 end
 
--- Data that has been checked against the graph and put on its device, for as long as neither changes.
-local Feed = {}
-Feed.__index = Feed
-
-local function new_feed(data, what) return setmetatable({ x = data.x, y = data.y, what = what, copies = {} }, Feed) end
-
-function Feed:prepare(g, loss)
-  local device = core.settings(g)
-  if self.revision == core.revision(g, "fit") and self.device == device then return end
-  local x, y, description = losses.bind(loss, g, self.x, self.y, self.what)
-  self.x, self.y, self.rows = core.check_data(g, x, y, description, self.what)
-  for _, name in ipairs { "x", "y" } do
-    if self[name] and self[name]:device() ~= device then
-      self[name] = self[name]:to(device)
-      self.copies[#self.copies + 1] = self[name]
-    end
-  end
-  self.loss, self.revision, self.device = description, core.revision(g, "fit"), device
-end
-
-function Feed:__close()
-  for _, copy in ipairs(self.copies) do copy:close() end
-end
-
 local rewinder = { __close = function(epoch) if epoch.begun and not epoch.done then core.rewind(epoch.graph) end end }
 
 local function run_epoch(run, epoch)
@@ -120,9 +97,10 @@ local function run_epoch(run, epoch)
     steps.factors = optimizers.factors(settings.optimizer, (epoch - 1) * run.steps + steps.first, steps.count,
       settings.epochs * run.steps)
     if core.revision(g, "fit") ~= feed.revision then check.fail "fit: the graph may only be edited in on_epoch" end
+    feed:place(g, run.trained_revision == feed.revision)
     local started = core.clock()
     total, problem = core.train(g, feed.x, feed.y, feed.loss, settings.optimizer, steps, "fit")
-    guard.begun = true
+    guard.begun, run.trained_revision = true, feed.revision
     if not total then check.fail("fit: in epoch %d, %s", epoch, problem) end
     local affordable = ranks.least(steps.count * CALL_SECONDS // math.max(core.clock() - started, 1e-9))
     run.steps_a_call = math.tointeger(math.max(1, math.min(affordable, 16 * run.steps_a_call, MOST_STEPS_A_CALL)))
@@ -155,11 +133,12 @@ end
 local function train_and_score(run, validation)
   local g, loss, started = run.graph, run.settings.loss, core.clock()
   run.feed:prepare(g, loss)
+  if validation then validation:prepare(g, loss) end
   local record = { epoch = #run.history + 1, loss = run_epoch(run, #run.history + 1) }
   local state = core.state(g)
   state.last_loss, state.encoding = loss, run.encoding or state.encoding
   if validation then
-    validation:prepare(g, loss)
+    validation:place(g, true)
     local score = core.evaluate(g, validation.x, validation.y, validation.loss)
     -- Unlike machines may round differently, and must still agree on the best epoch.
     record.val_loss, record.val_accuracy = ranks.first(score.loss), score.accuracy
@@ -180,8 +159,8 @@ function fit.run(g, data, options)
   local reports = core.rank() == 0
   if checkpoint and reports then checkpoint.check_folder(settings.checkpoint) end
   local origin = checkpoint and checkpoint.origin(g, settings.optimizer)
-  local feed <close> = new_feed(data, "fit")
-  local validation <close> = settings.validation and new_feed(settings.validation, "fit: validation")
+  local feed <close> = Feed.new(data, "fit")
+  local validation <close> = settings.validation and Feed.new(settings.validation, "fit: validation", feed)
   feed:prepare(g, settings.loss)
   if validation then validation:prepare(g, settings.loss) end
 

@@ -60,6 +60,7 @@ function gt.plot(data, options) require "gtrain.plot"(data, options) end
 ---@field description string The maker's name for it.
 ---@field memory integer In bytes.
 ---@field kernels_built integer Kernel modules compiled or read from the cache so far.
+---@field chunks_streamed integer Chunks of data that have been streamed to it so far.
 ---@field last_schedule? string Of a GPU: the schedule that its last run took.
 
 ---Describes a device, or the default one.

@@ -138,6 +138,8 @@ static int l_device_info(lua_State *L) {
     lua_setfield(L, -2, "memory");
     lua_pushinteger(L, device->kernels_built);
     lua_setfield(L, -2, "kernels_built");
+    lua_pushinteger(L, device->chunks_streamed);
+    lua_setfield(L, -2, "chunks_streamed");
     lua_pushstring(L, device->last_schedule ? gt_schedule_names[device->last_schedule] : NULL);
     lua_setfield(L, -2, "last_schedule");
     return 1;

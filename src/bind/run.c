@@ -79,18 +79,58 @@ static int l_check_data(lua_State *L) {
     return 4;
 }
 
+/* Ctrl-C sets a hook, which cannot fire until Lua runs again. */
+typedef struct {
+    lua_State *L;
+    lua_Hook hook_before;
+    bool has_stopped;
+} watch;
+
+static bool has_new_hook(void *context) {
+    watch *w = context;
+    return w->has_stopped = lua_gethook(w->L) != w->hook_before;
+}
+
+static gt_status predict_watched(const call *c, watch *w, uint64_t key, const gt_tensor *result, double *loss,
+                                 gt_error *err) {
+    c->model->must_stop = has_new_hook;
+    c->model->stop_context = w;
+    gt_status status = gt_model_predict(c->model, &c->data, c->loss, key, result, loss, err);
+    c->model->must_stop = NULL;
+    c->model->stop_context = NULL;
+    return w->has_stopped ? GT_OK : status;
+}
+
+static int l_nothing(lua_State *L) {
+    (void)L;
+    return 0;
+}
+
+/* Gives up between two parts for a hook that a signal has set, and lets that raise its own error. */
+static void predict_interruptibly(lua_State *L, const call *c, const char *what, const gt_tensor *result,
+                                  double *loss) {
+    uint64_t key = gt_draw_key(L, &c->model->graph);
+    watch w = {L, lua_gethook(L), false};
+    GT_CHECK(L, what, predict_watched(c, &w, key, result, loss, &err));
+    if (w.has_stopped) {
+        lua_pushcfunction(L, l_nothing);
+        lua_call(L, 0, 0);
+        gt_raise(L, "%s: interrupted by a hook", what);
+    }
+    gt_account_graph(L, c->graph);
+}
+
 static int l_predict(lua_State *L) {
     call c;
     check_call(L, &c, "predict", true);
+    c.loss = NULL;
     const gt_graph *g = &c.model->graph;
     bool gives_vector = c.data.x.shape.rank == 1 && g->inputs.count != 1;
     gt_shape shape =
         gives_vector ? (gt_shape){1, {g->outputs.count}} : (gt_shape){2, {c.data.rows, g->outputs.count}};
     const gt_tensor *result = gt_push_tensor(
         L, c.data.x.buffer.device ? c.data.x.buffer.device : gt_host_device(L), GT_FLOAT32, shape);
-    uint64_t key = gt_draw_key(L, g);
-    GT_CHECK(L, "predict", gt_model_predict(c.model, &c.data, NULL, key, result, NULL, &err));
-    gt_account_graph(L, c.graph);
+    predict_interruptibly(L, &c, "predict", result, NULL);
     return 1;
 }
 
@@ -101,10 +141,8 @@ static int l_evaluate(lua_State *L) {
     int32_t width = c.model->graph.outputs.count;
     const gt_tensor *result =
         gt_push_tensor(L, gt_host_device(L), GT_FLOAT32, (gt_shape){2, {c.data.rows, width}});
-    uint64_t key = gt_draw_key(L, &c.model->graph);
     double loss = 0;
-    GT_CHECK(L, "evaluate", gt_model_predict(c.model, &c.data, c.loss, key, result, &loss, &err));
-    gt_account_graph(L, c.graph);
+    predict_interruptibly(L, &c, "evaluate", result, &loss);
     lua_newtable(L);
     lua_pushnumber(L, loss);
     lua_setfield(L, -2, "loss");

@@ -4,6 +4,7 @@
 #include "bind/module.h"
 #include "bind/run.h"
 #include "train/parallel.h"
+#include "train/stream.h"
 
 static double number_field(lua_State *L, int index, const char *name) {
     lua_getfield(L, index, name);
@@ -93,6 +94,16 @@ static int l_train(lua_State *L) {
     return train(L, graph, &training, integer_field(L, 5, "moments", 1, INT64_MAX), what);
 }
 
+/* (graph, whether it has run, bytes of data already there) */
+static int l_room_for_data(lua_State *L) {
+    gt_device *device = gt_check_runnable(L, 1, "fit")->model.settings.device;
+    size_t taken = (size_t)gt_check_integer(L, 3, "taken", 0, LUA_MAXINTEGER), room = SIZE_MAX;
+    if (!device->is_host)
+        GT_CHECK(L, "fit", gt_room_for_data(device, lua_toboolean(L, 2), taken, &room, &err));
+    lua_pushnumber(L, (double)room);
+    return 1;
+}
+
 static int l_rewind(lua_State *L) {
     gt_lua_graph *graph = luaL_checkudata(L, 1, GT_GRAPH);
     GT_CHECK(L, "fit", gt_model_rewind(&graph->model, &err));
@@ -124,6 +135,7 @@ static int l_steps_taken(lua_State *L) {
 
 void gt_open_train(lua_State *L) {
     static const luaL_Reg functions[] = {{"train", l_train},
+                                         {"room_for_data", l_room_for_data},
                                          {"rewind", l_rewind},
                                          {"new_moments", l_new_moments},
                                          {"release_moments", l_release_moments},

@@ -13,6 +13,7 @@ typedef struct gt_program gt_program;                     /* plan/program.h */
 typedef struct gt_run gt_run;                             /* device/run.h */
 typedef struct gt_executable gt_executable;               /* each back end's own */
 typedef struct gt_user_kernel_calls gt_user_kernel_calls; /* device/user_kernel.h */
+typedef struct gt_uplink_calls gt_uplink_calls;           /* device/uplink.h */
 
 /* Zeroed, it is empty. On a host device `memory` is a plain pointer. */
 typedef struct {
@@ -47,18 +48,22 @@ typedef struct {
     gt_status (*run)(gt_executable *executable, const gt_run *run, gt_error *err);
     void (*unload)(gt_executable *executable);
     void (*close)(gt_device *device);
+    /* The memory that is free now. NULL on the host. */
+    size_t (*unused_bytes)(gt_device *device);
 } gt_device_calls;
 
 /* The first member of each back end's own state. */
 struct gt_device {
     const gt_device_calls *calls;
     const gt_user_kernel_calls *user_kernels; /* NULL if it compiles none */
+    const gt_uplink_calls *uplinks;           /* NULL on the host */
     char name[24];                            /* "cpu", "cuda:0" */
     char description[128];                    /* the maker's name for it */
     size_t memory_bytes;
     bool is_host;
     int last_schedule;     /* a GPU's: the gt_schedule_kind of its last run */
     int64_t kernels_built; /* modules compiled or read from the cache so far */
+    int64_t chunks_streamed;
 };
 
 /* The caller owns *out. */

@@ -1,5 +1,7 @@
 #include "train/infer.h"
 
+#include "train/stream.h"
+
 /* Bytes of V at a time: about a cache on the host, and enough to fill a GPU. */
 enum { HOST_PART = 4 << 20, DEVICE_PART = 256 << 20, LEAST_ROWS = 128 };
 
@@ -13,7 +15,20 @@ typedef struct {
     gt_compiled *compiled;
     gt_run run;
     int32_t part_rows;
+    size_t result_bytes;      /* that need room on the device */
+    bool streams;             /* each part is a chunk */
+    bool has_result_in_parts; /* the device holds only the last part's */
 } inference;
+
+static gt_status bring_data(inference *job, gt_error *err) {
+    gt_device *device = job->model->settings.device;
+    size_t room = SIZE_MAX;
+    if (!device->is_host && job->part_rows < job->data->rows)
+        GT_TRY(gt_room_for_data(device, false, 0, &room, err));
+    job->streams = gt_bytes_on_host(job->data) + job->result_bytes > room;
+    return job->streams ? gt_begin_stream(job->model, job->data, job->part_rows, &job->run, err)
+                        : gt_model_stage(job->model, job->data, &job->run, err);
+}
 
 static gt_status begin(inference *job, gt_purpose purpose, gt_error *err) {
     GT_TRY(gt_model_compile(job->model, purpose, job->loss, job->data->y_columns, &job->compiled, err));
@@ -23,19 +38,42 @@ static gt_status begin(inference *job, gt_purpose purpose, gt_error *err) {
         rows = GT_MIN(rows, GT_MAX(HOST_PART / row_bytes, LEAST_ROWS));
     rows = rows > 32 ? rows / 32 * 32 : GT_MAX(rows, 1);
     job->part_rows = (int32_t)GT_MIN(rows, job->data->rows);
-    return gt_model_begin_run(job->model, job->compiled, job->data, job->part_rows, NULL, &job->run, err);
+    GT_TRY(gt_model_begin_run(job->model, job->compiled, job->part_rows, NULL, &job->run, err));
+    return bring_data(job, err);
+}
+
+static gt_status fetch_part(inference *job, int64_t first_row, gt_step *step, gt_error *err) {
+    *step = (gt_step){.number = 1,
+                      .first_row = (int)first_row,
+                      .random_key = (unsigned)job->key,
+                      .row_weight = 1 / (float)job->data->rows};
+    job->run.rows = (int32_t)GT_MIN(job->part_rows, job->data->rows - first_row);
+    if (job->streams)
+        GT_TRY(gt_stream_chunk(job->model, job->data, step, 1, job->run.rows, err));
+    if (job->has_result_in_parts)
+        step->first_row = step->absent_rows = 0;
+    return GT_OK;
+}
+
+static gt_status run_fetched(const inference *job, const gt_step *step, gt_error *err) {
+    gt_run run = job->run;
+    run.steps = step;
+    run.step_count = 1;
+    return gt_model_run(job->model, job->compiled, &run, err);
 }
 
 static gt_status run_part(inference *job, int64_t first_row, gt_error *err) {
-    gt_step step = {.number = 1,
-                    .first_row = (int)first_row,
-                    .random_key = (unsigned)job->key,
-                    .row_weight = 1 / (float)job->data->rows};
-    gt_run run = job->run;
-    run.rows = job->run.rows = (int32_t)GT_MIN(job->part_rows, job->data->rows - first_row);
-    run.steps = &step;
-    run.step_count = 1;
-    return gt_model_run(job->model, job->compiled, &run, err);
+    gt_step step;
+    GT_TRY(fetch_part(job, first_row, &step, err));
+    return run_fetched(job, &step, err);
+}
+
+/* Copies the device's result, which holds the rows from `first` up to `end`, into the caller's. */
+static gt_status deliver(const inference *job, const gt_tensor *result, int64_t first, int64_t end,
+                         gt_error *err) {
+    size_t width = (size_t)job->model->graph.outputs.count;
+    return gt_buffer_copy(&result->buffer, (result->first + (size_t)first * width) * GT_ELEMENT_BYTES,
+                          &job->model->result, 0, (size_t)(end - first) * width * GT_ELEMENT_BYTES, err);
 }
 
 static gt_status read_mean_loss(const inference *job, double *value, gt_error *err) {
@@ -49,17 +87,31 @@ gt_status gt_model_predict(gt_model *model, const gt_data *data, const gt_loss *
                            const gt_tensor *result, double *value, gt_error *err) {
     inference job = {.model = model, .data = data, .loss = loss, .key = key};
     gt_device *device = model->settings.device;
-    GT_TRY(begin(&job, loss ? GT_EVALUATE : GT_PREDICT, err));
-    size_t bytes = (size_t)data->rows * (size_t)model->graph.outputs.count * sizeof(float);
+    size_t row_bytes = (size_t)model->graph.outputs.count * sizeof(float);
     bool direct = result && result->buffer.device == device && result->first == 0;
+    job.result_bytes = direct ? 0 : (size_t)data->rows * row_bytes;
+    GT_TRY(begin(&job, loss ? GT_EVALUATE : GT_PREDICT, err));
+    /* A step's first_row places its result, and also keys its random numbers. */
+    job.has_result_in_parts = job.streams && !direct && model->graph.stream_count == 0;
+    if (job.has_result_in_parts)
+        job.result_bytes = (size_t)job.part_rows * row_bytes;
     if (!direct)
-        GT_TRY(gt_buffer_reserve(&model->result, device, bytes, err));
+        GT_TRY(gt_buffer_reserve(&model->result, device, job.result_bytes, err));
     job.run.result = direct ? result->buffer : model->result;
-    for (int64_t row = 0; row < data->rows; row += job.part_rows)
-        GT_TRY(run_part(&job, row, err));
+    int64_t delivered = 0;
+    for (int64_t row = 0; row < data->rows; row += job.part_rows) {
+        if (row > 0 && model->must_stop && model->must_stop(model->stop_context))
+            return GT_FAIL(err, GT_EINVAL, "interrupted");
+        gt_step step;
+        GT_TRY(fetch_part(&job, row, &step, err)); /* while the part before runs */
+        if (result && job.has_result_in_parts) {
+            GT_TRY(deliver(&job, result, delivered, row, err));
+            delivered = row;
+        }
+        GT_TRY(run_fetched(&job, &step, err));
+    }
     if (result && !direct)
-        GT_TRY(
-            gt_buffer_copy(&result->buffer, result->first * GT_ELEMENT_BYTES, &model->result, 0, bytes, err));
+        GT_TRY(deliver(&job, result, delivered, data->rows, err));
     return loss ? read_mean_loss(&job, value, err) : GT_OK;
 }
 

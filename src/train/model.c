@@ -27,10 +27,12 @@ static void drop_programs(gt_model *model) {
 
 static void drop_device_memory(gt_model *model) {
     drop_programs(model);
-    gt_buffer *buffers[] = {&model->values, &model->report, &model->x,
-                            &model->y,      &model->result, &model->saved.buffer};
+    gt_buffer *buffers[] = {&model->values,   &model->report, &model->x.buffer,
+                            &model->y.buffer, &model->result, &model->saved.buffer};
     for (size_t i = 0; i < GT_LENGTH(buffers); i++)
         gt_buffer_free(buffers[i]);
+    gt_uplink_free(&model->x.uplink);
+    gt_uplink_free(&model->y.uplink);
 }
 
 void gt_model_free(gt_model *model) {
@@ -43,9 +45,13 @@ void gt_model_free(gt_model *model) {
     *model = (gt_model){0};
 }
 
+static size_t staging_bytes(const gt_staging_area *area) {
+    return area->buffer.bytes + (area->uplink ? (1 + GT_UPLINK_ROOMS) * area->uplink->landing.bytes : 0);
+}
+
 size_t gt_model_bytes(const gt_model *model) {
     size_t bytes = gt_graph_bytes(&model->graph) + (size_t)model->gradient_count * sizeof(float);
-    bytes += model->values.bytes + model->x.bytes + model->y.bytes + model->result.bytes +
+    bytes += model->values.bytes + staging_bytes(&model->x) + staging_bytes(&model->y) + model->result.bytes +
              model->saved.buffer.bytes;
     for (const gt_compiled *c = model->cache; c < model->cache + GT_CACHED_PROGRAMS; c++)
         bytes += c->program ? c->uniforms.bytes + (size_t)c->program->tables.capacity * sizeof(int32_t) : 0;
@@ -251,7 +257,13 @@ static gt_status stage(gt_device *device, const gt_tensor *tensor, gt_buffer *st
                           gt_tensor_bytes(tensor), err);
 }
 
-gt_status gt_model_begin_run(gt_model *model, const gt_compiled *compiled, const gt_data *data, int32_t rows,
+gt_status gt_model_stage(gt_model *model, const gt_data *data, gt_run *run, gt_error *err) {
+    gt_device *device = model->settings.device;
+    GT_TRY(stage(device, &data->x, &model->x.buffer, &run->x, &run->x_first, err));
+    return stage(device, &data->y, &model->y.buffer, &run->y, &run->y_first, err);
+}
+
+gt_status gt_model_begin_run(gt_model *model, const gt_compiled *compiled, int32_t rows,
                              const gt_report *report, gt_run *run, gt_error *err) {
     gt_device *device = model->settings.device;
     static const gt_report cleared;
@@ -262,8 +274,6 @@ gt_status gt_model_begin_run(gt_model *model, const gt_compiled *compiled, const
     GT_TRY(gt_buffer_reserve(&model->values, device,
                              (size_t)compiled->program->slot_count * (size_t)rows * sizeof(float), err));
     GT_TRY(gt_buffer_reserve(&model->report, device, sizeof cleared, err));
-    GT_TRY(stage(device, &data->x, &model->x, &run->x, &run->x_first, err));
-    GT_TRY(stage(device, &data->y, &model->y, &run->y, &run->y_first, err));
     run->values = model->values;
     run->report = model->report;
     return compiled->program->purpose == GT_PREDICT

@@ -5,6 +5,7 @@
 #ifndef GT_MODEL_H
 #define GT_MODEL_H
 #include "device/run.h"
+#include "device/uplink.h"
 #include "layer/loss.h"
 #include "plan/program.h"
 #include "tensor/tensor.h"
@@ -59,6 +60,12 @@ typedef struct {
     int64_t revision, values_version;
 } gt_shared_state;
 
+/* Where x or y is put when it is not on the model's device: all of it, or a chunk at a time. */
+typedef struct {
+    gt_buffer buffer;
+    gt_uplink *uplink;
+} gt_staging_area;
+
 enum { GT_CACHED_PROGRAMS = 6 };
 
 /* Starts zeroed. `settings` must be set before it runs. */
@@ -69,7 +76,8 @@ typedef struct {
     gt_compiled cache[GT_CACHED_PROGRAMS];
     int64_t cache_revision, uses, values_version;
     gt_compiled *newest; /* holds values that the graph does not have yet */
-    gt_buffer values, report, x, y, result;
+    gt_buffer values, report, result;
+    gt_staging_area x, y;
 
     gt_moments *moments;
     int64_t moments_made;
@@ -80,6 +88,10 @@ typedef struct {
         int64_t steps, moments_id;
     } saved;
     gt_shared_state shared;
+
+    /* If set, it is asked between the parts of a prediction, which fails once it says yes. */
+    bool (*must_stop)(void *context);
+    void *stop_context;
 
     /* From the last backward: by slot, and for the computed uniform nodes. */
     float *gradients;
@@ -118,10 +130,12 @@ gt_status gt_model_compile(gt_model *model, gt_purpose purpose, const gt_loss *l
 /* The same program, not loaded or cached. The caller owns it. */
 gt_status gt_model_plan(gt_model *model, gt_purpose purpose, const gt_loss *loss, int32_t y_columns,
                         gt_program **out, gt_error *err);
-/* Puts the data on the device, makes room for steps of `rows` rows, and starts the report
- * as `report`, or as zeros for NULL. */
-gt_status gt_model_begin_run(gt_model *model, const gt_compiled *compiled, const gt_data *data, int32_t rows,
+/* Makes room for steps of `rows` rows, and starts the report as `report`, or as zeros for NULL. The run has
+ * no data yet. */
+gt_status gt_model_begin_run(gt_model *model, const gt_compiled *compiled, int32_t rows,
                              const gt_report *report, gt_run *run, gt_error *err);
+/* Puts all of the data on the device, for the run. train/stream.h has the other way. */
+gt_status gt_model_stage(gt_model *model, const gt_data *data, gt_run *run, gt_error *err);
 gt_status gt_model_run(const gt_model *model, gt_compiled *compiled, const gt_run *run, gt_error *err);
 gt_status gt_model_read_report(const gt_model *model, gt_report *report, double *loss_total, gt_error *err);
 #endif

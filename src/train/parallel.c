@@ -6,6 +6,7 @@
 #include "base/random.h"
 #include "device/cuda/nccl.h"
 #include "train/agreement.h"
+#include "train/stream.h"
 
 typedef struct {
     gt_model *model;
@@ -15,7 +16,9 @@ typedef struct {
     bool uses_nccl, has_unlike_devices;
     size_t first_slot, first_gradient; /* in U */
     int32_t gradient_count;
-    float *on_host; /* room for the gradients */
+    float *on_host;      /* room for the gradients */
+    int32_t chunk_steps; /* 0 unless the data is streamed */
+    gt_step *steps;      /* this rank's share of each */
 } job;
 
 static gt_status load_half(gt_device *device, gt_half *half, gt_error *err) {
@@ -40,14 +43,15 @@ static gt_status prepare(job *j, gt_error *err) {
     const gt_training *t = &j->training;
     gt_device *device = j->model->settings.device;
     int32_t largest_share = (t->batch_size - 1) / t->world->size + 1;
-    GT_TRY(gt_begin_steps(j->model, t, largest_share, &j->compiled, &j->run, err));
+    GT_TRY(gt_begin_steps(j->model, t, largest_share, &j->compiled, &j->run, &j->chunk_steps, err));
     j->run.usual_rows = largest_share;
     gt_program_halve(j->compiled->program, &j->compiled->gradients.program, &j->compiled->update.program);
     GT_TRY(load_half(device, &j->compiled->gradients, err));
     GT_TRY(load_half(device, &j->compiled->update, err));
     find_gradients(j);
     j->on_host = gt_allocate((size_t)j->gradient_count, sizeof *j->on_host, err);
-    return j->on_host ? GT_OK : GT_ENOMEM;
+    j->steps = gt_allocate((size_t)t->step_count, sizeof *j->steps, err);
+    return j->on_host && j->steps ? GT_OK : GT_ENOMEM;
 }
 
 /* Prepares on every rank, or fails on every rank. */
@@ -92,13 +96,27 @@ static gt_status run_half(const job *j, const gt_half *half, const gt_step *step
 
 /* The rows keep their places in the epoch and their weight in the whole batch. So their random numbers are
  * those of a single process, and the ranks' gradients add up to its gradient. */
-static gt_status take_gradients(const job *j, gt_step step, int64_t rows, gt_error *err) {
-    const gt_world *world = j->training.world;
-    int32_t begin = (int32_t)(rows * world->rank / world->size),
-            end = (int32_t)(rows * (world->rank + 1) / world->size);
-    step.first_row += begin;
-    if (begin < end)
-        return run_half(j, &j->compiled->gradients, &step, end - begin, err);
+static int32_t start_of_share(const job *j, int32_t i, int rank) {
+    return (int32_t)((int64_t)gt_rows_of_step(&j->training, i) * rank / j->training.world->size);
+}
+
+/* Sends a chunk if one starts at step i. A short last batch is a chunk of its own. */
+static gt_status stream_shares(const job *j, int32_t i, int32_t rows, gt_error *err) {
+    const gt_training *t = &j->training;
+    int32_t full_steps = t->step_count - (gt_rows_of_step(t, t->step_count - 1) < t->batch_size);
+    if (j->chunk_steps == 0 || (i < full_steps && i % j->chunk_steps != 0))
+        return GT_OK;
+    int32_t count = i < full_steps ? GT_MIN(j->chunk_steps, full_steps - i) : 1;
+    return gt_stream_chunk(j->model, t->data, j->steps + i, count, rows, err);
+}
+
+static gt_status take_gradients(const job *j, int32_t i, gt_error *err) {
+    int rank = j->training.world->rank;
+    int32_t rows = start_of_share(j, i, rank + 1) - start_of_share(j, i, rank);
+    if (rows > 0) {
+        GT_TRY(stream_shares(j, i, rows, err));
+        return run_half(j, &j->compiled->gradients, &j->steps[i], rows, err);
+    }
     size_t bytes = (size_t)j->gradient_count * sizeof(float);
     return gt_buffer_write(&j->run.uniforms, j->first_gradient * sizeof(float), memset(j->on_host, 0, bytes),
                            bytes, err);
@@ -125,13 +143,16 @@ static gt_status add_gradients(const job *j, gt_error *err) {
 static gt_status run_steps(const job *j, gt_error *err) {
     gt_status status = GT_OK;
     for (int32_t i = 0; i < j->training.step_count; i++) {
-        gt_step step = gt_describe_step(&j->training, i);
+        j->steps[i] = gt_describe_step(&j->training, i);
+        j->steps[i].first_row += start_of_share(j, i, j->training.world->rank);
+    }
+    for (int32_t i = 0; i < j->training.step_count; i++) {
         gt_error later;
         if (status == GT_OK)
-            status = take_gradients(j, step, gt_rows_of_step(&j->training, i), err);
+            status = take_gradients(j, i, err);
         gt_status added = add_gradients(j, status == GT_OK ? err : &later);
         if (status == GT_OK)
-            status = added == GT_OK ? run_half(j, &j->compiled->update, &step, 1, err) : added;
+            status = added == GT_OK ? run_half(j, &j->compiled->update, &j->steps[i], 1, err) : added;
     }
     return status;
 }
@@ -204,5 +225,6 @@ gt_status gt_train_in_parallel(gt_model *model, const gt_training *training, dou
         status = follow_first_rank(&j, err);
     model->shared = (gt_shared_state){status == GT_OK, model->graph.revision, model->values_version};
     free(j.on_host);
+    free(j.steps);
     return status;
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/random.h"
+#include "train/stream.h"
 
 int32_t gt_rows_of_step(const gt_training *t, int32_t i) {
     return (int32_t)GT_MIN(t->batch_size, t->data->rows - (int64_t)(t->first_step + i) * t->batch_size);
@@ -51,9 +52,9 @@ gt_status gt_model_rewind(gt_model *model, gt_error *err) {
     return gt_buffer_copy(&moments->second, 0, saved, 2 * bytes, bytes, err);
 }
 
-/* The full batches in one run, and a short last one in another. */
+/* The full batches in one run, or in one for each chunk, and a short last one in another. */
 static gt_status run_steps(gt_model *model, const gt_training *t, gt_compiled *compiled, gt_run *run,
-                           gt_error *err) {
+                           int32_t chunk_steps, gt_error *err) {
     gt_step *steps = gt_allocate((size_t)t->step_count, sizeof *steps, err);
     if (!steps)
         return GT_ENOMEM;
@@ -66,7 +67,12 @@ static gt_status run_steps(gt_model *model, const gt_training *t, gt_compiled *c
         run->rows = gt_rows_of_step(t, first);
         run->steps = steps + first;
         run->step_count = t->step_count - first - (gt_rows_of_step(t, t->step_count - 1) != run->rows);
-        status = gt_model_run(model, compiled, run, err);
+        if (chunk_steps > 0) {
+            run->step_count = GT_MIN(run->step_count, chunk_steps);
+            status = gt_stream_chunk(model, t->data, steps + first, run->step_count, run->rows, err);
+        }
+        if (status == GT_OK)
+            status = gt_model_run(model, compiled, run, err);
     }
     free(steps);
     return status;
@@ -85,15 +91,26 @@ static gt_status explain_failed_update(gt_model *model, gt_error *err) {
         node + 1);
 }
 
+/* Data of a single batch gains nothing from a stream. */
+static gt_status bring_data(gt_model *model, const gt_training *t, int32_t rows, gt_run *run,
+                            int32_t *chunk_steps, gt_error *err) {
+    *chunk_steps = 0;
+    if (model->settings.device->is_host || t->batch_size == t->data->rows ||
+        !gt_can_shuffle_into_chunks(t->data))
+        return gt_model_stage(model, t->data, run, err);
+    GT_TRY(gt_steps_in_chunk(t->data, rows, chunk_steps, err));
+    return gt_begin_stream(model, t->data, *chunk_steps * rows, run, err);
+}
+
 gt_status gt_begin_steps(gt_model *model, const gt_training *t, int32_t rows, gt_compiled **out, gt_run *run,
-                         gt_error *err) {
+                         int32_t *chunk_steps, gt_error *err) {
     GT_TRY(gt_model_compile(model, GT_TRAIN, t->loss, t->data->y_columns, out, err));
     const gt_compiled *compiled = *out;
     if (model->newest && model->newest != compiled) /* it may hold slots that this program lacks */
         GT_TRY(gt_model_pull(model, err));
     GT_TRY(gt_moments_reserve(t->moments, model->settings.device, compiled->program->parameter_count, err));
-    GT_TRY(gt_model_begin_run(model, compiled, t->data, rows, t->first_step > 0 ? &model->epoch : NULL, run,
-                              err));
+    GT_TRY(gt_model_begin_run(model, compiled, rows, t->first_step > 0 ? &model->epoch : NULL, run, err));
+    GT_TRY(bring_data(model, t, rows, run, chunk_steps, err));
     run->usual_rows = t->batch_size;
     run->is_long = t->is_long;
     run->first_moments = t->moments->first;
@@ -116,7 +133,8 @@ gt_status gt_end_steps(gt_model *model, const gt_training *t, double *loss_total
 gt_status gt_model_train(gt_model *model, const gt_training *t, double *loss_total, gt_error *err) {
     gt_compiled *compiled;
     gt_run run;
-    GT_TRY(gt_begin_steps(model, t, gt_rows_of_step(t, 0), &compiled, &run, err));
-    GT_TRY(run_steps(model, t, compiled, &run, err));
+    int32_t chunk_steps;
+    GT_TRY(gt_begin_steps(model, t, gt_rows_of_step(t, 0), &compiled, &run, &chunk_steps, err));
+    GT_TRY(run_steps(model, t, compiled, &run, chunk_steps, err));
     return gt_end_steps(model, t, loss_total, err);
 }

@@ -6,7 +6,7 @@
 #include "train/world.h"
 
 typedef struct {
-    const gt_data *data;
+    const gt_data *data; /* a GPU streams it if it is all on the host */
     const gt_loss *loss;
     gt_optimizer optimizer;
     gt_moments *moments;
@@ -30,9 +30,10 @@ gt_status gt_model_rewind(gt_model *model, gt_error *err);
 
 int32_t gt_rows_of_step(const gt_training *training, int32_t i);
 gt_step gt_describe_step(const gt_training *training, int32_t i);
-/* Gives the program, and a run with room for `rows` rows that lacks only its steps. */
+/* Gives the program, and a run with room for `rows` rows that lacks only its steps. *chunk_steps is how many
+ * steps to give gt_stream_chunk at a time, or 0 when the run has all the data. */
 gt_status gt_begin_steps(gt_model *model, const gt_training *training, int32_t rows, gt_compiled **out,
-                         gt_run *run, gt_error *err);
+                         gt_run *run, int32_t *chunk_steps, gt_error *err);
 /* Reads what came of the steps, and counts them in the optimizer's state. */
 gt_status gt_end_steps(gt_model *model, const gt_training *training, double *loss_total, gt_error *err);
 

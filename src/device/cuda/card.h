@@ -1,10 +1,11 @@
-/* card.h: shared by the files of the CUDA back end. All work goes through one stream. */
+/* card.h: shared by the files of the CUDA back end. All work but an uplink's goes through one stream. */
 #ifndef GT_CUDA_CARD_H
 #define GT_CUDA_CARD_H
 #include "codegen/codegen.h"
 #include "device/cuda/libraries.h"
 #include "device/gpu/kernel_cache.h"
 #include "device/gpu/schedule.h"
+#include "device/uplink.h"
 #include "device/user_kernel.h"
 
 enum { GT_UPLOADED_STEPS = 4096 };
@@ -67,4 +68,5 @@ gt_status gt_cuda_run(gt_executable *executable, const gt_run *run, gt_error *er
 void gt_cuda_unload(gt_executable *executable);
 
 extern const gt_user_kernel_calls gt_cuda_user_kernels;
+extern const gt_uplink_calls gt_cuda_uplinks;
 #endif

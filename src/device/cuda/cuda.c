@@ -22,17 +22,21 @@ gt_status gt_cuda_status(const gt_card *card, int result, const char *call, gt_e
                    text ? text : "unknown error");
 }
 
+static size_t unused_bytes(gt_device *device) {
+    size_t unused = 0, total = 0;
+    gt_enter_card(device)->driver.cuMemGetInfo_v2(&unused, &total);
+    return unused;
+}
+
 static gt_status allocate(gt_device *device, size_t bytes, void **memory, gt_error *err) {
     gt_card *card = gt_enter_card(device);
     int result =
         bytes > device->memory_bytes ? GT_CU_OUT_OF_MEMORY : card->driver.cuMemAlloc_v2(memory, bytes);
-    if (result == GT_CU_OUT_OF_MEMORY) {
-        size_t unused = 0, total = 0;
-        card->driver.cuMemGetInfo_v2(&unused, &total);
+    if (result == GT_CU_OUT_OF_MEMORY)
         return GT_FAIL(err, GT_ENOMEM,
                        "out of memory on %s: %.1f MB is needed, and %.1f MB of %.0f MB is free", device->name,
-                       (double)bytes / 1e6, (double)unused / 1e6, (double)total / 1e6);
-    }
+                       (double)bytes / 1e6, (double)unused_bytes(device) / 1e6,
+                       (double)device->memory_bytes / 1e6);
     GT_TRY(gt_cuda_status(card, result, "cuMemAlloc", err));
     gt_status status = GT_CU(card, cuMemsetD8Async, *memory, 0, bytes, card->stream);
     if (status != GT_OK)
@@ -118,7 +122,7 @@ static void close_card(gt_device *device) {
 
 static const gt_device_calls calls = {allocate,       release,    write_bytes,          read_bytes,
                                       copy_bytes,     arithmetic, gt_cuda_load_program, gt_cuda_run,
-                                      gt_cuda_unload, close_card};
+                                      gt_cuda_unload, close_card, unused_bytes};
 
 /* Loads the libraries that any use needs. Makes no context. */
 static gt_status find_cards(gt_card *card, int *count, gt_error *err) {
@@ -166,6 +170,7 @@ static gt_status open_card(int index, gt_device **out, gt_error *err) {
         return GT_ENOMEM;
     card->device.calls = &calls;
     card->device.user_kernels = &gt_cuda_user_kernels;
+    card->device.uplinks = &gt_cuda_uplinks;
     gt_status status = start(card, index, err);
     if (status == GT_OK)
         *out = &card->device;

@@ -18,6 +18,7 @@ enum {
     GT_CU_FUNCTION_MOST_THREADS = 0,
     GT_CU_FUNCTION_DYNAMIC_SHARED = 8,
     GT_CU_STREAM_NON_BLOCKING = 1,
+    GT_CU_EVENT_WITHOUT_TIMING = 2,
     GT_CU_CAPTURE_RELAXED = 2,
     GT_CU_OVERLAP_PREVIOUS_KERNEL = 6
 };
@@ -53,6 +54,13 @@ typedef struct {
     X(cuStreamCreate, void **stream, unsigned flags) \
     X(cuStreamSynchronize, void *stream) \
     X(cuStreamDestroy_v2, void *stream) \
+    X(cuStreamWaitEvent, void *stream, void *event, unsigned flags) \
+    X(cuEventCreate, void **event, unsigned flags) \
+    X(cuEventRecord, void *event, void *stream) \
+    X(cuEventSynchronize, void *event) \
+    X(cuEventDestroy_v2, void *event) \
+    X(cuMemHostAlloc, void **memory, size_t bytes, unsigned flags) \
+    X(cuMemFreeHost, void *memory) \
     X(cuMemAlloc_v2, void **memory, size_t bytes) \
     X(cuMemFree_v2, void *memory) \
     X(cuMemGetInfo_v2, size_t *free_bytes, size_t *total_bytes) \

@@ -1,11 +1,12 @@
-/* accelerator.h: shared by the files of the OpenCL back end. All work goes through one in-order
- * queue. A gt_buffer's `memory` is a cl_mem. */
+/* accelerator.h: shared by the files of the OpenCL back end. All work but an uplink's goes through one
+ * in-order queue. A gt_buffer's `memory` is a cl_mem. */
 #ifndef GT_OPENCL_ACCELERATOR_H
 #define GT_OPENCL_ACCELERATOR_H
 #include "codegen/codegen.h"
 #include "device/gpu/kernel_cache.h"
 #include "device/gpu/schedule.h"
 #include "device/opencl/loader.h"
+#include "device/uplink.h"
 #include "device/user_kernel.h"
 
 typedef struct gt_cl_module gt_cl_module;
@@ -65,4 +66,5 @@ gt_status gt_cl_run(gt_executable *executable, const gt_run *run, gt_error *err)
 void gt_cl_unload(gt_executable *executable);
 
 extern const gt_user_kernel_calls gt_cl_user_kernels;
+extern const gt_uplink_calls gt_cl_uplinks;
 #endif

@@ -18,6 +18,8 @@ enum {
 
     GT_CL_GPU = 1 << 2,
     GT_CL_READ_WRITE = 1,
+    GT_CL_IN_HOST_MEMORY = 1 << 4,
+    GT_CL_MAP_WRITE = 1 << 1,
     GT_CL_EXACT_DIVIDE_AND_SQRT = 1 << 7,
 
     GT_CL_PLATFORM_VERSION = 0x0901,
@@ -76,6 +78,11 @@ enum {
       GT_CL_EVENTS) \
     X(int, clEnqueueCopyBuffer, void *queue, void *from, void *to, size_t from_offset, size_t to_offset, \
       size_t bytes, GT_CL_EVENTS) \
+    X(void *, clEnqueueMapBuffer, void *queue, void *buffer, unsigned blocks, uint64_t flags, size_t offset, \
+      size_t bytes, GT_CL_EVENTS, int *result) \
+    X(int, clEnqueueUnmapMemObject, void *queue, void *buffer, void *mapped, GT_CL_EVENTS) \
+    X(int, clWaitForEvents, unsigned count, void *const *events) \
+    X(int, clReleaseEvent, void *event) \
     X(void *, clCreateProgramWithSource, void *context, unsigned count, const char *const *texts, \
       const size_t *lengths, int *result) \
     X(void *, clCreateProgramWithBinary, void *context, unsigned count, void *const *devices, \

@@ -51,6 +51,10 @@ static void release(gt_device *device, void *memory) {
     a->used_bytes -= GT_MIN(bytes, a->used_bytes);
 }
 
+static size_t unused_bytes(gt_device *device) {
+    return device->memory_bytes - ((gt_accelerator *)device)->used_bytes;
+}
+
 static gt_status write_bytes(const gt_buffer *to, size_t offset, const void *from, size_t bytes,
                              gt_error *err) {
     gt_accelerator *a = (gt_accelerator *)to->device;
@@ -131,9 +135,9 @@ static void close_accelerator(gt_device *device) {
     free(a);
 }
 
-static const gt_device_calls calls = {allocate,     release,          write_bytes,        read_bytes,
-                                      copy_bytes,   arithmetic,       gt_cl_load_program, gt_cl_run,
-                                      gt_cl_unload, close_accelerator};
+static const gt_device_calls calls = {allocate,     release,           write_bytes,        read_bytes,
+                                      copy_bytes,   arithmetic,        gt_cl_load_program, gt_cl_run,
+                                      gt_cl_unload, close_accelerator, unused_bytes};
 
 static int count_devices(gt_error *why) {
     gt_opencl cl;
@@ -188,6 +192,7 @@ static gt_status open_accelerator(int index, gt_device **out, gt_error *err) {
         return GT_ENOMEM;
     a->device.calls = &calls;
     a->device.user_kernels = &gt_cl_user_kernels;
+    a->device.uplinks = &gt_cl_uplinks;
     gt_status status = start(a, index, err);
     if (status == GT_OK)
         *out = &a->device;
