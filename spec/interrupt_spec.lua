@@ -3,7 +3,8 @@ local on_terminal = require "spec.pseudo_terminal"
 local support = require "spec.support"
 
 -- The sleep only makes it likely that the signal comes while the device is at work.
-local function interrupt(device, code, environment)
+local function interrupt(device, code, cap)
+  local environment = { GTRAIN_DATA_MEMORY = cap, HOME = os.getenv "HOME" } -- which has the kernel caches
   local session <close> = on_terminal({ "--device", device, "-e", "gt = require 'gtrain'", "-e", code }, environment)
   session:expect "running\n"
   os.execute "sleep 0.05"
@@ -17,25 +18,25 @@ local LONG_FIT = [[
   local net = gt.sequential {
     input_dim = 4, schedule = %q, gt.DenseMat { units = 8, activation = "tanh" }, gt.DenseMat { units = 1 },
   }
-  local x = gt.randn { 8000, 4 }
+  local x = gt.randn { %d, 4 }
   local data = { x = x, y = gt.ones(#x) }
   local function values() return table.concat(net:matrices().param_values:totable(), " ") end
   local _, problem = pcall(net.fit, net, data, {
-    loss = "mse", epochs = 1e9, batch_size = 8, progress = false,
+    loss = "mse", epochs = 1e9, batch_size = 8, optimizer = gt.optim.adam { lr = 0.02 }, progress = false,
     on_epoch = function(record) if record.epoch == 1 then print "running" end end,
   })
   print(problem, "schedule", gt.device_info().last_schedule)
   local stopped_at = values()
-  local loss = net:fit(data, { loss = "mse", batch_size = 1000, progress = false })[1].loss
+  local loss = net:fit(data, { loss = "mse", batch_size = #x // 2, progress = false })[1].loss
   print("usable", loss < 0.1, values() ~= stopped_at)]]
 
 describe("Ctrl-C", function()
   support.each_device(function(device)
-    local is_card = device:find "^cuda"
+    local is_card, rows = device:find "^cuda", device:find "^opencl" and 800 or 80000
     for _, schedule in ipairs(is_card and { "steps", "tile", "resident" } or { "resident" }) do
-      for _, cap in ipairs(device == "cpu" and { "" } or { "", "16K" }) do
+      for _, cap in ipairs(device == "cpu" and { "" } or { "", "4K" }) do
         it("stops a fit, and leaves a trained model: " .. schedule .. (cap == "" and "" or ", streamed"), function()
-          local output = interrupt(device, LONG_FIT:format(schedule), { GTRAIN_DATA_MEMORY = cap })
+          local output = interrupt(device, LONG_FIT:format(schedule, rows), cap)
           local ran = is_card and schedule or device == "cpu" and "nil" or "steps"
           assert.matches(("interrupted!\tschedule\t%s\nusable\ttrue\ttrue\n$"):format(ran), output)
         end)

@@ -37,7 +37,7 @@ local function measure(name)
   for press = 1, PRESSES do slowest = math.max(slowest, seconds_to_stop(g, data, options(), 0.23 * press)) end
   local info = gt.device_info()
   print(("%-8s %-9s %9.1f us a step (%s); the slowest of %d Ctrl-Cs took %.3f s"):format(name,
-    info.chunks_streamed > 0 and "streamed" or "whole", microseconds, info.last_schedule or "cpu", PRESSES, slowest))
+    info.chunks_streamed > 1 and "streamed" or "whole", microseconds, info.last_schedule or "cpu", PRESSES, slowest))
 end
 
 -- The cap is read from the environment, so each measurement has a process of its own.
