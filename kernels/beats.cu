@@ -1,45 +1,36 @@
 /* beats.cu: a tile's sparse sums, and the maps of one operand that follow them; see gt_record_places.
  * In a beat each thread does one record, which it asked for GT_BEATS_AHEAD beats before. The whole block
- * calls these. */
+ * calls these. A beat takes as long as one warp's instructions, so there are as few as can be. */
 
 /* Generated. `result` is the sum's; it is the operand of a map, or the gradient of an adjoint's result. */
-GT_INLINE gt_vector gt_apply_variant(int variant, gt_vector result, gt_vector operand);
+GT_INLINE float gt_apply_variant(int variant, float result, float operand);
 
-GT_INLINE float *gt_ring_place(const gt_block *block, int beat) {
-    return block->ring + beat % GT_BEATS_AHEAD * GT_RECORD_FLOATS * GT_FUSED_THREADS;
-}
+enum { GT_RING_TURN = GT_RECORD_FLOATS * GT_FUSED_THREADS };
 
-GT_INLINE void gt_request_record(gt_block *block, int beat) {
-    const gt_fused *fused = block->fused;
-    const int jobs = block->beats[beat] & GT_BEAT_JOBS, at = block->records_requested + GT_THREAD;
-    const float *values = block->rows.packed + fused->record_values;
-    float *to = gt_ring_place(block, beat);
+/* Into the ring's current place, and then turns it. */
+GT_INLINE void gt_request_record(gt_block *block, int jobs) {
+    gt_record_stream *s = &block->stream;
+    float *to = block->ring + s->turn;
     if (GT_THREAD < jobs) {
-        gt_start_copy4(to + 4 * GT_THREAD, values + 4 * at, 4);
-        gt_start_copy4(to + 4 * (GT_FUSED_THREADS + GT_THREAD),
-                       (const float *)block->rows.listing + fused->record_places + 4 * at, 4);
-        gt_start_copy1(to + 8 * GT_FUSED_THREADS + GT_THREAD, values + 4 * fused->records + at, 1);
+        gt_start_copy4(to + 4 * GT_THREAD, (const float *)s->weights, 4);
+        gt_start_copy4(to + 4 * (GT_FUSED_THREADS + GT_THREAD), (const float *)s->places, 4);
+        gt_start_copy1(to + 8 * GT_FUSED_THREADS + GT_THREAD, s->bias, 1);
     }
     gt_end_copy_group();
-    block->records_requested += jobs;
+    s->weights += (unsigned)jobs;
+    s->places += (unsigned)jobs;
+    s->bias += (unsigned)jobs;
+    s->turn = s->turn == (GT_BEATS_AHEAD - 1) * GT_RING_TURN ? 0 : s->turn + GT_RING_TURN;
 }
 
 GT_INLINE void gt_begin_beats(gt_block *block) {
-    block->records_requested = block->beat = 0;
-    for (int beat = 0; beat < GT_BEATS_AHEAD && block->fused->records > 0; beat++)
-        gt_request_record(block, beat);
-}
-
-GT_INLINE void gt_export_vector(const gt_block *block, int slot, int vector, gt_vector value) {
-    const int row = block->rows.first_row + vector * GT_VECTOR, rows = block->batch_rows;
-    float *to = block->all_rows + (gt_size)slot * rows + row;
-    if (rows % GT_VECTOR == 0 && row < rows)
-        *(gt_vector *)to = value;
-    else
-#pragma unroll
-        for (int i = 0; i < GT_VECTOR; i++)
-            if (row + i < rows)
-                to[i] = value.at[i];
+    const gt_fused *fused = block->fused;
+    const float *values = block->rows.packed + fused->record_values;
+    block->stream = {(const float4 *)values + GT_THREAD,
+                     (const uint4 *)(block->rows.listing + fused->record_places) + GT_THREAD,
+                     values + GT_RECORD_TERMS * fused->records + GT_THREAD, block->beats, 0};
+    for (int beat = 0; beat < GT_BEATS_AHEAD && fused->records > 0; beat++)
+        gt_request_record(block, block->beats[beat] & GT_BEAT_JOBS);
 }
 
 GT_INLINE gt_vector gt_add_terms(float4 record, const gt_vector *sources, bool guarded) {
@@ -52,7 +43,7 @@ GT_INLINE gt_vector gt_add_terms(float4 record, const gt_vector *sources, bool g
 #pragma unroll
     for (int i = 0; i < GT_VECTOR; i++)
         all += sum.at[i];
-    if (!guarded || !isnan(all))
+    if (!__any_sync(~0U, guarded && isnan(all)))
         return sum;
     sum = gt_vector{};
 #pragma unroll
@@ -62,64 +53,71 @@ GT_INLINE gt_vector gt_add_terms(float4 record, const gt_vector *sources, bool g
     return sum;
 }
 
-GT_INLINE void gt_finish_result(const gt_block *block, uint4 places, int vector, gt_vector result,
-                                gt_vector operand) {
+GT_INLINE void gt_add_neighbours(gt_vector *sum, int distance, int width) {
+    const gt_vector other = gt_exchanged(*sum, distance);
+#pragma unroll
+    for (int i = 0; i < GT_VECTOR; i++)
+        sum->at[i] += distance < width ? other.at[i] : 0;
+}
+
+GT_INLINE void gt_finish_row(const gt_block *block, uint4 places, int row, float result) {
     const gt_team *t = &block->rows;
-    const int flags = places.w >> 16, out = places.z & 0xffff, mapped = places.w & 0xffff;
-    gt_vectors(t, out)[vector] = result;
-    if (flags >= GT_RECORD_VARIANT) {
-        gt_vector value = gt_apply_variant(flags / GT_RECORD_VARIANT - 1, result, operand);
-        if (flags & GT_RECORD_MAP_ACCUMULATES)
-            gt_add_scaled(&value, 1, gt_vectors(t, mapped)[vector]);
-        gt_vectors(t, mapped)[vector] = value;
-        if (flags & GT_RECORD_MAP_EXPORTS)
-            gt_export_vector(block, mapped, vector, value);
-    }
-    if (flags & GT_RECORD_EXPORTS)
-        gt_export_vector(block, out, vector, result);
+    const unsigned flags = places.w >> 16, out = places.z & 0xffff, mapped = places.w & 0xffff;
+    const float operand = GT_V(t, places.z >> 16, row),
+                before = flags & GT_RECORD_MAP_ACCUMULATES ? GT_V(t, mapped, row) : 0;
+    if (flags & GT_RECORD_ACCUMULATES)
+        result += GT_V(t, out, row);
+    GT_V(t, out, row) = result;
+    const float value = gt_apply_variant(flags / GT_RECORD_VARIANT, result, operand) + before;
+    if (flags >= GT_RECORD_VARIANT)
+        GT_V(t, mapped, row) = value;
+    const unsigned exports = t->first_row + row < block->batch_rows ? flags : 0, rows = block->batch_rows;
+    float *all_rows = block->all_rows + t->first_row + row;
+    if (exports & GT_RECORD_EXPORTS)
+        all_rows[(gt_size)out * rows] = result;
+    if (exports & GT_RECORD_MAP_EXPORTS)
+        all_rows[(gt_size)mapped * rows] = value;
 }
 
 GT_INLINE void gt_run_beats(gt_block *block, int count) {
     const gt_team *t = &block->rows;
-    for (const int end = block->beat + count; block->beat < end; block->beat++) {
-        const int beat = block->beats[block->beat];
-        const float *record = gt_ring_place(block, block->beat);
+    gt_record_stream *s = &block->stream;
+    for (int next = *s->beat; count > 0; count--) {
+        const int beat = next, later_jobs = s->beat[GT_BEATS_AHEAD] & GT_BEAT_JOBS;
+        next = *++s->beat;
+        const float *record = block->ring + s->turn;
         gt_await_own_copies<GT_BEATS_AHEAD - 1>();
         const float4 weights = ((const float4 *)record)[GT_THREAD];
         const uint4 places = ((const uint4 *)record)[GT_FUSED_THREADS + GT_THREAD];
         const float bias = record[8 * GT_FUSED_THREADS + GT_THREAD];
+        gt_request_record(block, later_jobs);
         if (beat & GT_BEAT_WAITS)
             GT_BARRIER();
-        if (GT_THREAD >= (beat & GT_BEAT_JOBS)) {
-            gt_request_record(block, block->beat + GT_BEATS_AHEAD);
+        if (__any_sync(~0U, GT_THREAD >= (beat & GT_BEAT_JOBS)))
             continue;
-        }
-        const int flags = places.w >> 16, width = 1 << (flags & 7), widest = 1 << (flags >> 3 & 7);
+        const int flags = places.w >> 16, width = 1 << (flags & 7);
+        const bool is_wide = __any_sync(~0U, width > 4);
 #pragma unroll 1
         for (int vector = 0; vector < GT_VECTORS; vector++) {
             const gt_vector sources[] = {
                 gt_vectors(t, places.x & 0xffff)[vector], gt_vectors(t, places.x >> 16)[vector],
                 gt_vectors(t, places.y & 0xffff)[vector], gt_vectors(t, places.y >> 16)[vector]};
-            const gt_vector operand = gt_vectors(t, places.z >> 16)[vector];
-            gt_vector before = {};
-            if (flags & GT_RECORD_ACCUMULATES)
-                before = gt_vectors(t, places.z & 0xffff)[vector];
-            if (vector == 0)
-                gt_request_record(block, block->beat + GT_BEATS_AHEAD);
             gt_vector sum = gt_add_terms(weights, sources, beat & GT_BEAT_GUARDED);
+            gt_add_neighbours(&sum, 1, width);
+            gt_add_neighbours(&sum, 2, width);
 #pragma unroll
-            for (int distance = 1; distance < GT_WARP; distance *= 2) {
-                if (distance >= widest)
-                    break;
-                const gt_vector other = gt_exchanged(sum, distance);
-                if (distance < width)
-                    gt_add_scaled(&sum, 1, other);
+            for (int distance = 4; is_wide && distance < GT_WARP; distance *= 2)
+                gt_add_neighbours(&sum, distance, width);
+                /* Each of a result's jobs has all its rows now, so they share them out. */
+#pragma unroll 1
+            for (int i = flags & GT_RECORD_IS_REAL ? GT_THREAD & (width - 1) : GT_VECTOR; i < GT_VECTOR;
+                 i += width) {
+                float own = sum.at[0];
+#pragma unroll
+                for (int other = 1; other < GT_VECTOR; other++)
+                    own = i == other ? sum.at[other] : own;
+                gt_finish_row(block, places, vector * GT_VECTOR + i, own + bias);
             }
-#pragma unroll
-            for (int i = 0; i < GT_VECTOR; i++)
-                sum.at[i] += bias + before.at[i];
-            if (flags & GT_RECORD_FINISHES)
-                gt_finish_result(block, places, vector, sum, operand);
         }
     }
 }

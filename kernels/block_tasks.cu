@@ -176,6 +176,15 @@ GT_INLINE void gt_block_dots(const gt_team *t, gt_sum sum) {
     }
 }
 
+/* A thread's next record to ask for, the next beat to run, and that one's place in the ring. */
+typedef struct {
+    const float4 *weights;
+    const uint4 *places;
+    const float *bias;
+    const int *beat;
+    int turn;
+} gt_record_stream;
+
 /* What the generated gt_run_tasks works with. */
 typedef struct {
     gt_team rows, uniforms;
@@ -184,7 +193,7 @@ typedef struct {
     gt_vector *scratch;
     float *all_rows; /* V in global memory */
     float *ring;     /* records on their way */
-    int beat, records_requested;
+    gt_record_stream stream;
 
     /* When the tasks are listed, not written into the text: */
     const unsigned short *stages;

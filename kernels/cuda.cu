@@ -17,6 +17,8 @@ typedef unsigned long long gt_size;
 #define GT_BLOCK_NUMBER ((int)blockIdx.x)
 #define GT_BLOCK_COUNT ((int)gridDim.x)
 #define GT_BARRIER() __syncthreads()
+/* Not from a cache that an earlier kernel may have left stale. */
+#define GT_LOAD_FRESH(address) __ldcg(address)
 #define GT_LOAD4(address) (*(const float4 *)(address))
 
 /* Lets the next kernel be set up meanwhile, and waits for the last one's writes. Every kernel calls

@@ -191,19 +191,19 @@ enum { GT_BEAT_JOBS = 0x3ff, GT_BEAT_WAITS = 0x400, GT_BEAT_GUARDED = 0x800 };
 enum { GT_BEATS_AHEAD = 3, GT_RECORD_FLOATS = 9 };
 
 /* A record is GT_RECORD_TERMS weights, a bias, and these pairs of shorts. A power of two of neighbouring
- * jobs make one result. The flags start with three bits each for the logarithms of that count, and of the
- * largest in the warp. They end with the number of a map's variant, from 1. */
+ * jobs make one result. The flags start with three bits for the logarithm of that count, and end with the
+ * number of a map's variant, from 1. */
 typedef struct {
     int sources_0_1, sources_2_3, out_and_operand, mapped_and_flags;
 } gt_record_places;
 
 enum {
-    GT_RECORD_FINISHES = 1 << 6,
-    GT_RECORD_ACCUMULATES = 1 << 7,
-    GT_RECORD_EXPORTS = 1 << 8,
-    GT_RECORD_MAP_ACCUMULATES = 1 << 9,
-    GT_RECORD_MAP_EXPORTS = 1 << 10,
-    GT_RECORD_VARIANT = 1 << 11
+    GT_RECORD_IS_REAL = 1 << 3,
+    GT_RECORD_ACCUMULATES = 1 << 4,
+    GT_RECORD_EXPORTS = 1 << 5,
+    GT_RECORD_MAP_ACCUMULATES = 1 << 6,
+    GT_RECORD_MAP_EXPORTS = 1 << 7,
+    GT_RECORD_VARIANT = 1 << 8
 };
 
 /* Kinds beyond those of tasks. A map's is GT_LISTED_MAP plus the number of its variant. */

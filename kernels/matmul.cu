@@ -38,6 +38,12 @@ GT_INLINE void gt_store_stage(GT_LOCAL float *stage, gt_matrix matrix, int tile,
     }
 }
 
+/* Where a slice's sum for entry (i, j) of the tile waits. The shuffling spreads a warp's writes over the
+ * banks. */
+GT_INLINE int gt_sum_place(int tile, int slice, int i, int j) {
+    return ((slice * tile + i) * tile + j) ^ (slice & 1) << 4 ^ (i >> 2 & 3) << 2;
+}
+
 /* Leaves each slice's tile x tile sums in shared memory, one after another. */
 GT_INLINE void gt_multiply_tile(const gt_team *t, const gt_matmul *mm, int tile, int i0, int j0, int part,
                                 GT_LOCAL float *shared) {
@@ -80,7 +86,7 @@ GT_INLINE void gt_multiply_tile(const gt_team *t, const gt_matmul *mm, int tile,
     }
 #pragma unroll
     for (int e = 0; e < 16; e++)
-        shared[(slice * tile + row + e / 4) * tile + column + e % 4] = sums[e / 4][e % 4];
+        shared[gt_sum_place(tile, slice, row + e / 4, column + e % 4)] = sums[e / 4][e % 4];
     GT_BARRIER();
 }
 
@@ -108,7 +114,6 @@ GT_INLINE void gt_place_tile(const gt_matmul *mm, int tile, int block, gt_tile *
 GT_INLINE void gt_request_parameters(const gt_team *t, const gt_matmul *mm, int tile, int update_offset,
                                      gt_tile *own) {
     own->update_offset = update_offset;
-    own->failed = update_offset && t->report->failed_step;
     own->update = t->step->update;
 #pragma unroll
     for (int n = 0; n < tile * tile / GT_BLOCK; n++) {
@@ -127,7 +132,7 @@ GT_INLINE void gt_finish_tile(const gt_team *t, const gt_matmul *mm, int tile, c
         float total = 0;
 #pragma unroll
         for (int slice = 0; slice < slices; slice++)
-            total += sums[slice * tile * tile + n * GT_BLOCK + GT_THREAD];
+            total += sums[gt_sum_place(tile, slice, i - own->i0, j - own->j0)];
         if (i >= mm->m || j >= mm->n || own->failed)
             continue;
         if (own->update_offset)
@@ -145,6 +150,7 @@ GT_INLINE void gt_matmul_block(const gt_team *t, const gt_matmul *mm, int tile, 
     gt_tile own;
     gt_place_tile(mm, tile, block, &own);
     gt_request_parameters(t, mm, tile, update_offset, &own);
+    own.failed = update_offset && t->report->failed_step;
     gt_multiply_tile(t, mm, tile, own.i0, own.j0, own.part, shared);
     gt_finish_tile(t, mm, tile, &own, shared);
 }

@@ -25,6 +25,7 @@ typedef ulong gt_size;
 #define GT_BLOCK_NUMBER ((int)get_group_id(0))
 #define GT_BLOCK_COUNT ((int)get_num_groups(0))
 #define GT_BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#define GT_LOAD_FRESH(address) (*(address))
 #define GT_LOAD4(address) (*(__local const float4 *)(address))
 
 /* The queue is in order, so the last kernel has ended. */

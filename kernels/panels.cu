@@ -103,7 +103,8 @@ GT_INLINE void gt_multiply_panels(const gt_panel<TILE> &a, const gt_panel<TILE> 
     }
 }
 
-/* Awaits the previous kernel itself, once it has asked for the data, which no kernel writes. */
+/* Awaits the previous kernel itself, once it has asked for what that one does not write: the data, and
+ * the parameters that this block updates. */
 template <int TILE>
 GT_INLINE void gt_panel_block(const gt_team *t, const gt_matmul *mm, int block, int update_offset,
                               float *shared) {
@@ -121,14 +122,15 @@ GT_INLINE void gt_panel_block(const gt_team *t, const gt_matmul *mm, int block, 
             a.start_gather(t, begin, depth, data_rows);
         else if (gathers)
             b.start_gather(t, begin, depth, data_rows);
-        if (begin == 0)
+        if (begin == 0) {
+            gt_request_parameters(t, mm, TILE, update_offset, &own);
             gt_await_previous_kernel();
+            own.failed = update_offset ? t->report->failed_step : 0;
+        }
         if (!a_is_data)
             a.start_copy(t, begin, depth, data_rows);
         if (a_is_data || !gathers)
             b.start_copy(t, begin, depth, data_rows);
-        if (begin == 0)
-            gt_request_parameters(t, mm, TILE, update_offset, &own);
         gt_await_copies();
         if (a.runs_by_depth())
             b.runs_by_depth() ? gt_multiply_panels<TILE, true, true>(a, b, depth, sums)
@@ -139,9 +141,10 @@ GT_INLINE void gt_panel_block(const gt_team *t, const gt_matmul *mm, int block, 
         GT_BARRIER();
     }
 #pragma unroll
-    for (int e = 0; e < 16; e++)
-        shared[(GT_THREAD / (across * across) * TILE + a.entry(GT_THREAD / across % across, e / 4)) * TILE +
-               b.entry(GT_THREAD % across, e % 4)] = sums[e / 4][e % 4];
+    for (int e = 0; e < 16; e++) {
+        const int slice = GT_THREAD / (across * across), i = a.entry(GT_THREAD / across % across, e / 4);
+        shared[gt_sum_place(TILE, slice, i, b.entry(GT_THREAD % across, e % 4))] = sums[e / 4][e % 4];
+    }
     GT_BARRIER();
     gt_finish_tile(t, mm, TILE, &own, shared);
 }

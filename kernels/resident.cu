@@ -18,6 +18,17 @@ GT_INLINE void gt_cluster_barrier(void) {
 #endif
 }
 
+/* The same, when a block has only its own shared memory to show. That needs no fence over the whole card. */
+GT_INLINE void gt_light_cluster_barrier(void) {
+#if GT_CLUSTER > 1 && __CUDACC_VER_MAJOR__ >= 13
+    asm volatile("fence.release.sync_restrict::shared::cta.cluster;\n\t"
+                 "barrier.cluster.arrive.relaxed.aligned;\n\tbarrier.cluster.wait.aligned;" ::
+                     : "memory");
+#else
+    gt_cluster_barrier();
+#endif
+}
+
 /* The same place in another block's shared memory. */
 template <typename T> GT_INLINE T *gt_in_block(T *place, int block) {
 #if GT_CLUSTER > 1
@@ -59,25 +70,40 @@ GT_INLINE float gt_cluster_clip(const gt_team *t, gt_update_task task, gt_share 
     total = gt_group_sum(total, GT_FUSED_THREADS, scratch);
     if (GT_THREAD == 0)
         block_total = total;
-    gt_cluster_barrier();
+    gt_light_cluster_barrier();
     return fminf(t->step->update.clip_norm / (sqrtf(gt_gather_gradient(&block_total)) + 1e-6F), 1);
 }
 
-GT_INLINE void gt_update_share(const gt_team *t, gt_update_task task, gt_share share, float clip,
+/* Does nothing, and gives true, if any thread of the warp saw a failure. All reads start before it asks. */
+GT_INLINE bool gt_update_share(const gt_team *t, gt_update_task task, gt_share share, float clip, int failure,
                                gt_report *report) {
+    enum { TOGETHER = 2 };
     gt_update update = t->step->update;
-#pragma unroll 2
-    for (int i = GT_THREAD; i < share.count; i += GT_FUSED_THREADS) {
-        float *parameter = t->u + GT_AT(t, task.slots, share.first + i);
-        float gradient = clip * gt_gather_gradient(parameter + task.gradient_offset);
-        float value = gt_updated(update.rule, &update, *parameter, gradient, &share.first_moments[i],
-                                 &share.second_moments[i]);
+    for (int first = GT_THREAD; first - GT_THREAD % GT_WARP < share.count;
+         first += TOGETHER * GT_FUSED_THREADS) {
+        float *parameters[TOGETHER], gradients[TOGETHER];
 #pragma unroll
-        for (int block = 0; block < GT_CLUSTER; block++)
-            *gt_in_block(parameter, block) = value;
-        if (value - value != 0)
-            report->update_failed = 1;
+        for (int n = 0, i = first; n < TOGETHER; n++, i += GT_FUSED_THREADS) {
+            parameters[n] = t->u + (i < share.count ? GT_AT(t, task.slots, share.first + i) : 0);
+            gradients[n] =
+                i < share.count ? clip * gt_gather_gradient(parameters[n] + task.gradient_offset) : 0;
+        }
+        if (__any_sync(~0U, failure))
+            break;
+#pragma unroll
+        for (int n = 0, i = first; n < TOGETHER; n++, i += GT_FUSED_THREADS) {
+            if (i >= share.count)
+                break;
+            float value = gt_updated(update.rule, &update, *parameters[n], gradients[n],
+                                     &share.first_moments[i], &share.second_moments[i]);
+#pragma unroll
+            for (int block = 0; block < GT_CLUSTER; block++)
+                *gt_in_block(parameters[n], block) = value;
+            if (value - value != 0)
+                report->update_failed = 1;
+        }
     }
+    return __any_sync(~0U, failure);
 }
 
 extern "C" __global__ GT_CLUSTER_SHAPE __launch_bounds__(GT_FUSED_THREADS,
@@ -138,11 +164,10 @@ extern "C" __global__ GT_CLUSTER_SHAPE __launch_bounds__(GT_FUSED_THREADS,
             block.rows.step = block.uniforms.step = &group_steps[i];
             block.data_row = i * GT_TILE_ROWS + t->row;
             gt_run_tasks(&block);
-            gt_cluster_barrier();
-            failed = __any_sync(~0U, *gt_in_block(&own_report.failed_step, GT_THREAD % GT_CLUSTER));
+            gt_light_cluster_barrier();
+            const int failure = *gt_in_block(&own_report.failed_step, GT_THREAD % GT_CLUSTER);
             float clip = t->step->update.clip_norm > 0 ? gt_cluster_clip(t, task, share, scratch) : 1;
-            if (!failed)
-                gt_update_share(t, task, share, clip, report);
+            failed = gt_update_share(t, task, share, clip, failure, report);
             gt_cluster_barrier();
         }
     }

@@ -3,11 +3,35 @@
  * Shared memory: the scratch, the ring of records if there are any, slot_count slots and one of zeros, then
  * the listing. */
 
-GT_INLINE void gt_export_slots(const gt_block *block, gt_slot_list slots) {
+GT_INLINE void gt_export_vector(const gt_block *block, int slot, int vector, gt_vector value) {
+    const int row = block->rows.first_row + vector * GT_VECTOR, rows = block->batch_rows;
+    float *to = block->all_rows + (gt_size)slot * rows + row;
+    if (rows % GT_VECTOR == 0 && row < rows)
+        *(gt_vector *)to = value;
+    else
+#pragma unroll
+        for (int i = 0; i < GT_VECTOR; i++)
+            if (row + i < rows)
+                to[i] = value.at[i];
+}
+
+enum { GT_EARLY_EXPORTS = 2 }; /* of a thread's, whose slots it looks up while it waits for the last kernel */
+
+GT_INLINE int gt_exported_slot(const gt_block *block, int e) {
+    const gt_slot_list slots = block->fused->exports;
+    return e < slots.count * GT_VECTORS ? gt_index_at(slots.index, block->rows.listing, e / GT_VECTORS) : -1;
+}
+
+GT_INLINE void gt_export_slots(const gt_block *block, const int *early) {
+    const int vector = GT_THREAD % GT_VECTORS, count = block->fused->exports.count * GT_VECTORS;
+#pragma unroll
+    for (int n = 0; n < GT_EARLY_EXPORTS; n++)
+        if (early[n] >= 0)
+            gt_export_vector(block, early[n], vector, gt_vectors(&block->rows, early[n])[vector]);
 #pragma unroll 4
-    for (int e = GT_THREAD; e < slots.count * GT_VECTORS; e += GT_FUSED_THREADS) {
-        const int slot = gt_index_at(slots.index, block->rows.listing, e / GT_VECTORS);
-        gt_export_vector(block, slot, e % GT_VECTORS, gt_vectors(&block->rows, slot)[e % GT_VECTORS]);
+    for (int e = GT_THREAD + GT_EARLY_EXPORTS * GT_FUSED_THREADS; e < count; e += GT_FUSED_THREADS) {
+        const int slot = gt_exported_slot(block, e);
+        gt_export_vector(block, slot, vector, gt_vectors(&block->rows, slot)[vector]);
     }
 }
 
@@ -29,6 +53,10 @@ extern "C" __global__ __launch_bounds__(GT_FUSED_THREADS,
     const gt_step *step = t->step;
     t->step = &own_step;
     t->report = &own_report;
+    int early[GT_EARLY_EXPORTS];
+#pragma unroll
+    for (int n = 0; n < GT_EARLY_EXPORTS; n++)
+        early[n] = gt_exported_slot(&block, GT_THREAD + n * GT_FUSED_THREADS);
     gt_read_listing(&block, (int *)&GT_V(t, fused.slot_count + 1, 0));
     if (GT_THREAD < GT_TILE_ROWS)
         GT_V(t, fused.slot_count, GT_THREAD) = 0;
@@ -56,7 +84,7 @@ extern "C" __global__ __launch_bounds__(GT_FUSED_THREADS,
         }
         GT_BARRIER();
         gt_run_tasks(&block);
-        gt_export_slots(&block, fused.exports);
+        gt_export_slots(&block, early);
         GT_BARRIER();
     }
     if (GT_THREAD == 0) {

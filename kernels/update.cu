@@ -49,7 +49,8 @@ typedef struct {
 } gt_parameter;
 
 GT_INLINE gt_parameter gt_read_parameter(const gt_team *t, int slot) {
-    gt_parameter p = {t->u[slot], t->first_moments[slot], t->second_moments[slot]};
+    gt_parameter p = {GT_LOAD_FRESH(t->u + slot), GT_LOAD_FRESH(t->first_moments + slot),
+                      GT_LOAD_FRESH(t->second_moments + slot)};
     return p;
 }
 

@@ -104,17 +104,13 @@ bool gt_is_unary_map(const gt_program *p, const gt_task *task) {
 
 static void append_unary_variants(gt_string *text, const gt_program *p, const gt_variants *variants) {
     gt_append(text,
-              "GT_INLINE gt_vector gt_apply_variant(int variant, gt_vector result, gt_vector operand) {\n"
-              "    gt_vector out = {};\n");
+              "GT_INLINE float gt_apply_variant(int variant, float result, float operand) {\n"
+              "    const float in[] = {operand, result};\n    float out = 0;\n    switch (variant) {\n");
     for (int32_t i = 0; i < variants->count; i++)
         if (gt_is_unary_map(p, variants->at[i].task))
-            gt_append(
-                text,
-                "    if (variant == %d)\n#pragma unroll\n        for (int i = 0; i < GT_VECTOR; i++) {\n"
-                "            const float in[] = {%sresult.at[i]};\n"
-                "            gt_formula_%016" PRIx64 "(in, &out.at[i]);\n        }\n",
-                i, variants->at[i].task->kind == GT_TASK_MAP ? "" : "operand.at[i], ", variants->at[i].hash);
-    gt_append(text, "    return out;\n}\n");
+            gt_append(text, "    case %d: gt_formula_%016" PRIx64 "(in + %d, &out); break;\n", i + 1,
+                      variants->at[i].hash, variants->at[i].task->kind == GT_TASK_MAP);
+    gt_append(text, "    }\n    return out;\n}\n");
 }
 
 const char *gt_fused_kernel(gt_arena *arena, const gt_program *p, const gt_variants *variants,

@@ -93,7 +93,7 @@ static int32_t width_bits(const result *r, int32_t pass) {
 }
 
 static int32_t finishing_flags(const stream *out, const result *r, int32_t pass) {
-    int32_t flags = GT_RECORD_FINISHES | (pass > 0 || out->sum->accumulate ? GT_RECORD_ACCUMULATES : 0);
+    int32_t flags = GT_RECORD_IS_REAL | (pass > 0 || out->sum->accumulate ? GT_RECORD_ACCUMULATES : 0);
     if (r->length > (pass + 1) * PASS_TERMS)
         return flags;
     if (r->variant)
@@ -123,29 +123,51 @@ static void push_record(stream *out, const result *r, int32_t term, int32_t bias
                                two_shorts(r->out, r->operand), two_shorts(r->mapped, flags)});
 }
 
+static void fill_warp(stream *out) {
+    while (out->places.count % GT_WARP != 0)
+        push_record(out, &(result){.operand = out->scheduler->program->slot_count}, 0, -1, 0);
+}
+
+static bool is_in_pass(const result *r, int32_t pass) {
+    return pass == 0 || r->length > pass * PASS_TERMS;
+}
+
+/* A warp with one map runs no other's code. Gives whether that would take no more beats. */
+static bool can_part_variants(const stream *out, int32_t pass) {
+    int64_t jobs[MOST_VARIANTS + 1] = {0}, together = 0, apart = 0;
+    for (const result *r = out->results; r < out->results + out->sum->count; r++)
+        jobs[r->variant] += is_in_pass(r, pass) ? 1 << width_bits(r, pass) : 0;
+    for (int32_t variant = 0; variant <= MOST_VARIANTS; variant++) {
+        together += jobs[variant];
+        apart += (int64_t)gt_pieces(jobs[variant], GT_WARP) * GT_WARP;
+    }
+    return gt_pieces(apart, GT_FUSED_THREADS) == gt_pieces(together, GT_FUSED_THREADS);
+}
+
 /* With the widest results first, each one's jobs are aligned within a warp. Gives whether any is left. */
 static bool push_pass(stream *out, int32_t pass, bool waits) {
     gt_arena *arena = out->scheduler->arena;
     const gt_program *p = out->scheduler->program;
-    int32_t *keys = GT_TAKE(arena, int32_t, out->sum->count), first = out->places.count, widest = 0;
-    for (int32_t i = 0; i < out->sum->count; i++)
-        keys[i] =
-            (GT_WARP - width_bits(&out->results[i], pass)) * (MOST_VARIANTS + 1) + out->results[i].variant;
+    int32_t *keys = GT_TAKE(arena, int32_t, out->sum->count), first = out->places.count;
+    bool parts = can_part_variants(out, pass), goes_on = false;
+    for (int32_t i = 0; i < out->sum->count; i++) {
+        int32_t narrowness = GT_WARP - width_bits(&out->results[i], pass), variant = out->results[i].variant;
+        keys[i] = parts ? variant * (GT_WARP + 1) + narrowness : narrowness * (MOST_VARIANTS + 1) + variant;
+    }
     const int32_t *order = gt_order_by(arena, keys, out->sum->count);
-    bool goes_on = false;
     for (int32_t i = 0; i < out->sum->count; i++) {
         const result *r = &out->results[order[i]];
-        if (pass > 0 && r->length <= pass * PASS_TERMS)
+        if (parts && i > 0 && r->variant != out->results[order[i - 1]].variant)
+            fill_warp(out);
+        if (!is_in_pass(r, pass))
             continue;
         int32_t bits = width_bits(r, pass), bias = pass == 0 ? gt_at(p, out->sum->bias, order[i]) : -1;
-        widest = out->places.count % GT_WARP == 0 ? bits : widest;
         for (int32_t job = 0; job < 1 << bits; job++)
             push_record(out, r, pass * PASS_TERMS + job * GT_RECORD_TERMS, bias,
-                        bits | widest << 3 | (job == 0 ? finishing_flags(out, r, pass) : 0));
-        goes_on |= r->length > (pass + 1) * PASS_TERMS;
+                        bits | finishing_flags(out, r, pass));
+        goes_on |= is_in_pass(r, pass + 1);
     }
-    while (out->places.count % GT_WARP != 0)
-        push_record(out, &(result){.operand = p->slot_count}, 0, -1, widest << 3);
+    fill_warp(out);
     for (int32_t left = out->places.count - first; left > 0; left -= GT_FUSED_THREADS, waits = false)
         GT_PUSH(arena, out->beats,
                 GT_MIN(left, GT_FUSED_THREADS) | (waits ? GT_BEAT_WAITS : 0) |

@@ -40,9 +40,12 @@ static void launch_with_panels(gt_scheduler *s, pending *p, int32_t blocks) {
     group->short_dots = (gt_short_dots){p->outs.count, width, gt_list_index(s, &p->outs),
                                         gt_list_index(s, &p->sources), gt_list_index(s, &p->factors)};
     blocks += gt_pieces(p->outs.count, (int64_t)GT_BLOCK / width * GT_SHORT_DOTS_TOGETHER);
-    gt_launch *launch = gt_add_launch(s, "gt_panel_gradients_kernel", blocks, group, sizeof *group);
-    launch->module = GT_MODULE(s, "sums.cu", "update.cu", "matmul.cu", "dots.cu", "copies.cu", "panels.cu",
-                               "panel_gradients.cu");
+    bool alone = group->matmul_count + group->dots_count == 0;
+    gt_launch *launch = gt_add_launch(s, alone ? "gt_short_dots_kernel" : "gt_panel_gradients_kernel", blocks,
+                                      group, sizeof *group);
+    launch->module = alone ? GT_MODULE(s, "update.cu", "short_dots.cu")
+                           : GT_MODULE(s, "sums.cu", "update.cu", "matmul.cu", "dots.cu", "copies.cu",
+                                       "panels.cu", "short_dots.cu", "panel_gradients.cu");
     for (int32_t i = 0; i < group->matmul_count; i++)
         launch->shared_bytes = GT_MAX(launch->shared_bytes, gt_panel_bytes(&group->matmuls[i]));
 }

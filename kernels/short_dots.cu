@@ -1,0 +1,54 @@
+/* short_dots.cu: see gt_short_dots. CUDA only. */
+
+GT_INLINE void gt_short_dots_block(const gt_team *t, const gt_short_dots *dots, int block,
+                                   int update_offset) {
+    enum { TOGETHER = GT_SHORT_DOTS_TOGETHER };
+    const int lane = GT_THREAD & (dots->width - 1),
+              first = (block * GT_BLOCK + GT_THREAD) / dots->width * TOGETHER;
+    const bool owns = lane < TOGETHER && first + lane < dots->count;
+    int sources[TOGETHER], factors[TOGETHER],
+        out = owns ? gt_index_at(dots->out, t->listing, first + lane) : 0;
+#pragma unroll
+    for (int n = 0; n < TOGETHER; n++) {
+        sources[n] = gt_index_at(dots->source, t->listing, min(first + n, dots->count - 1));
+        factors[n] = gt_index_at(dots->factor, t->listing, min(first + n, dots->count - 1));
+    }
+    gt_parameter parameter; /* the last kernel is of this step, and has not touched it */
+    if (owns && update_offset)
+        parameter = gt_read_parameter(t, out - update_offset);
+    gt_await_previous_kernel();
+    const int failed = t->report->failed_step;
+
+    float totals[TOGETHER] = {}, own = 0;
+    for (int row = 4 * lane; row < t->rows; row += 4 * dots->width) {
+        float4 a[TOGETHER], b[TOGETHER];
+#pragma unroll
+        for (int n = 0; n < TOGETHER; n++) {
+            a[n] = GT_LOAD4(&GT_V(t, sources[n], row));
+            b[n] = factors[n] < 0 ? make_float4(1, 1, 1, 1) : GT_LOAD4(&GT_V(t, factors[n], row));
+        }
+#pragma unroll
+        for (int n = 0; n < TOGETHER; n++)
+            totals[n] += (gt_value_SCALE(a[n].x, b[n].x, 0) + gt_value_SCALE(a[n].y, b[n].y, 0)) +
+                         (gt_value_SCALE(a[n].z, b[n].z, 0) + gt_value_SCALE(a[n].w, b[n].w, 0));
+    }
+    for (int distance = dots->width / 2; distance > 0; distance /= 2)
+#pragma unroll
+        for (int n = 0; n < TOGETHER; n++)
+            totals[n] += __shfl_xor_sync(~0U, totals[n], distance);
+#pragma unroll
+    for (int n = 0; n < TOGETHER; n++)
+        own = lane == n ? totals[n] : own;
+    const gt_update update = t->step->update;
+    if (owns && !update_offset)
+        t->u[out] = own;
+    else if (owns && !failed)
+        gt_update_parameter(t, &update, out - update_offset, parameter, own);
+}
+
+/* For a group that has nothing else. It needs few registers, so more blocks fit. */
+extern "C" __global__
+__launch_bounds__(GT_BLOCK, 5) void gt_short_dots_kernel(GT_PARAMETERS, GT_BY_VALUE gt_gradient_group group) {
+    gt_team t = gt_grid_team(GT_ARGUMENTS);
+    gt_short_dots_block(&t, &group.short_dots, GT_BLOCK_NUMBER, group.update_offset);
+}
