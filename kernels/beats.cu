@@ -1,36 +1,16 @@
 /* beats.cu: a tile's sparse sums, and the maps of one operand that follow them; see gt_record_places.
- * In a beat each thread does one record, which it asked for GT_BEATS_AHEAD beats before. The whole block
+ * In a beat each thread does one record, which it asked for a beat before. The whole block
  * calls these. A beat takes as long as one warp's instructions, so there are as few as can be. */
 
 /* Generated. `result` is the sum's; it is the operand of a map, or the gradient of an adjoint's result. */
 GT_INLINE float gt_apply_variant(int variant, float result, float operand);
-
-enum { GT_RING_TURN = GT_RECORD_FLOATS * GT_FUSED_THREADS };
-
-/* Into the ring's current place, and then turns it. */
-GT_INLINE void gt_request_record(gt_block *block, int jobs) {
-    gt_record_stream *s = &block->stream;
-    float *to = block->ring + s->turn;
-    if (GT_THREAD < jobs) {
-        gt_start_copy4(to + 4 * GT_THREAD, (const float *)s->weights, 4);
-        gt_start_copy4(to + 4 * (GT_FUSED_THREADS + GT_THREAD), (const float *)s->places, 4);
-        gt_start_copy1(to + 8 * GT_FUSED_THREADS + GT_THREAD, s->bias, 1);
-    }
-    gt_end_copy_group();
-    s->weights += (unsigned)jobs;
-    s->places += (unsigned)jobs;
-    s->bias += (unsigned)jobs;
-    s->turn = s->turn == (GT_BEATS_AHEAD - 1) * GT_RING_TURN ? 0 : s->turn + GT_RING_TURN;
-}
 
 GT_INLINE void gt_begin_beats(gt_block *block) {
     const gt_fused *fused = block->fused;
     const float *values = block->rows.packed + fused->record_values;
     block->stream = {(const float4 *)values + GT_THREAD,
                      (const uint4 *)(block->rows.listing + fused->record_places) + GT_THREAD,
-                     values + GT_RECORD_TERMS * fused->records + GT_THREAD, block->beats, 0};
-    for (int beat = 0; beat < GT_BEATS_AHEAD && fused->records > 0; beat++)
-        gt_request_record(block, block->beats[beat] & GT_BEAT_JOBS);
+                     values + GT_RECORD_TERMS * fused->records + GT_THREAD, block->beats};
 }
 
 GT_INLINE gt_vector gt_add_terms(float4 record, const gt_vector *sources, bool guarded) {
@@ -43,7 +23,7 @@ GT_INLINE gt_vector gt_add_terms(float4 record, const gt_vector *sources, bool g
 #pragma unroll
     for (int i = 0; i < GT_VECTOR; i++)
         all += sum.at[i];
-    if (!__any_sync(~0U, guarded && isnan(all)))
+    if (!guarded || !__any_sync(~0U, isnan(all)))
         return sum;
     sum = gt_vector{};
 #pragma unroll
@@ -79,45 +59,63 @@ GT_INLINE void gt_finish_row(const gt_block *block, uint4 places, int row, float
         all_rows[(gt_size)mapped * rows] = value;
 }
 
+typedef struct {
+    float4 weights;
+    uint4 places;
+    float bias;
+} gt_record;
+
+GT_INLINE void gt_run_record(const gt_block *block, const gt_record *record, bool guarded) {
+    const int flags = record->places.w >> 16, width = 1 << (flags & 7);
+    const bool is_wide = __any_sync(~0U, width > 4);
+#pragma unroll 1
+    for (int vector = 0; vector < GT_VECTORS; vector++) {
+        const gt_team *t = &block->rows;
+        const uint4 places = record->places;
+        const gt_vector sources[] = {
+            gt_vectors(t, places.x & 0xffff)[vector], gt_vectors(t, places.x >> 16)[vector],
+            gt_vectors(t, places.y & 0xffff)[vector], gt_vectors(t, places.y >> 16)[vector]};
+        gt_vector sum = gt_add_terms(record->weights, sources, guarded);
+        gt_add_neighbours(&sum, 1, width);
+        gt_add_neighbours(&sum, 2, width);
+#pragma unroll
+        for (int distance = 4; is_wide && distance < GT_WARP; distance *= 2)
+            gt_add_neighbours(&sum, distance, width);
+            /* Each of a result's jobs has all its rows now, so they share them out. */
+#pragma unroll 1
+        for (int i = flags & GT_RECORD_IS_REAL ? GT_THREAD & (width - 1) : GT_VECTOR; i < GT_VECTOR;
+             i += width) {
+            float own = sum.at[0];
+#pragma unroll
+            for (int other = 1; other < GT_VECTOR; other++)
+                own = i == other ? sum.at[other] : own;
+            gt_finish_row(block, places, vector * GT_VECTOR + i, own + record->bias);
+        }
+    }
+}
+
 GT_INLINE void gt_run_beats(gt_block *block, int count) {
-    const gt_team *t = &block->rows;
     gt_record_stream *s = &block->stream;
-    for (int next = *s->beat; count > 0; count--) {
-        const int beat = next, later_jobs = s->beat[GT_BEATS_AHEAD] & GT_BEAT_JOBS;
-        next = *++s->beat;
-        const float *record = block->ring + s->turn;
-        gt_await_own_copies<GT_BEATS_AHEAD - 1>();
-        const float4 weights = ((const float4 *)record)[GT_THREAD];
-        const uint4 places = ((const uint4 *)record)[GT_FUSED_THREADS + GT_THREAD];
-        const float bias = record[8 * GT_FUSED_THREADS + GT_THREAD];
-        gt_request_record(block, later_jobs);
+    const int first_thread =
+        __shfl_sync(~0U, GT_THREAD, 0); /* shows the compiler that a warp stays together */
+    gt_record next;
+    int beat = *s->beat, next_beat = s->beat[1];
+    if (first_thread < (beat & GT_BEAT_JOBS))
+        next = {*s->weights, *s->places, *s->bias};
+    for (; count > 0; count--) {
+        const gt_record record = next;
+        const unsigned jobs = beat & GT_BEAT_JOBS;
+        s->weights += jobs;
+        s->places += jobs;
+        s->bias += jobs;
+        const int later = (++s->beat)[1];
+        if (first_thread < (next_beat & GT_BEAT_JOBS))
+            next = {*s->weights, *s->places, *s->bias};
         if (beat & GT_BEAT_WAITS)
             GT_BARRIER();
-        if (__any_sync(~0U, GT_THREAD >= (beat & GT_BEAT_JOBS)))
-            continue;
-        const int flags = places.w >> 16, width = 1 << (flags & 7);
-        const bool is_wide = __any_sync(~0U, width > 4);
-#pragma unroll 1
-        for (int vector = 0; vector < GT_VECTORS; vector++) {
-            const gt_vector sources[] = {
-                gt_vectors(t, places.x & 0xffff)[vector], gt_vectors(t, places.x >> 16)[vector],
-                gt_vectors(t, places.y & 0xffff)[vector], gt_vectors(t, places.y >> 16)[vector]};
-            gt_vector sum = gt_add_terms(weights, sources, beat & GT_BEAT_GUARDED);
-            gt_add_neighbours(&sum, 1, width);
-            gt_add_neighbours(&sum, 2, width);
-#pragma unroll
-            for (int distance = 4; is_wide && distance < GT_WARP; distance *= 2)
-                gt_add_neighbours(&sum, distance, width);
-                /* Each of a result's jobs has all its rows now, so they share them out. */
-#pragma unroll 1
-            for (int i = flags & GT_RECORD_IS_REAL ? GT_THREAD & (width - 1) : GT_VECTOR; i < GT_VECTOR;
-                 i += width) {
-                float own = sum.at[0];
-#pragma unroll
-                for (int other = 1; other < GT_VECTOR; other++)
-                    own = i == other ? sum.at[other] : own;
-                gt_finish_row(block, places, vector * GT_VECTOR + i, own + bias);
-            }
-        }
+        if (first_thread < jobs)
+            gt_run_record(block, &record, beat & GT_BEAT_GUARDED);
+        beat = next_beat;
+        next_beat = later;
     }
 }

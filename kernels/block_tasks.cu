@@ -79,33 +79,42 @@ GT_INLINE bool gt_is_within(int base, int offset, int step, int count) {
     return base + step <= count || base + offset < count;
 }
 
-/* Spare threads of a warp share a result's entries. */
+/* Where all results have as many entries, spare threads of a warp share them. */
 GT_INLINE void gt_block_sum_task(const gt_team *t, gt_sum sum) {
-    if (sum.start.table >= 0 || sum.start.stride < 2 * GT_IN_FLIGHT)
+    if (sum.start.table >= 0)
         return gt_sum_task(t, sum);
-    int ways = 1;
-    while (ways * t->rows < GT_WARP && 2 * ways * sum.count <= t->item_step)
-        ways *= 2;
-    const int way = t->item & (ways - 1);
-    for (int first = 0; first < sum.count; first += t->item_step / ways) {
-        const int r = first + t->item / ways, start = sum.start.base + r * sum.start.stride;
+    int way_bits = 0;
+    while (t->rows << way_bits < GT_WARP && sum.count << way_bits < t->item_step / 2 + 1 &&
+           8 << way_bits <= sum.start.stride)
+        way_bits++;
+    const int ways = 1 << way_bits, way = t->item & (ways - 1);
+    for (int first = 0; first < sum.count; first += t->item_step >> way_bits) {
+        const int r = first + (t->item >> way_bits), start = sum.start.base + r * sum.start.stride;
+        const bool finishes = way == 0 && r < sum.count;
+        const int bias = finishes ? GT_AT(t, sum.bias, r) : -1, out = finishes ? GT_AT(t, sum.out, r) : 0;
         float total = 0;
-#pragma unroll 4
-        for (int e = way; r < sum.count && e < sum.start.stride; e += ways) {
-            const int source = GT_AT(t, sum.source, start + e), factor = GT_AT(t, sum.factor, start + e);
-            const float a = source < 0 ? 0 : GT_V(t, source, t->row), b = factor < 0 ? 1
-                                                                          : sum.uniform_factors
-                                                                              ? t->u[factor]
-                                                                              : GT_V(t, factor, t->row);
-            total += sum.guarded ? gt_value_SCALE(a, b, 0) : a * b;
+        for (int e = way; r < sum.count && e < sum.start.stride; e += 2 * ways) {
+            int sources[2], factors[2];
+#pragma unroll
+            for (int n = 0; n < 2; n++) {
+                const int entry = start + min(e + n * ways, sum.start.stride - 1);
+                sources[n] = GT_AT(t, sum.source, entry);
+                factors[n] = GT_AT(t, sum.factor, entry);
+            }
+#pragma unroll
+            for (int n = 0; n < 2; n++) {
+                const float a = sources[n] < 0 ? 0 : GT_V(t, sources[n], t->row),
+                            b = factors[n] < 0        ? 1
+                                : sum.uniform_factors ? t->u[factors[n]]
+                                                      : GT_V(t, factors[n], t->row);
+                total += e + n * ways >= sum.start.stride ? 0 : sum.guarded ? gt_value_SCALE(a, b, 0) : a * b;
+            }
         }
         for (int distance = ways / 2; distance > 0; distance /= 2)
             total += __shfl_xor_sync(~0U, total, distance * t->rows);
-        if (way > 0 || r >= sum.count)
-            continue;
-        const int bias = GT_AT(t, sum.bias, r);
-        float *out = &GT_V(t, GT_AT(t, sum.out, r), t->row);
-        *out = total + (bias < 0 ? 0 : t->u[bias]) + (sum.accumulate ? *out : 0);
+        if (finishes)
+            GT_V(t, out, t->row) =
+                total + (bias < 0 ? 0 : t->u[bias]) + (sum.accumulate ? GT_V(t, out, t->row) : 0);
     }
 }
 
@@ -176,13 +185,12 @@ GT_INLINE void gt_block_dots(const gt_team *t, gt_sum sum) {
     }
 }
 
-/* A thread's next record to ask for, the next beat to run, and that one's place in the ring. */
+/* The next beat, and this thread's record in it. */
 typedef struct {
     const float4 *weights;
     const uint4 *places;
     const float *bias;
     const int *beat;
-    int turn;
 } gt_record_stream;
 
 /* What the generated gt_run_tasks works with. */
@@ -192,7 +200,6 @@ typedef struct {
     int data_row, batch_rows;
     gt_vector *scratch;
     float *all_rows; /* V in global memory */
-    float *ring;     /* records on their way */
     gt_record_stream stream;
 
     /* When the tasks are listed, not written into the text: */
@@ -202,12 +209,12 @@ typedef struct {
     const int *beats;
 } gt_block;
 
-/* Copies the listing, if any, to shared memory. A barrier must follow. */
+/* Copies the listing, if any, to shared memory. gt_await_copies must follow. */
 GT_INLINE void gt_read_listing(gt_block *block, int *shared) {
     const gt_fused *fused = block->fused;
 #pragma unroll 8
     for (int i = GT_THREAD; i < fused->listing_size; i += GT_FUSED_THREADS)
-        shared[i] = block->rows.listing[fused->listing + i];
+        gt_start_copy1((float *)shared + i, (const float *)block->rows.listing + fused->listing + i, 1);
     block->stages = (const unsigned short *)shared;
     block->tasks =
         (const gt_listed_task *)(block->stages + fused->stage_count * (GT_FUSED_THREADS / GT_WARP));

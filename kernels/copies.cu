@@ -30,19 +30,6 @@ GT_INLINE void gt_start_unaligned_copy4(float *to, const float *from, int count)
         gt_start_copy1(to + i, from + (i < count ? i : 0), i < count);
 }
 
-GT_INLINE void gt_end_copy_group(void) {
-#if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.commit_group;" ::: "memory");
-#endif
-}
-
-/* The thread then sees its own copies, but for its last few groups. */
-template <int PENDING> GT_INLINE void gt_await_own_copies(void) {
-#if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
-#endif
-}
-
 /* The whole block calls it, and then sees all copies. */
 GT_INLINE void gt_await_copies(void) {
 #if __CUDA_ARCH__ >= 800

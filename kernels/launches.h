@@ -188,7 +188,6 @@ enum { GT_WARP = 32, GT_LONGEST_GROUP = 32, GT_RECORD_TERMS = 4 };
 
 /* A beat is its count of jobs, a multiple of GT_WARP, and these flags. */
 enum { GT_BEAT_JOBS = 0x3ff, GT_BEAT_WAITS = 0x400, GT_BEAT_GUARDED = 0x800 };
-enum { GT_BEATS_AHEAD = 3, GT_RECORD_FLOATS = 9 };
 
 /* A record is GT_RECORD_TERMS weights, a bias, and these pairs of shorts. A power of two of neighbouring
  * jobs make one result. The flags start with three bits for the logarithm of that count, and end with the

@@ -134,6 +134,7 @@ extern "C" __global__ GT_CLUSTER_SHAPE __launch_bounds__(GT_FUSED_THREADS,
     block.batch_rows = spread.rows;
     const gt_team *t = &block.rows;
     gt_read_listing(&block, (int *)own_y + fused.group * GT_TILE_ROWS * fused.y_columns);
+    gt_await_copies();
     gt_await_previous_kernel();
 
     for (int i = GT_THREAD; i < fused.uniform_count; i += GT_FUSED_THREADS)

@@ -1,7 +1,6 @@
 /* tile.cu: the tile schedule. A block carries GT_TILE_ROWS rows at a time through a run of tasks,
  * with barriers between them and nothing but the weights read from global memory.
- * Shared memory: the scratch, the ring of records if there are any, slot_count slots and one of zeros, then
- * the listing. */
+ * Shared memory: the scratch, slot_count slots and one of zeros, then the listing. */
 
 GT_INLINE void gt_export_vector(const gt_block *block, int slot, int vector, gt_vector value) {
     const int row = block->rows.first_row + vector * GT_VECTOR, rows = block->batch_rows;
@@ -45,10 +44,7 @@ extern "C" __global__ __launch_bounds__(GT_FUSED_THREADS,
     block.batch_rows = spread.rows;
     block.scratch = (gt_vector *)shared;
     block.all_rows = v;
-    block.ring = shared + fused.scratch_floats;
-    float *values =
-        fused.records ? block.ring + GT_BEATS_AHEAD * GT_RECORD_FLOATS * GT_FUSED_THREADS : block.ring;
-    block.rows = gt_block_team(gt_grid_team(GT_ARGUMENTS), values, GT_TILE_ROWS);
+    block.rows = gt_block_team(gt_grid_team(GT_ARGUMENTS), shared + fused.scratch_floats, GT_TILE_ROWS);
     gt_team *t = &block.rows;
     const gt_step *step = t->step;
     t->step = &own_step;
@@ -60,17 +56,18 @@ extern "C" __global__ __launch_bounds__(GT_FUSED_THREADS,
     gt_read_listing(&block, (int *)&GT_V(t, fused.slot_count + 1, 0));
     if (GT_THREAD < GT_TILE_ROWS)
         GT_V(t, fused.slot_count, GT_THREAD) = 0;
-    if (GT_THREAD == 0)
-        own_step = *step;
-    GT_BARRIER();
+    if (GT_THREAD < sizeof own_step / sizeof(float))
+        gt_start_copy1((float *)&own_step + GT_THREAD, (const float *)step + GT_THREAD, 1);
 
     for (; t->first_row < spread.rows; t->first_row += GT_BLOCK_COUNT * GT_TILE_ROWS) {
         const int row = min(t->first_row + t->row, spread.rows - 1);
         const bool is_first = t->first_row == GT_BLOCK_NUMBER * GT_TILE_ROWS;
         for (int i = 0, data_row = gt_data_row(step, row); i < fused.load_count; i++)
             gt_block_load(t, fused.loads[i], data_row);
-        if (is_first)
+        if (is_first) {
+            gt_await_copies();
             gt_await_previous_kernel();
+        }
         gt_begin_beats(&block);
         double loss = is_first && GT_THREAD == 0 ? report->loss[GT_BLOCK_NUMBER] : 0;
 #pragma unroll 4

@@ -9,7 +9,7 @@ typedef enum {
     GT_ENOMEM,   /* host or device memory ran out, or a size limit was passed */
     GT_EIO,      /* a file could not be read or written, or is damaged */
     GT_EDEVICE,  /* a device is missing or failed */
-    GT_EDIVERGED /* training reached a value that is not finite */
+    GT_EDIVERGED /* training reached a value that is not finite, or else stopped between two steps */
 } gt_status;
 
 /* Holds its text inline: nothing to free. */

@@ -288,8 +288,9 @@ const char *gt_chain_kernels(gt_arena *arena, const gt_program *p, const gt_vari
     append_definitions(&w);
     gt_append_kernel_files(&w.text, (const char *const[]){"rough_math.cu", NULL});
     gt_append_common_files(&w.text);
-    gt_append_kernel_files(&w.text, (const char *const[]){"sums.cu", "update.cu", "block_tasks.cu",
-                                                          "bfloat16.cu", "bands.cu", "chain.cu", NULL});
+    gt_append_kernel_files(&w.text,
+                           (const char *const[]){"sums.cu", "update.cu", "copies.cu", "block_tasks.cu",
+                                                 "bfloat16.cu", "bands.cu", "chain.cu", NULL});
     gt_append_map_functions(&w.text, p, variants);
     gt_append(&w.text,
               "GT_INLINE void gt_run_chain(gt_chain *block, float *sums) {\n"

@@ -119,11 +119,10 @@ const char *gt_fused_kernel(gt_arena *arena, const gt_program *p, const gt_varia
     gt_append(&text, "#define GT_TILE_ROWS %d\n#define GT_FUSED_THREADS %d\n#define GT_CLUSTER %d\n",
               fusion->tile_rows, fusion->threads, fusion->cluster);
     gt_append_common_files(&text);
-    gt_append_kernel_files(&text,
-                           (const char *const[]){"sums.cu", "nodes.cu", "update.cu", "block_tasks.cu", NULL});
+    gt_append_kernel_files(&text, (const char *const[]){"sums.cu", "nodes.cu", "update.cu", "copies.cu",
+                                                        "block_tasks.cu", NULL});
     if (fusion->cluster == 0)
-        gt_append_kernel_files(&text,
-                               (const char *const[]){"wide_products.cu", "copies.cu", "beats.cu", NULL});
+        gt_append_kernel_files(&text, (const char *const[]){"wide_products.cu", "beats.cu", NULL});
     gt_append_map_functions(&text, p, variants);
     if (fusion->cluster == 0)
         append_unary_variants(&text, p, variants);

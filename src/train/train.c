@@ -73,6 +73,8 @@ static gt_status run_steps(gt_model *model, const gt_training *t, gt_compiled *c
         }
         if (status == GT_OK)
             status = gt_model_run(model, compiled, run, err);
+        if (status == GT_ENOMEM && first > 0) /* another try would repeat the steps before */
+            status = GT_EDIVERGED;
     }
     free(steps);
     return status;

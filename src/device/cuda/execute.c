@@ -234,21 +234,29 @@ static int choose_graph(const preparation *p, int32_t steps) {
     return size == GRAPH_SIZES - 1 && p->runs < RUNS_BEFORE_A_GRAPH ? GRAPH_SIZES : size;
 }
 
+/* Before any step runs, so that a failure changes nothing. */
+static gt_status capture_all(cuda_executable *e, preparation *p, int32_t steps, gt_error *err) {
+    for (int size; steps > 0 && (size = choose_graph(p, steps)) < GRAPH_SIZES; steps %= graph_steps[size])
+        if (!p->graphs[size])
+            GT_TRY(capture(e, p, size, err));
+    return GT_OK;
+}
+
 gt_status gt_cuda_run(gt_executable *executable, const gt_run *run, gt_error *err) {
     cuda_executable *e = (cuda_executable *)executable;
     gt_card *card = gt_enter_card(&e->card->device);
     preparation *p;
     GT_TRY(find_preparation(e, run, &p, err));
     card->device.last_schedule = (int)p->schedule.kind;
-    GT_TRY(launch_step(e, p, PROLOGUE, err));
     bool loops = p->schedule.kind == GT_RESIDENT_SCHEDULE;
+    if (!loops)
+        GT_TRY(capture_all(e, p, run->step_count, err));
+    GT_TRY(launch_step(e, p, PROLOGUE, err));
     for (int32_t done = 0, count; done < run->step_count; done += count) {
         int size = loops ? GRAPH_SIZES : choose_graph(p, run->step_count - done);
         count = loops                ? GT_MIN(run->step_count - done, GT_UPLOADED_STEPS)
                 : size < GRAPH_SIZES ? graph_steps[size]
                                      : 1;
-        if (size < GRAPH_SIZES && !p->graphs[size])
-            GT_TRY(capture(e, p, size, err));
         GT_TRY(gt_buffer_write(&card->steps, 0, run->steps + done, (size_t)count * sizeof(gt_step), err));
         GT_TRY(size < GRAPH_SIZES ? GT_CU(card, cuGraphLaunch, p->graphs[size], card->stream)
                                   : launch_step(e, p, loops ? count : 0, err));

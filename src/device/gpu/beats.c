@@ -6,7 +6,11 @@
 #include "device/gpu/fusion.h"
 #include "plan/spans.h"
 
-enum { PASS_TERMS = GT_WARP * GT_RECORD_TERMS, MOST_VARIANTS = 0x10000 / GT_RECORD_VARIANT - 1 };
+enum {
+    BEATS_READ_AHEAD = 2,
+    PASS_TERMS = GT_WARP * GT_RECORD_TERMS,
+    MOST_VARIANTS = 0x10000 / GT_RECORD_VARIANT - 1
+};
 
 /* One of a sum's results, and the lane of a map that takes it. */
 typedef struct {
@@ -215,7 +219,7 @@ gt_beats gt_pack_sums(gt_scheduler *s, const gt_task **tasks, int32_t *count, bo
     fused->records = out.places.count;
     if (fused->records == 0)
         return beats;
-    for (int32_t i = 0; i < GT_BEATS_AHEAD; i++)
+    for (int32_t i = 0; i < BEATS_READ_AHEAD; i++)
         GT_PUSH(s->arena, out.beats, 0);
     for (int32_t i = 0; i < out.biases.count; i++)
         GT_PUSH(s->arena, out.weights, out.biases.at[i]);

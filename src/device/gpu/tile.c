@@ -98,9 +98,8 @@ static bool launch_run(gt_scheduler *s, int32_t first, int32_t end, int32_t tile
     gt_beats beats = gt_pack_sums(s, others, &fusion.task_count, exports, &fused);
     fused.exports = list_slots(s, exports);
     fused.scratch_floats = (int)scratch_floats(&fusion);
-    int64_t ring = fused.records > 0 ? GT_BEATS_AHEAD * GT_RECORD_FLOATS * GT_FUSED_THREADS : 0;
     gt_launch_fusion(s, &fusion, beats, &fused, GT_MIN(gt_pieces(s->run->rows, tile_rows), most_blocks(s)),
-                     fused.scratch_floats + ring + ((int64_t)s->program->slot_count + 1) * tile_rows);
+                     fused.scratch_floats + ((int64_t)s->program->slot_count + 1) * tile_rows);
     return s->schedule->launches.at[s->schedule->launches.count - 1].shared_bytes <= gt_shared_room(s);
 }
 
