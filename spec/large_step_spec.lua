@@ -39,7 +39,8 @@ local function assert_moves_alike(case, oracle, options, batch_size, tolerance)
   case.expected = case.expected or train(case, oracle, batch_size)
   local actual, again = train(case, options, batch_size), train(case, options, batch_size)
   for name, expected in pairs(case.expected) do
-    support.assert_close({ [name] = 0 }, { [name] = (actual[name] - expected):norm() }, { atol = tolerance * expected:norm() })
+    local distance = (actual[name] - expected):norm()
+    support.assert_close({ [name] = 0 }, { [name] = distance }, { atol = tolerance * expected:norm() })
     assert.equal(0, (actual[name] - again[name]):norm())
   end
 end
@@ -60,7 +61,7 @@ end
 
 describe("large sparse steps", function()
   on_each_device({
-    { "train, with a last batch of odd length", function() return stack({ 300, 650, 600 }, 531, { fan_in = 41 }) end, 272 },
+    { "train, with an odd last batch", function() return stack({ 300, 650, 600 }, 531, { fan_in = 41 }) end, 272 },
     { "read more sources than a block holds", function() return stack({ 8000, 700 }, 100, { fan_in = 101 }) end, 100 },
     { "take units of very different fan-in", function()
       local edges = {}
@@ -103,7 +104,8 @@ describe("narrow layers in bf16", function()
       return case
     end, 200 },
     { "share weights and skip layers", function()
-      local g, block = gt.graph { device = "cpu" }, gt.DenseMat { units = 20, activation = "tanh", initializer = "xavier" }
+      local g = gt.graph { device = "cpu" }
+      local block = gt.DenseMat { units = 20, activation = "tanh", initializer = "xavier" }
       local x = g:input(20)
       local h = x
       for _ = 1, 2 do
@@ -111,9 +113,24 @@ describe("narrow layers in bf16", function()
         for i, node in ipairs(change) do change[i] = node * h[i]:sin() + h[i] end
         h = change
       end
-      local case = regression(g:output(gt.DenseMat { units = 2, initializer = "xavier" }(table.move(x, 1, 5, 21, h))), 300)
+      g:output(gt.DenseMat { units = 2, initializer = "xavier" }(table.move(x, 1, 5, 21, h)))
+      local case = regression(g, 300)
       case.lr = 0.02
       return case
+    end, 150 },
+    { "learn their activation's slopes, and are pruned", function()
+      local swish = gt.layer { name = "swish", call = function(self, x)
+        local y = {}
+        for i, slope in ipairs(self:param("slopes", { #x }, 0.7)) do y[i] = x[i] * (x[i] * slope):sigmoid() end
+        return y
+      end }
+      local g = gt.sequential {
+        input_dim = 9, device = "cpu",
+        gt.DenseMat { units = 24, activation = "tanh" }, gt.DenseMat { units = 19 }, swish,
+        gt.DenseMat { units = 11, initializer = "xavier" },
+      }
+      g:prune { fraction = 0.1, layers = { g:layer(1) } }
+      return regression(g, 300)
     end, 150 },
   }, function(case, device, entry)
     assert_moves_alike(case, REFERENCE, { device = device, schedule = "tile", precision = "bf16" }, entry[3], 2e-2)
@@ -134,8 +151,30 @@ describe("wide layers", function()
     { "train in bf16", wide { 256, 392, 400, 352 }, "bf16", 2e-2 },
     { "train in bf16 at odd widths", wide { 251, 397, 353 }, "bf16", 2e-2 },
     { "train in tf32", wide { 256, 392, 352 }, "tf32", 3e-3 },
+    { "train a frozen matrix's bias, when just as many weights are frozen elsewhere", function()
+      local case, frozen = stack({ 8, 256, 256, 4 }, 768), {}
+      local first, second = case.graph:layer(1), case.graph:layer(2)
+      for unit = 1, 256 do
+        frozen[#frozen + 1] = first:node("weights", 1, unit)
+        for source = 1, 256 do frozen[#frozen + 1] = second:node("weights", source, unit) end
+      end
+      case.graph:freeze(frozen)
+      return case
+    end, "tf32", 3e-3, 512 },
+    { "train in bf16 where other steps read a layer's values too", function()
+      local g = gt.graph { device = "cpu" }
+      local function layer(units, activation)
+        return gt.DenseMat { units = units, activation = activation, initializer = "xavier" }
+      end
+      local first = layer(288, "tanh")(g:input(280))
+      local h = gt.Dropout { rate = 0.2 }(layer(288, "gelu")(first))
+      for i, node in ipairs(h) do h[i] = node + first[i] end
+      local case = regression(g:output(layer(285)(table.move(first, 1, 7, #h + 1, h))), 1024)
+      case.lr = 5
+      return case
+    end, "bf16", 2e-2, 512 },
   }, function(case, device, entry)
     local options = { device = device, schedule = "steps", precision = entry[3] }
-    assert_moves_alike(case, { device = "cpu" }, options, 384, entry[4])
+    assert_moves_alike(case, { device = "cpu" }, options, entry[5] or 384, entry[4])
   end, "cpu")
 end)

@@ -19,7 +19,8 @@ static bool joins_group(gt_scheduler *s, const gt_task *task) {
     return s->tunes ? gt_uses_panels(s, &mm) : mm.tile > 0 && mm.parts == 1 && !s->limits->separates_products;
 }
 
-/* Every trained parameter gets a gradient, so equal counts mean that these are the same places. */
+/* Every trained parameter gets a gradient, so equal counts mean that these are the same places. That holds
+ * only while no other form has taken over a task: frozen weights could make up for its count. */
 static bool can_update_in_place(gt_scheduler *s) {
     const gt_task *last = s->tasks[s->task_count - 1];
     int64_t written = 0;
@@ -31,7 +32,7 @@ static bool can_update_in_place(gt_scheduler *s) {
         written += outer ? (int64_t)task->product.units * task->product.sources : task->sum.count;
     }
     return !s->clips && s->narrowed_parameters < 0 && s->mirrors < 0 && last->kind == GT_TASK_UPDATE &&
-           written == last->update.count;
+           s->task_count == s->program->tasks.count && written == last->update.count;
 }
 
 static void launch_with_panels(gt_scheduler *s, pending *p, int32_t blocks) {
