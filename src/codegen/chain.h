@@ -7,7 +7,7 @@
 typedef struct {
     int32_t first, count;
     bool held;
-    bool from_product; /* only products write it */
+    bool from_product; /* it is not held, and only products write it */
     int32_t stash;     /* for an outer product's input; else -1 */
 } gt_band;
 

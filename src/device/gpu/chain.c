@@ -95,6 +95,7 @@ static void hold_shared_bands(builder *b) {
         for (const gt_band *other = chain->bands.at; other < end; other++)
             band->held |= other != band && other->first < band->first + band->count &&
                           band->first < other->first + other->count;
+        band->from_product &= !band->held;
         if (band->held)
             memset(chain->held + band->first, true, (size_t)band->count);
     }
