@@ -3,7 +3,7 @@
 #include "device/gpu/scheduler.h"
 #include "plan/spans.h"
 
-enum { TERMS_A_THREAD = 8, MOST_SHORT_ROWS = 2048 };
+enum { TERMS_A_THREAD = 8, MOST_SHORT_ROWS = 2048, MOST_RUNNING_SPANS = 1024 };
 
 typedef struct {
     gt_gradient_group group;
@@ -114,6 +114,10 @@ void gt_launch_gradients(gt_scheduler *s) {
     pending p = {.group = {.update_offset = updates ? s->program->uniform_gradients : 0}};
     for (int32_t i = s->end_row_task; i < s->task_count - (updates ? 2 : 0); i++) {
         const gt_task *task = s->tasks[i];
+        if (p.running.count > MOST_RUNNING_SPANS) { /* each task is compared with them all */
+            flush(s, &p);
+            p.running.count = 0;
+        }
         if (joins_group(s, task)) {
             join(s, &p, task);
             continue;

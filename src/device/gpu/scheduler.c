@@ -17,8 +17,10 @@ gt_launch *gt_add_launch(gt_scheduler *s, const char *name, int32_t blocks, cons
 
 int32_t gt_add_module(gt_scheduler *s, const char *text) {
     for (int32_t i = 0; i < s->schedule->modules.count; i++)
-        if (strcmp(s->schedule->modules.at[i], text) == 0)
+        if (strcmp(s->schedule->modules.at[i], text) == 0) {
+            gt_arena_drop(s->arena, (char *)text);
             return i;
+        }
     GT_PUSH(s->arena, s->schedule->modules, text);
     return s->schedule->modules.count - 1;
 }

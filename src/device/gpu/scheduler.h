@@ -3,6 +3,7 @@
 #define GT_SCHEDULER_H
 #include "codegen/codegen.h"
 #include "device/gpu/schedule.h"
+#include "plan/spans.h"
 
 typedef struct gt_region gt_region; /* storage.h */
 
@@ -23,6 +24,7 @@ typedef struct {
     GT_LIST(gt_region) regions;
     GT_LIST(gt_narrowing) narrowings; /* launched so far */
     int32_t narrowed_parameters;      /* a place in the workspace, or -1 */
+    gt_spans *spans;                  /* by the program's task, once a staged sum has asked */
 
     /* Uniform values, then the tasks that go row by row, then those that add over the rows. */
     const gt_task **tasks;
@@ -58,7 +60,7 @@ static inline bool gt_narrows(const gt_scheduler *s) {
 gt_launch *gt_add_launch(gt_scheduler *s, const char *name, int32_t blocks, const void *argument,
                          size_t bytes);
 
-/* The number of the module with this text. */
+/* The number of the module with this text, a block of the arena that the caller gives up. */
 int32_t gt_add_module(gt_scheduler *s, const char *text);
 #define GT_MODULE(s, ...)                                                                                    \
     gt_add_module(s, gt_module_of_files((s)->arena, (const char *const[]){__VA_ARGS__, NULL}))

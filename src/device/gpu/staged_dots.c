@@ -18,8 +18,7 @@ bool gt_stages_dots(gt_scheduler *s, const gt_task *task) {
     gt_layout l = new_layout(s);
     bool stages = task->kind == GT_TASK_DOTS && gt_has_single_entries(&task->sum) &&
                   gt_begin_staging(&l, task, task->sum.factor);
-    gt_arena_drop(s->arena, l.numbers);
-    gt_arena_drop(s->arena, l.slots.at);
+    gt_drop_layout(&l);
     return stages;
 }
 
@@ -99,6 +98,7 @@ void gt_launch_staged_dots(gt_scheduler *s, const gt_task *const *tasks, int32_t
     dots.sources = gt_list(s, b.sources.at, dots.terms);
     dots.factors = gt_list(s, b.factors.at, dots.terms);
     dots.shares = gt_list(s, b.shares.at, b.shares.count * (int64_t)(sizeof *b.shares.at / sizeof(int)));
+    gt_drop_layout(&b.layout);
     s->scratch_floats = GT_MAX(s->scratch_floats, (int64_t)dots.staging.parts * dots.terms);
     int32_t module = GT_MODULE(s, "sums.cu", "copies.cu", "staged.cu", "staged_dots.cu");
     gt_launch *launch =

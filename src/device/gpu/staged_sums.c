@@ -1,6 +1,5 @@
 /* Launches large sparse sums; see gt_staged_sum. */
 #include "device/gpu/staging.h"
-#include "plan/spans.h"
 
 static bool stages_sum(gt_scheduler *s, const gt_task *task, gt_layout *l) {
     const gt_sum *sum = &task->sum;
@@ -56,22 +55,25 @@ static void launch_pass(gt_layout *l, const gt_sum *sum, int32_t pass, gt_staged
 
 bool gt_try_staged_sum(gt_scheduler *s, const gt_task *task) {
     gt_layout l;
-    if (!stages_sum(s, task, &l))
-        return false;
-    for (int32_t pass = 0; pass < l.passes; pass++)
+    bool stages = stages_sum(s, task, &l);
+    for (int32_t pass = 0; stages && pass < l.passes; pass++)
         launch_pass(&l, &task->sum, pass, (gt_staged_sum){0},
                     GT_MODULE(s, "copies.cu", "staged.cu", "staged_sum.cu"));
-    return true;
+    gt_drop_layout(&l);
+    return stages;
 }
 
 static bool is_touched_after(gt_scheduler *s, const gt_task *task, int32_t first, int32_t count) {
     const gt_span slots = {.first = first, .end = first + count, .stride = 1};
-    gt_spans spans = {0};
+    if (!s->spans)
+        s->spans = GT_TAKE(s->arena, gt_spans, s->program->tasks.count);
     bool touched = false;
-    for (int32_t i = s->task_count - 1; s->tasks[i] != task && !touched; i--, spans.count = 0) {
-        gt_add_spans(s->arena, s->program, s->tasks[i], &spans);
-        for (int32_t n = 0; n < spans.count; n++)
-            touched |= gt_may_overlap(&spans.at[n], &slots);
+    for (int32_t i = s->task_count - 1; s->tasks[i] != task && !touched; i--) {
+        gt_spans *spans = &s->spans[s->tasks[i] - s->program->tasks.at];
+        if (spans->count == 0)
+            gt_add_spans(s->arena, s->program, s->tasks[i], spans);
+        for (int32_t n = 0; n < spans->count; n++)
+            touched |= gt_may_overlap(&spans->at[n], &slots);
     }
     return touched;
 }
@@ -94,5 +96,6 @@ bool gt_try_staged_pair(gt_scheduler *s, const gt_task *task, const gt_task *map
                             .is_only_mapped = !is_touched_after(s, map, first, task->sum.count)};
     launch_pass(&l, &task->sum, 0, staged,
                 GT_MODULE_WITH_MAP(s, map, "copies.cu", "staged.cu", "staged_sum.cu"));
+    gt_drop_layout(&l);
     return true;
 }

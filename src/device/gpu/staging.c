@@ -16,21 +16,30 @@ bool gt_begin_staging(gt_layout *l, const gt_task *task, gt_index index) {
     if (!s->tunes || task->uniform || s->run->rows < LEAST_ROWS ||
         (int64_t)entries * s->run->rows < LEAST_WORK)
         return false;
+    int32_t least = s->program->slot_count, end = 0;
+    for (int32_t e = 0; e < entries; e++) {
+        int32_t slot = gt_at(s->program, index, e);
+        least = slot < 0 ? least : GT_MIN(least, slot);
+        end = GT_MAX(end, slot + 1);
+    }
+    if (end == 0)
+        return false;
     gt_arena_drop(s->arena, l->numbers);
-    l->numbers = gt_arena_filled(s->arena, (size_t)s->program->slot_count, -1);
+    l->numbers = gt_arena_filled(s->arena, (size_t)(end - least), -1);
+    l->least_slot = least;
     l->first_of_task = l->slots.count;
     for (int32_t e = 0; e < entries; e++)
         if (gt_at(s->program, index, e) >= 0)
-            l->numbers[gt_at(s->program, index, e)] = 0;
-    for (int32_t slot = 0; slot < s->program->slot_count; slot++)
-        if (l->numbers[slot] == 0) {
-            l->numbers[slot] = l->slots.count;
+            l->numbers[gt_at(s->program, index, e) - least] = 0;
+    for (int32_t slot = least; slot < end; slot++)
+        if (l->numbers[slot - least] == 0) {
+            l->numbers[slot - least] = l->slots.count;
             GT_PUSH(s->arena, l->slots, slot);
         }
     int32_t count = l->slots.count - l->first_of_task,
             owners = task->kind == GT_TASK_SUM ? task->sum.count : 1;
     l->passes = gt_pieces(count, GT_MIN(l->room, UINT16_MAX / 2 - GT_SPARE_PLACES));
-    return count > 0 && entries >= LEAST_REUSE * GT_MAX(count, (int64_t)l->passes * owners);
+    return entries >= LEAST_REUSE * GT_MAX(count, (int64_t)l->passes * owners);
 }
 
 void gt_begin_pass(gt_layout *l, int32_t pass) {
@@ -41,9 +50,10 @@ void gt_begin_pass(gt_layout *l, int32_t pass) {
 }
 
 void gt_add_term_if_staged(gt_layout *l, int32_t slot, int32_t entry) {
-    if (l->numbers[slot] >= l->first_number && l->numbers[slot] < l->end_number)
+    int32_t number = l->numbers[slot - l->least_slot];
+    if (number >= l->first_number && number < l->end_number)
         GT_PUSH(l->scheduler->arena, l->terms,
-                (gt_staged_term){GT_SPARE_PLACES + l->numbers[slot] - l->first_number, entry});
+                (gt_staged_term){GT_SPARE_PLACES + number - l->first_number, entry});
 }
 
 /* A piece's terms that are still to be placed, by group of banks. */
@@ -189,4 +199,11 @@ gt_staging gt_list_staging(gt_layout *l, int32_t first_number, int32_t count) {
     staging.owners = gt_list(s, l->owners.at, l->owners.count);
     staging.places = gt_list(s, l->places.at, l->places.count);
     return staging;
+}
+
+void gt_drop_layout(gt_layout *l) {
+    void *lists[] = {l->slots.at,  l->numbers,   l->terms.at,  l->pieces.at,
+                     l->starts.at, l->owners.at, l->places.at, l->entries.at};
+    for (size_t i = 0; i < GT_LENGTH(lists); i++)
+        gt_arena_drop(l->scheduler->arena, lists[i]);
 }

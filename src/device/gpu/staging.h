@@ -24,8 +24,8 @@ typedef struct {
     gt_ints slots; /* all that are read at random */
 
     /* One task: */
-    int32_t *numbers; /* by slot: its position among those */
-    int32_t first_of_task, passes;
+    int32_t *numbers; /* by slot, from the least that it reads: its position among those */
+    int32_t least_slot, first_of_task, passes;
 
     /* One pass, which stages some of its slots: */
     int32_t first_number, end_number;
@@ -46,4 +46,6 @@ void gt_add_term_if_staged(gt_layout *l, int32_t slot, int32_t entry);
 void gt_end_pass(gt_layout *l);
 /* Lists all that is laid out, with the slots from `first_number` on. */
 gt_staging gt_list_staging(gt_layout *l, int32_t first_number, int32_t count);
+/* Frees its lists, which would otherwise last as long as the schedule. */
+void gt_drop_layout(gt_layout *l);
 #endif
