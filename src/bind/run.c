@@ -50,12 +50,13 @@ typedef struct {
     gt_model *model;
     gt_data data;
     gt_loss given_loss;
-    const gt_loss *loss; /* or NULL */
+    const gt_loss *loss;  /* or NULL */
+    lua_Hook hook_before; /* from before the checks, which take a while on much data */
 } call;
 
 static void check_call(lua_State *L, call *c, const char *what, bool needs_outputs) {
     lua_settop(L, 5);
-    *c = (call){0};
+    *c = (call){.hook_before = lua_gethook(L)};
     c->graph = gt_check_runnable(L, 1, what);
     c->model = &c->graph->model;
     const gt_graph *g = &c->model->graph;
@@ -110,7 +111,7 @@ static int l_nothing(lua_State *L) {
 static void predict_interruptibly(lua_State *L, const call *c, const char *what, const gt_tensor *result,
                                   double *loss) {
     uint64_t key = gt_draw_key(L, &c->model->graph);
-    watch w = {L, lua_gethook(L), false};
+    watch w = {L, c->hook_before, false};
     GT_CHECK(L, what, predict_watched(c, &w, key, result, loss, &err));
     if (w.has_stopped) {
         lua_pushcfunction(L, l_nothing);
