@@ -4,8 +4,9 @@ local operations = require "spec.faults.operations"
 local probe = require "spec.faults.probe"
 local support = require "spec.support"
 
-local function sweep(device, operation, allocator)
-  local output = probe.run("spec/faults/sweep.lua", device, support.temporary_folder(), operation.name, allocator)
+local function sweep(device, operation, allocator, environment)
+  local command = probe.command("spec/faults/sweep.lua", device, support.temporary_folder(), operation.name, allocator)
+  local output = probe.output((environment or "") .. " " .. command)
   local allocations, errors = output:match "^(%d+) allocations, (%d+) errors$"
   assert.is_true(allocations and tonumber(allocations) > 0 and tonumber(errors) > 0, output)
 end
@@ -16,6 +17,11 @@ describe("failing each allocation in turn", function()
       if (device == "cpu" or operation.on_device) and not operation.only_lua then
         it("does no harm to " .. operation.name, function() sweep(device, operation, "runtime") end)
       end
+    end
+    if device ~= "cpu" then
+      it("does no harm to a streamed fit", function()
+        sweep(device, { name = "fit" }, "runtime", "GTRAIN_DATA_MEMORY=0")
+      end)
     end
   end)
 end)
