@@ -4,7 +4,8 @@
 local gt = require "gtrain"
 
 local X, Y = { { 0.5, -1, 2 }, { 1, 0.25, -0.75 }, { 0, 1, 1 } }, { 1, 2, 2 }
-local DATA = { x = X, y = Y }
+-- Batches of 2 give a call in which a short batch follows a full one.
+local DATA = { x = { X[1], X[2], X[3], { 2, 0, -1 }, { -1, 0.5, 0 } }, y = { 1, 2, 2, 1, 1 } }
 
 local operations = {}
 
@@ -75,7 +76,8 @@ local function checkpoint(s) return fit(s, { checkpoint = s.folder .. "/run.gtra
 operations.all = {
   { name = "a whole training", on_device = true, run = function()
     local g <close> = network()
-    g:fit(DATA, { loss = "cross_entropy", epochs = 2, batch_size = 2, progress = false })
+    local function edit() g:freeze(g:layer(1)) end -- so that the second epoch allocates too
+    g:fit(DATA, { loss = "cross_entropy", epochs = 2, batch_size = 2, progress = false, on_epoch = edit })
     return g:evaluate(DATA)
   end },
   { name = "fit", on_device = true, keeps_epoch = true,
