@@ -68,7 +68,8 @@ void *gt_arena_take(gt_arena *arena, size_t count, size_t size) {
     return link_block(arena, block);
 }
 
-void *gt_arena_resize(gt_arena *arena, void *block, size_t count, size_t size) {
+/* Accepts NULL. Added room is not zeroed. */
+static void *resize(gt_arena *arena, void *block, size_t count, size_t size) {
     gt_arena_block *header = block ? unlink_block(arena, block) : NULL;
     gt_status status = gt_resize(&header, with_header(count, size), 1, arena->err);
     block = header ? link_block(arena, header) : NULL;
@@ -100,7 +101,7 @@ void gt_arena_grow(gt_arena *arena, void *address, int32_t *capacity, int64_t ne
     int64_t grown = GT_MIN(GT_MAX(needed, (int64_t)*capacity * 2 + 8), INT32_MAX);
     void *block;
     memcpy(&block, address, sizeof block);
-    block = gt_arena_resize(arena, block, (size_t)grown, size);
+    block = resize(arena, block, (size_t)grown, size);
     memcpy(address, &block, sizeof block);
     *capacity = (int32_t)grown;
 }

@@ -30,8 +30,6 @@ _Noreturn void gt_arena_overflow(gt_arena *arena, const char *what, int64_t coun
 
 /* Zeroed. */
 void *gt_arena_take(gt_arena *arena, size_t count, size_t size);
-/* Resizes a block of this arena (or NULL). Added room is not zeroed. */
-void *gt_arena_resize(gt_arena *arena, void *block, size_t count, size_t size);
 /* Gives a block back early. Accepts NULL. */
 void gt_arena_drop(gt_arena *arena, void *block);
 /* Hands a block (or NULL) to another arena. */

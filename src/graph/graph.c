@@ -255,7 +255,7 @@ gt_node gt_add_binary(gt_builder *builder, gt_op op, gt_node a, gt_node b) {
     return add_node(builder, op, a, b);
 }
 
-gt_node gt_add_select(gt_builder *builder, gt_node condition, gt_node a, gt_node b) {
+static gt_node add_select(gt_builder *builder, gt_node condition, gt_node a, gt_node b) {
     gt_nodes *branches = &builder->graph->branches;
     append(builder, branches, a);
     append(builder, branches, b);
@@ -264,7 +264,7 @@ gt_node gt_add_select(gt_builder *builder, gt_node condition, gt_node a, gt_node
 
 gt_node gt_add_op(gt_builder *builder, gt_op op, const gt_node operands[3]) {
     if (op == GT_OP_SELECT)
-        return gt_add_select(builder, operands[0], operands[1], operands[2]);
+        return add_select(builder, operands[0], operands[1], operands[2]);
     return add_node(builder, op, operands[0], gt_op_arity[op] == 2 ? operands[1] : 0);
 }
 

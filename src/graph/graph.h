@@ -132,7 +132,6 @@ gt_node gt_add_chain(gt_builder *builder, gt_op op, gt_node first, int32_t count
 gt_node gt_add_leaf(gt_builder *builder, gt_op op);
 gt_node gt_add_unary(gt_builder *builder, gt_op op, gt_node a);
 gt_node gt_add_binary(gt_builder *builder, gt_op op, gt_node a, gt_node b);
-gt_node gt_add_select(gt_builder *builder, gt_node condition, gt_node a, gt_node b);
 /* Any op with operands; those past its arity are ignored. */
 gt_node gt_add_op(gt_builder *builder, gt_op op, const gt_node operands[3]);
 /* The node of a target column, made on first use. */

@@ -36,15 +36,6 @@ static inline gt_index gt_slots_from(int32_t first) {
 /* Whether a sum only moves values: one source a row, and no factor, bias or accumulation. */
 bool gt_sum_is_copy(const gt_program *program, const gt_sum *sum);
 
-static inline int32_t gt_instruction_count(const gt_program *program, const gt_nodes_task *nodes) {
-    return program->tables.at[nodes->levels + nodes->level_count];
-}
-
-static inline const int32_t *gt_instruction_at(const gt_program *program, const gt_nodes_task *nodes,
-                                               int32_t i) {
-    return program->tables.at + nodes->code + (size_t)i * GT_CODE_SIZE;
-}
-
 typedef struct {
     const char *const *at;
     int32_t count;

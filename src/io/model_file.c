@@ -116,7 +116,7 @@ typedef struct {
 
 static gt_status read_model(gt_input *input, void *context, gt_error *err) {
     reading *job = context;
-    GT_TRY(gt_safetensors_read_from(input, &job->file, err));
+    GT_TRY(gt_safetensors_read(input, &job->file, err));
     GT_TRY(check_format(&job->file, err));
     const char *stated = gt_safetensors_metadata(&job->file, CHECKSUM_KEY);
     short_text found = checksum_of(&job->file);

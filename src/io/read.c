@@ -45,7 +45,7 @@ static gt_status read_any(gt_input *input, void *context, gt_error *err) {
     case NPY: return gt_npy_read(input, job->host, job->one, err);
     case IDX: return gt_idx_read(input, job->host, job->one, err);
     case MATRIX_MARKET: return gt_matrix_market_read(input, job->host, job->one, err);
-    case SAFETENSORS: return gt_safetensors_read_from(input, job->many, err);
+    case SAFETENSORS: return gt_safetensors_read(input, job->many, err);
     case ZIP:
         return GT_FAIL(err, GT_EIO,
                        "it is a zip archive; unzip an .npz, and save PyTorch weights as .safetensors");

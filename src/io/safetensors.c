@@ -136,7 +136,7 @@ static gt_status read_file(gt_input *input, gt_safetensors *file, gt_error *err)
     return status;
 }
 
-gt_status gt_safetensors_read_from(gt_input *input, gt_safetensors *out, gt_error *err) {
+gt_status gt_safetensors_read(gt_input *input, gt_safetensors *out, gt_error *err) {
     gt_safetensors file = {0};
     gt_status status = read_file(input, &file, err);
     if (status == GT_OK)
@@ -144,14 +144,6 @@ gt_status gt_safetensors_read_from(gt_input *input, gt_safetensors *out, gt_erro
     else
         gt_safetensors_free(&file);
     return status;
-}
-
-static gt_status read_into(gt_input *input, void *out, gt_error *err) {
-    return gt_safetensors_read_from(input, out, err);
-}
-
-gt_status gt_safetensors_read(const char *path, gt_safetensors *out, gt_error *err) {
-    return gt_with_input(path, read_into, out, err);
 }
 
 void gt_safetensors_free(gt_safetensors *file) {

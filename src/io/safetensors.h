@@ -22,8 +22,7 @@ typedef struct {
 
 /* Checks that the header and the file agree before allocating for the data. Release *out with
  * gt_safetensors_free. */
-gt_status gt_safetensors_read(const char *path, gt_safetensors *out, gt_error *err);
-gt_status gt_safetensors_read_from(gt_input *input, gt_safetensors *out, gt_error *err);
+gt_status gt_safetensors_read(gt_input *input, gt_safetensors *out, gt_error *err);
 /* Only for one that was read. Leaves it zeroed, and accepts a zeroed one. */
 void gt_safetensors_free(gt_safetensors *file);
 

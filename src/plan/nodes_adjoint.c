@@ -3,10 +3,6 @@
 #include "base/sort.h"
 #include "plan/adjoint.h"
 
-static const int32_t *instruction_at(const gt_program *p, const gt_nodes_task *nodes, int32_t i) {
-    return p->tables.at + nodes->code + (size_t)i * GT_CODE_SIZE;
-}
-
 static int32_t level_start(const gt_program *p, const gt_nodes_task *nodes, int32_t level) {
     return p->tables.at[nodes->levels + level];
 }
@@ -20,7 +16,7 @@ static bool passes_to(const gt_gradients *g, bool uniform, const int32_t *code, 
 void gt_spread_need_through_nodes(const gt_gradients *g, const gt_task *task) {
     const gt_program *p = g->writer.program;
     for (int32_t i = 0, count = level_start(p, &task->nodes, task->nodes.level_count); i < count; i++) {
-        const int32_t *code = instruction_at(p, &task->nodes, i);
+        const int32_t *code = gt_instruction_at(p, &task->nodes, i);
         bool needy =
             code[GT_CODE_OP] == GT_OP_CONST && gt_flagged(g, true, code[GT_CODE_A], GT_NEEDS_GRADIENT);
         for (int which = 0; which < 3; which++)
@@ -38,7 +34,7 @@ typedef struct {
 static readings find_readings(const gt_gradients *g, const gt_task *task, int32_t count) {
     readings found = {.constants = {.kind = {.dots = true}}};
     for (int32_t i = count - 1; i >= 0; i--) {
-        const int32_t *code = instruction_at(g->writer.program, &task->nodes, i);
+        const int32_t *code = gt_instruction_at(g->writer.program, &task->nodes, i);
         if (!gt_flagged(g, task->uniform, code[GT_CODE_OUT], GT_HAS_GRADIENT | GT_TAKEN))
             continue;
         if (code[GT_CODE_OP] == GT_OP_CONST)
@@ -61,12 +57,12 @@ static int32_t *backward_levels(const gt_gradients *g, const gt_nodes_task *node
     const gt_program *p = g->writer.program;
     int32_t first = INT32_MAX;
     for (int32_t i = 0; i < count; i++)
-        first = GT_MIN(first, instruction_at(p, nodes, i)[GT_CODE_OUT]);
+        first = GT_MIN(first, gt_instruction_at(p, nodes, i)[GT_CODE_OUT]);
     int32_t *by_slot = GT_TAKE(g->writer.arena, int32_t, count),
             *levels = GT_TAKE(g->writer.arena, int32_t, slots->count);
     for (int32_t level = 0; level < nodes->level_count; level++)
         for (int32_t i = level_start(p, nodes, level); i < level_start(p, nodes, level + 1); i++)
-            by_slot[instruction_at(p, nodes, i)[GT_CODE_OUT] - first] = nodes->level_count - 1 - level;
+            by_slot[gt_instruction_at(p, nodes, i)[GT_CODE_OUT] - first] = nodes->level_count - 1 - level;
     for (int32_t i = 0; i < slots->count; i++)
         levels[i] = slots->at[i] >= first ? by_slot[slots->at[i] - first] : nodes->level_count;
     gt_arena_drop(g->writer.arena, by_slot);

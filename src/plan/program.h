@@ -106,6 +106,15 @@ static inline int32_t gt_at(const gt_program *program, gt_index index, int32_t i
     return index.table < 0 ? index.base + i * index.stride : program->tables.at[index.table + i];
 }
 
+static inline int32_t gt_instruction_count(const gt_program *program, const gt_nodes_task *nodes) {
+    return program->tables.at[nodes->levels + nodes->level_count];
+}
+
+static inline const int32_t *gt_instruction_at(const gt_program *program, const gt_nodes_task *nodes,
+                                               int32_t i) {
+    return program->tables.at + nodes->code + (size_t)i * GT_CODE_SIZE;
+}
+
 /* Whether a unit's weights are neighbours in U. Otherwise a source's are. */
 static inline bool gt_weights_run_by_source(const gt_product *p) {
     return p->source_stride == 1 && p->unit_stride >= p->sources;

@@ -20,13 +20,6 @@ bool gt_shape_equal(const gt_shape *a, const gt_shape *b) {
     return a->rank == b->rank && memcmp(a->size, b->size, (size_t)a->rank * sizeof *a->size) == 0;
 }
 
-int64_t gt_shape_count_from(const gt_shape *shape, int from) {
-    int64_t count = 1;
-    for (int i = from; i < shape->rank; i++)
-        count *= shape->size[i];
-    return count;
-}
-
 gt_status gt_shape_check(const gt_shape *shape, gt_error *err) {
     int64_t room = INT64_MAX / 16;
     for (int i = 0; i < shape->rank; i++) {

@@ -20,11 +20,16 @@ typedef struct {
     gt_dtype dtype;
 } gt_tensor;
 
-static inline int64_t gt_shape_count(const gt_shape *shape) {
+/* The product of the sizes from dimension `from` (counted from 0) on. */
+static inline int64_t gt_shape_count_from(const gt_shape *shape, int from) {
     int64_t count = 1;
-    for (int i = 0; i < shape->rank; i++)
+    for (int i = from; i < shape->rank; i++)
         count *= shape->size[i];
     return count;
+}
+
+static inline int64_t gt_shape_count(const gt_shape *shape) {
+    return gt_shape_count_from(shape, 0);
 }
 
 /* Only for a tensor on the host. */
@@ -56,8 +61,6 @@ typedef struct {
 /* "2 x 3", for messages: `gt_name_shape(&shape).text`. */
 gt_shape_name gt_name_shape(const gt_shape *shape);
 bool gt_shape_equal(const gt_shape *a, const gt_shape *b);
-/* The product of the sizes from dimension `from` (counted from 0) on. */
-int64_t gt_shape_count_from(const gt_shape *shape, int from);
 /* Fails on a negative size, and on sizes whose product could overflow a count of bytes. */
 gt_status gt_shape_check(const gt_shape *shape, gt_error *err);
 

@@ -4,11 +4,11 @@
 #include "device/cpu/vector/map.h"
 
 INLINE const int32_t *instruction_at(const gt_job *job, int32_t i) {
-    return job->program->tables.at + job->task->nodes.code + (size_t)i * GT_CODE_SIZE;
+    return gt_instruction_at(job->program, &job->task->nodes, i);
 }
 
 INLINE int32_t item_count(const gt_job *job) {
-    return job->program->tables.at[job->task->nodes.levels + job->task->nodes.level_count];
+    return gt_instruction_count(job->program, &job->task->nodes);
 }
 
 INLINE void operand_slots(const gt_job *job, const int32_t *code, const float *in[3]) {
