@@ -1,4 +1,4 @@
-/* The state of a training run, out and back in, for lua/gtrain/checkpoint.lua. */
+/* The state of a training run, out and back in, for lua/gtrain/model_file/checkpoint.lua. */
 #include <string.h>
 
 #include "bind/graph.h"

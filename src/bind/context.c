@@ -90,61 +90,6 @@ void *gt_push_scratch(lua_State *L, size_t count, size_t size) {
     return memset(lua_newuserdatauv(L, count * size, 0), 0, count * size);
 }
 
-gt_device *gt_check_device(lua_State *L, int index, const char *what) {
-    gt_registry *devices = &gt_context_of(L)->devices;
-    gt_device *device = NULL;
-    const char *name = lua_isnoneornil(L, index) ? NULL : gt_check_string(L, index, "device");
-    GT_CHECK(L, what,
-             name ? gt_registry_find(devices, name, &device, &err)
-                  : gt_registry_default(devices, &device, &err));
-    return device;
-}
-
-gt_device *gt_host_device(lua_State *L) {
-    gt_device *device = NULL;
-    GT_CHECK(L, "cpu", gt_registry_find(&gt_context_of(L)->devices, "cpu", &device, &err));
-    return device;
-}
-
-static int l_devices(lua_State *L) {
-    lua_newtable(L);
-    lua_pushstring(L, gt_backends[0]->name);
-    lua_rawseti(L, -2, 1);
-    for (const gt_backend *const *backend = gt_backends + 1; *backend; backend++) {
-        gt_error why;
-        for (int i = 0, count = (*backend)->count(&why); i < count; i++) {
-            lua_pushfstring(L, "%s:%d", (*backend)->name, i);
-            lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
-        }
-    }
-    return 1;
-}
-
-static int l_device(lua_State *L) {
-    gt_device *device = gt_check_device(L, 1, "gt.device");
-    gt_context_of(L)->devices.chosen = device;
-    lua_pushstring(L, device->name);
-    return 1;
-}
-
-static int l_device_info(lua_State *L) {
-    const gt_device *device = gt_check_device(L, 1, "gt.device_info");
-    lua_newtable(L);
-    lua_pushstring(L, device->name);
-    lua_setfield(L, -2, "name");
-    lua_pushstring(L, device->description);
-    lua_setfield(L, -2, "description");
-    lua_pushinteger(L, (lua_Integer)device->memory_bytes);
-    lua_setfield(L, -2, "memory");
-    lua_pushinteger(L, device->kernels_built);
-    lua_setfield(L, -2, "kernels_built");
-    lua_pushinteger(L, device->chunks_streamed);
-    lua_setfield(L, -2, "chunks_streamed");
-    lua_pushstring(L, device->last_schedule ? gt_schedule_names[device->last_schedule] : NULL);
-    lua_setfield(L, -2, "last_schedule");
-    return 1;
-}
-
 static int l_seed(lua_State *L) {
     lua_Integer seed = gt_check_integer(L, 1, "gt.seed: the seed", LUA_MININTEGER, LUA_MAXINTEGER);
     gt_context_of(L)->random = (gt_random){.seed = (uint64_t)seed};
@@ -195,15 +140,8 @@ static int l_close_context(lua_State *L) {
 }
 
 void gt_open_context(lua_State *L) {
-    static const luaL_Reg functions[] = {{"devices", l_devices},
-                                         {"device", l_device},
-                                         {"device_info", l_device_info},
-                                         {"seed", l_seed},
-                                         {"random_key", l_random_key},
-                                         {"clock", l_clock},
-                                         {"raise", l_raise},
-                                         {"userdata", l_userdata},
-                                         {"state", l_state},
+    static const luaL_Reg functions[] = {{"seed", l_seed},   {"random_key", l_random_key}, {"clock", l_clock},
+                                         {"raise", l_raise}, {"userdata", l_userdata},     {"state", l_state},
                                          {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);
     if (gt_context_of(L))

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "bind/fields.h"
 #include "bind/tensor.h"
 #include "io/columns.h"
 
@@ -77,34 +78,6 @@ static int l_open(lua_State *L) {
     return 2;
 }
 
-static lua_Number number_field(lua_State *L, int table, const char *name, lua_Number fallback) {
-    lua_Number value = lua_getfield(L, table, name) == LUA_TNIL ? fallback : lua_tonumber(L, -1);
-    lua_pop(L, 1);
-    return value;
-}
-
-static bool flag_field(lua_State *L, int table, const char *name) {
-    lua_getfield(L, table, name);
-    bool value = lua_toboolean(L, -1);
-    lua_pop(L, 1);
-    return value;
-}
-
-static void set_integer(lua_State *L, const char *name, int64_t value) {
-    lua_pushinteger(L, value);
-    lua_setfield(L, -2, name);
-}
-
-static void set_number(lua_State *L, const char *name, double value) {
-    lua_pushnumber(L, value);
-    lua_setfield(L, -2, name);
-}
-
-static void set_flag(lua_State *L, const char *name, bool value) {
-    lua_pushboolean(L, value);
-    lua_setfield(L, -2, name);
-}
-
 /* Every function that reads takes the file, then a layout. */
 static reader *take_layout(lua_State *L) {
     reader *self = check_reader(L);
@@ -114,11 +87,11 @@ static reader *take_layout(lua_State *L) {
     self->layout = (gt_csv_layout){
         .separator = separator[0],
         .wide_gaps = strlen(separator) > 1,
-        .first_line = (int64_t)fmin(number_field(L, 2, "first_line", 1), 0x1p62),
-        .header_rows = (int64_t)fmin(number_field(L, 2, "header_rows", 0), 0x1p62),
-        .width = (int32_t)number_field(L, 2, "width", 0),
-        .least = (int32_t)number_field(L, 2, "least", 0),
-        .most_rows = (int64_t)fmin(number_field(L, 2, "max_rows", INFINITY), 0x1p62),
+        .first_line = (int64_t)fmin(gt_number_field(L, 2, "first_line", 1), 0x1p62),
+        .header_rows = (int64_t)fmin(gt_number_field(L, 2, "header_rows", 0), 0x1p62),
+        .width = (int32_t)gt_number_field(L, 2, "width", 0),
+        .least = (int32_t)gt_number_field(L, 2, "least", 0),
+        .most_rows = (int64_t)fmin(gt_number_field(L, 2, "max_rows", INFINITY), 0x1p62),
     };
     lua_pop(L, 1);
     return self;
@@ -134,8 +107,8 @@ static void push_cells(lua_State *L, const gt_cells *cells) {
 
 static void push_record(lua_State *L, const gt_csv *csv) {
     push_cells(L, &csv->cells);
-    set_integer(L, "line", csv->line);
-    set_flag(L, "after_blank", csv->after_blank);
+    gt_set_integer(L, "line", csv->line);
+    gt_set_flag(L, "after_blank", csv->after_blank);
     lua_newtable(L);
     for (int32_t i = 0; i < csv->cells.count; i++) {
         if (!csv->cells.at[i].quoted)
@@ -194,12 +167,12 @@ static int l_kind(lua_State *L) {
 /* From the table on top of the stack. */
 static void read_column(lua_State *L, const reader *self, gt_column *column) {
     column->used = true;
-    column->as_text = flag_field(L, -1, "as_text");
-    column->required = flag_field(L, -1, "required");
-    column->is_target = flag_field(L, -1, "is_target");
-    column->decimal_comma = flag_field(L, -1, "decimal_comma");
-    column->offset = (int64_t)number_field(L, -1, "offset", 0);
-    column->stand_in = (float)number_field(L, -1, "stand_in", NAN);
+    column->as_text = gt_flag_field(L, -1, "as_text");
+    column->required = gt_flag_field(L, -1, "required");
+    column->is_target = gt_flag_field(L, -1, "is_target");
+    column->decimal_comma = gt_flag_field(L, -1, "decimal_comma");
+    column->offset = (int64_t)gt_number_field(L, -1, "offset", 0);
+    column->stand_in = (float)gt_number_field(L, -1, "stand_in", NAN);
     if (lua_getfield(L, -1, "positions") == LUA_TTABLE)
         for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1))
             if (lua_type(L, -2) == LUA_TSTRING && !gt_words_find(&column->words, lua_tostring(L, -2)))
@@ -226,10 +199,9 @@ static void set_sighting(lua_State *L, const char *name, const gt_sighting *sigh
     if (sighting->count == 0)
         return;
     lua_createtable(L, 0, 3);
-    set_integer(L, "count", sighting->count);
-    set_integer(L, "line", sighting->line);
-    lua_pushstring(L, sighting->text);
-    lua_setfield(L, -2, "text");
+    gt_set_integer(L, "count", sighting->count);
+    gt_set_integer(L, "line", sighting->line);
+    gt_set_string(L, "text", sighting->text);
     lua_setfield(L, -2, name);
 }
 
@@ -237,10 +209,10 @@ static void push_findings(lua_State *L, gt_column *column, int64_t rows) {
     lua_newtable(L);
     for (int kind = 0; kind < GT_CELL_KIND_COUNT; kind++)
         set_sighting(L, gt_cell_kind_names[kind], &column->seen[kind]);
-    set_number(L, "point_sum", column->sums.point);
-    set_number(L, "comma_sum", column->sums.comma);
-    set_flag(L, "counts_rows", column->counting == rows);
-    set_flag(L, "too_many_words", column->too_many_words);
+    gt_set_number(L, "point_sum", column->sums.point);
+    gt_set_number(L, "comma_sum", column->sums.comma);
+    gt_set_flag(L, "counts_rows", column->counting == rows);
+    gt_set_flag(L, "too_many_words", column->too_many_words);
     gt_words_sort(&column->words);
     lua_createtable(L, (int)column->words.count, 0);
     for (size_t i = 0; i < column->words.count; i++) {
@@ -252,7 +224,7 @@ static void push_findings(lua_State *L, gt_column *column, int64_t rows) {
 
 static int push_outcome(lua_State *L, const gt_table_pass *pass) {
     lua_createtable(L, pass->layout->width, 2);
-    set_integer(L, "rows", pass->rows);
+    gt_set_integer(L, "rows", pass->rows);
     set_sighting(L, "left_out", &pass->left_out);
     set_sighting(L, "after_gap", &pass->after_gap);
     for (int32_t i = 0; i < pass->layout->width; i++) {

@@ -1,4 +1,4 @@
-/* Edits. lua/gtrain/edit.lua brings their arguments into flat lists. */
+/* Edits. lua/gtrain/graph/edit.lua brings their arguments into flat lists. */
 #include "graph/edit.h"
 
 #include "bind/graph.h"

@@ -1,8 +1,9 @@
-/* The graph userdata. lua/gtrain/graph.lua gives it its methods. */
+/* The graph userdata. lua/gtrain/graph gives it its methods. */
 #include "bind/graph.h"
 
 #include <string.h>
 
+#include "bind/fields.h"
 #include "bind/module.h"
 #include "bind/tensor.h"
 
@@ -256,21 +257,16 @@ static int l_node(lua_State *L) {
     return 1;
 }
 
-static void set_integer(lua_State *L, const char *name, int64_t value) {
-    lua_pushinteger(L, value);
-    lua_setfield(L, -2, name);
-}
-
 static int l_stats(lua_State *L) {
     const gt_graph *g = &gt_check_graph(L, 1, "stats")->model.graph;
     gt_counts counts;
     GT_CHECK(L, "stats", gt_graph_count(g, &counts, &err));
     lua_newtable(L);
-    set_integer(L, "nodes", counts.nodes);
-    set_integer(L, "edges", counts.edges);
-    set_integer(L, "params", counts.params);
-    set_integer(L, "inputs", counts.inputs);
-    set_integer(L, "outputs", g->outputs.count);
+    gt_set_integer(L, "nodes", counts.nodes);
+    gt_set_integer(L, "edges", counts.edges);
+    gt_set_integer(L, "params", counts.params);
+    gt_set_integer(L, "inputs", counts.inputs);
+    gt_set_integer(L, "outputs", g->outputs.count);
     return 1;
 }
 
@@ -278,10 +274,10 @@ static int l_stats(lua_State *L) {
 static int l_sizes(lua_State *L) {
     const gt_graph *g = &gt_check_graph(L, 1, "sizes")->model.graph;
     lua_newtable(L);
-    set_integer(L, "nodes", g->count);
-    set_integer(L, "inputs", g->inputs.count);
-    set_integer(L, "outputs", g->outputs.count);
-    set_integer(L, "bytes", (int64_t)gt_graph_bytes(g));
+    gt_set_integer(L, "nodes", g->count);
+    gt_set_integer(L, "inputs", g->inputs.count);
+    gt_set_integer(L, "outputs", g->outputs.count);
+    gt_set_integer(L, "bytes", (int64_t)gt_graph_bytes(g));
     return 1;
 }
 
@@ -336,6 +332,6 @@ void gt_open_graph(lua_State *L) {
     lua_setfield(L, -2, "graph_metatable");
     lua_newtable(L);
     for (int op = 0; op < GT_OP_COUNT; op++)
-        set_integer(L, gt_op_names[op], op);
+        gt_set_integer(L, gt_op_names[op], op);
     lua_setfield(L, -2, "ops");
 }

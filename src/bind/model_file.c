@@ -1,4 +1,4 @@
-/* Model files, for lua/gtrain/model_file.lua. */
+/* Model files, for lua/gtrain/model_file. */
 #include "io/model_file.h"
 
 #include "bind/files.h"

@@ -28,6 +28,7 @@ static int open_core(lua_State *L) {
     lua_pushcfunction(L, l_sources);
     lua_setfield(L, -2, "sources");
     gt_open_context(L);
+    gt_open_devices(L);
     gt_open_arguments(L);
     gt_open_tensor(L);
     gt_open_graph(L);

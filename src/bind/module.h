@@ -12,6 +12,7 @@ void gt_preload(lua_State *L);
 
 /* Each adds its functions to the core table, which is on top of the stack. */
 void gt_open_context(lua_State *L);
+void gt_open_devices(lua_State *L);
 void gt_open_arguments(lua_State *L);
 void gt_open_tensor(lua_State *L);
 void gt_open_graph(lua_State *L);

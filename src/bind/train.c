@@ -1,24 +1,11 @@
 /* Training steps and optimizer state, for lua/gtrain/fit.lua. */
 #include "train/train.h"
 
+#include "bind/fields.h"
 #include "bind/module.h"
 #include "bind/run.h"
 #include "train/parallel.h"
 #include "train/stream.h"
-
-static double number_field(lua_State *L, int index, const char *name) {
-    lua_getfield(L, index, name);
-    double value = lua_tonumber(L, -1);
-    lua_pop(L, 1);
-    return value;
-}
-
-static bool flag_field(lua_State *L, int index, const char *name) {
-    lua_getfield(L, index, name);
-    bool value = lua_toboolean(L, -1);
-    lua_pop(L, 1);
-    return value;
-}
 
 static int64_t integer_field(lua_State *L, int index, const char *name, int64_t least, int64_t most) {
     lua_getfield(L, index, name);
@@ -31,10 +18,11 @@ static gt_optimizer check_optimizer(lua_State *L, int index) {
     static const char *const rules[] = {"sgd", "nesterov", "adam", "rmsprop", NULL};
     luaL_checktype(L, index, LUA_TTABLE);
     lua_getfield(L, index, "rule");
-    return (gt_optimizer){gt_check_choice(L, -1, "rule", rules), number_field(L, index, "lr"),
-                          number_field(L, index, "momentum"),    number_field(L, index, "smoothing"),
-                          number_field(L, index, "eps"),         number_field(L, index, "weight_decay"),
-                          number_field(L, index, "clip_norm"),   flag_field(L, index, "decoupled")};
+    return (gt_optimizer){
+        gt_check_choice(L, -1, "rule", rules),     gt_number_field(L, index, "lr", 0),
+        gt_number_field(L, index, "momentum", 0),  gt_number_field(L, index, "smoothing", 0),
+        gt_number_field(L, index, "eps", 0),       gt_number_field(L, index, "weight_decay", 0),
+        gt_number_field(L, index, "clip_norm", 0), gt_flag_field(L, index, "decoupled")};
 }
 
 static const double *check_factors(lua_State *L, int index, int32_t count) {
@@ -81,10 +69,10 @@ static int l_train(lua_State *L) {
     gt_loss loss = gt_check_loss(L, 4, graph, what);
     GT_CHECK(L, what, gt_loss_check_targets(&loss, NULL, 0, data.y_columns, g->outputs.count, &err));
     luaL_checktype(L, 6, LUA_TTABLE);
-    gt_training training = {&data, &loss, check_optimizer(L, 5), .shuffles = flag_field(L, 6, "shuffle"),
-                            .saves = flag_field(L, 6, "saves")};
+    gt_training training = {&data, &loss, check_optimizer(L, 5), .shuffles = gt_flag_field(L, 6, "shuffle"),
+                            .saves = gt_flag_field(L, 6, "saves")};
     training.world = gt_context_of(L)->world;
-    training.is_long = flag_field(L, 6, "long");
+    training.is_long = gt_flag_field(L, 6, "long");
     training.batch_size = (int32_t)integer_field(L, 6, "batch_size", 1, data.rows);
     int32_t steps = (data.rows - 1) / training.batch_size + 1;
     training.first_step = (int32_t)integer_field(L, 6, "first", 0, steps - 1);
