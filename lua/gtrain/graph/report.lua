@@ -1,5 +1,6 @@
 -- What a graph says about itself.
 local core = require "gtrain.core"
+local tabulate = require "gtrain.tabulate"
 
 ---@class gtrain.graph
 local Graph = require "gtrain.graph.class"
@@ -9,23 +10,6 @@ local function grouped(count)
 end
 
 local function counted(count, noun) return ("%s %s%s"):format(grouped(count), noun, count == 1 and "" or "s") end
-
--- `aligns` has "<" or ">" for each column.
-local function tabulate(rows, aligns)
-  local widths, lines = {}, {}
-  for _, row in ipairs(rows) do
-    for i, cell in ipairs(row) do widths[i] = math.max(widths[i] or 0, utf8.len(cell) or #cell) end
-  end
-  for r, row in ipairs(rows) do
-    local cells = {}
-    for i, cell in ipairs(row) do
-      local padding = (" "):rep(widths[i] - (utf8.len(cell) or #cell))
-      cells[i] = aligns:sub(i, i) == "<" and cell .. padding or padding .. cell
-    end
-    lines[r] = table.concat(cells, "  "):gsub(" +$", "")
-  end
-  return table.concat(lines, "\n")
-end
 
 ---@class gtrain.Stats
 ---@field nodes integer

@@ -1,4 +1,5 @@
 -- Lays out any value for the prompt, and cuts what is large.
+local tabulate = require "gtrain.tabulate"
 local terminal = require "gtrain.terminal"
 
 local MOST_ITEMS, LAST_ITEMS = 60, 5 -- of one table; a cut list keeps its end
@@ -133,20 +134,14 @@ local function shared_fields(value)
   return #names > 1 and names or nil
 end
 
-local function tabulate(records, names)
-  local rows, widths, lines = { { "", table.unpack(names) } }, {}, {}
+local function tabulate_records(records, names)
+  local rows = { { "", table.unpack(names) } }
   for i, record in ipairs(records) do
     rows[i + 1] = { ("[%d]"):format(i) }
     for j, name in ipairs(names) do rows[i + 1][j + 1] = format_number(record[name]) end
   end
-  for _, row in ipairs(rows) do
-    for j, cell in ipairs(row) do widths[j] = math.max(widths[j] or 0, #cell) end
-  end
-  for i, row in ipairs(rows) do
-    for j, cell in ipairs(row) do row[j] = (" "):rep(widths[j] - #cell) .. cell end
-    lines[i] = table.concat(row, "  ")
-  end
-  return table.concat(lines, "\n"), #lines[1]
+  local text = tabulate(rows, "")
+  return text, terminal.width(text:match "^[^\n]*")
 end
 
 ---Anything but a plain table shows as `print` would show it.
@@ -158,6 +153,6 @@ return function(value, width)
   local text = describe(value, width, { open = {}, depth = 0, values = 0 })
   local names = text:find "\n" and shared_fields(value)
   if not names then return cut_text(text) end
-  local columns, columns_width = tabulate(value, names)
+  local columns, columns_width = tabulate_records(value, names)
   return cut_text(columns_width <= width and columns or text)
 end
