@@ -1,17 +1,10 @@
 -- usage: gtrain [--mpi] trainings.lua FOLDER NAME...
 -- Ordinary trainings, which know nothing of ranks. Each process writes FOLDER/NAME.RANK.safetensors.
 local gt = require "gtrain"
+local perceptron = require "spec.perceptron"
 
 local function examples(rows, inputs, outputs)
   return { x = gt.randn { rows, inputs }, y = gt.rand { rows, outputs } }
-end
-
-local function perceptron(options)
-  options = options or {}
-  options.input_dim = 6
-  table.insert(options, 1, gt.DenseMat { units = 16, activation = "tanh" })
-  table.insert(options, gt.DenseMat { units = 3 })
-  return gt.sequential(options)
 end
 
 local function sgd() return gt.optim.sgd { lr = 0.05, momentum = 0.5, weight_decay = 0.01 } end

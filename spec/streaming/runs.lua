@@ -1,16 +1,9 @@
 -- usage: gtrain [--mpi] runs.lua FOLDER NAME...
 -- Ordinary uses of host data. Each process writes FOLDER/NAME.RANK: the chunks streamed, then the exact result.
 local gt = require "gtrain"
+local perceptron = require "spec.perceptron"
 
 local folder = arg[1]
-
-local function perceptron(options)
-  options = options or {}
-  options.input_dim = 6
-  table.insert(options, 1, gt.DenseMat { units = 16, activation = "tanh" })
-  table.insert(options, gt.DenseMat { units = 3 })
-  return gt.sequential(options)
-end
 
 local function examples(rows) return { x = gt.randn { rows, 6 }, y = gt.rand { rows, 3 } } end
 
