@@ -1,7 +1,9 @@
 -- How time and memory grow with a graph's size. Each shape is built at one and at ten times its usual size, each time
 -- in a process of its own.
 -- usage: gtrain scripts/bench/growth.lua [wide] [deep] [irregular] [layers] [unrolled]
+package.path = arg[0]:gsub("[^/]*$", "?.lua;", 1) .. package.path
 local gt = require "gtrain"
+local shell = require "shell"
 
 local SHAPES, SCALES, REPEATS = { "wide", "deep", "irregular", "layers", "unrolled" }, { 1, 10 }, 3
 local STAGES = { "lower", "lift", "save", "read" }
@@ -78,13 +80,10 @@ local function measure(shape, scale)
   print(g:size().nodes, table.unpack(figures))
 end
 
-local function quote(word) return "'" .. word:gsub("'", [['\'']]) .. "'" end
-
 local function least_of_runs(shape, scale)
-  local first, least = -1, {}
-  while arg[first - 1] do first = first - 1 end
+  local least = {}
   -- With a fixed threshold, malloc gives large blocks back, and one stage cannot live on what another freed.
-  local command = ("MALLOC_MMAP_THRESHOLD_=131072 %s %s --measure %s %d"):format(quote(arg[first]), quote(arg[0]),
+  local command = ("MALLOC_MMAP_THRESHOLD_=131072 %s %s --measure %s %d"):format(shell.gtrain(), shell.quote(arg[0]),
     shape, scale)
   for _ = 1, REPEATS do
     local child = assert(io.popen(command))

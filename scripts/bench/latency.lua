@@ -2,6 +2,7 @@
 -- usage: gtrain --device cpu scripts/bench/latency.lua
 package.path = arg[0]:gsub("[^/]*$", "?.lua;", 1) .. package.path
 local gt = require "gtrain"
+local shell = require "shell"
 local workloads = require "workloads"
 
 local RUNS, CALLS = 21, 2000
@@ -37,7 +38,6 @@ for _, form in ipairs { { "tensor", row }, { "table", row:totable() } } do
   print(("predict of one row, as a %s: %.2f us"):format(form[1], seconds / CALLS * 1e6))
 end
 
--- The shell's parent is this gtrain.
-local command = ("exec /proc/$PPID/exe --device cpu -e '%s'"):format(XOR)
+local command = ("exec %s --device cpu -e %s"):format(shell.gtrain(), shell.quote(XOR))
 local seconds = median_seconds(function() assert(os.execute(command)) end)
 print(("XOR from a cold start: %.1f ms"):format(seconds * 1e3))

@@ -2,16 +2,13 @@
 -- usage: gtrain [--device NAME] scripts/bench/streaming.lua [WORKLOAD ...]
 package.path = arg[0]:gsub("[^/]*$", "?.lua;", 1) .. package.path
 local gt = require "gtrain"
+local shell = require "shell"
 local timing = require "timing"
 local workloads = require "workloads"
 
 local PRESSES = 5
 local LEAST_STEPS = 32 -- an epoch, so that filling the pipeline is a small part of it
 local LEAST_BYTES = 256 << 20 -- beyond the host's caches
-
-local PROGRAM = assert(io.popen "readlink /proc/$PPID/exe"):read "l"
-
-local function quote(word) return "'" .. word:gsub("'", [['\'']]) .. "'" end
 
 -- A shell sends the signal some time into a fit, and says when. Both read the time of day from `date`.
 local function seconds_to_stop(g, data, options, delay)
@@ -45,7 +42,8 @@ if arg[1] == "--here" then return measure(arg[2]) end
 for _, name in ipairs(#arg > 0 and arg or { "tabular", "fashion", "field" }) do
   for _, cap in ipairs { "", "128M" } do
     local command = "GTRAIN_DATA_MEMORY=%s %s --device %s %s --here %s"
-    local child = assert(io.popen(command:format(cap, quote(PROGRAM), gt.device(), quote(arg[0]), quote(name))))
+    command = command:format(cap, shell.gtrain(), gt.device(), shell.quote(arg[0]), shell.quote(name))
+    local child = assert(io.popen(command))
     io.write(child:read "a"):flush()
     if not child:close() then os.exit(1) end
   end
