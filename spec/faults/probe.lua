@@ -7,11 +7,18 @@ local probe = {}
 
 local PROGRAM = support.program .. "_probe"
 
+-- busted.pending only declares a test. The one that ends a test is in that test's environment.
+local running_test
+busted.subscribe({ "test", "start" }, function(test)
+  running_test = test
+  return nil, true
+end)
+
 ---The shell command. Call it inside an `it`, which is skipped if there is no gtrain_probe.
 ---@param script string A path, or else Lua's text, which finds `gt` and `probe` loaded.
 ---@param ... string|integer
 function probe.command(script, ...)
-  if not lfs.attributes(PROGRAM) then busted.pending("there is no " .. PROGRAM) end
+  if not lfs.attributes(PROGRAM) then running_test.env.pending("there is no " .. PROGRAM) end
   if not script:find "%.lua$" then
     script = support.temporary_file("script.lua", 'local gt, probe = require "gtrain", require "probe" ' .. script)
   end
