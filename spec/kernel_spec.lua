@@ -19,9 +19,9 @@ KERNEL void axpy(GLOBAL float *y, GLOBAL const float *__restrict__ x, const floa
 }
 KERNEL void count(GLOBAL int *items, GLOBAL int *groups) { items[ITEM] += ITEM + 1; groups[ITEM] = GROUP; }
 KERNEL void scale(GLOBAL real *y, real a) { y[ITEM] *= a; }
-KERNEL void nothing(void) {}
 KERNEL void wide(GLOBAL float *y, long n) { y[0] = n; }
 ]]
+local NOTHING = "KERNEL void nothing(void) {}" -- apart, since NVIDIA's OpenCL cannot describe its neighbours
 
 describe("gt.kernel", function()
   it("says that the CPU compiles none", function()
@@ -54,7 +54,7 @@ describe("gt.kernel", function()
       assert_close({ 6.5, 19, 31.5 }, y)
       compile "scale"(3, y, 2.0)
       assert_close({ 13, 38, 63 }, y)
-      compile "nothing"(1)
+      compile("nothing", NOTHING)(1)
     end)
 
     it("runs exactly the work items asked for, in the largest groups that divide them", function()
@@ -116,7 +116,7 @@ describe("gt.kernel", function()
     end)
 
     it("prints, and raises once closed", function()
-      local nothing = compile "nothing"
+      local nothing = compile("nothing", NOTHING)
       assert.equal("gtrain.kernel nothing (" .. device .. ")", tostring(nothing))
       do local _ <close> = nothing end
       nothing:close()

@@ -32,6 +32,7 @@ UNCOMPILABLE = {"csr", "autograd"}  # torch.compile has neither sparse tensors n
 BEST = {
     "cuda": {
         "sparse": ["torch-csr-graph"],
+        "irregular": ["torch-gather-compiled"],
         "power-law": ["torch-csr-graph"],
         "pruned": ["torch-masked-compiled", "torch-csr-graph"],
         "convnet": ["*-compiled", "*-graph"],

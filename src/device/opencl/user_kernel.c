@@ -60,14 +60,25 @@ static gt_status compile(const char *source, const char *name, gt_user_kernel *k
     void *program;
     int result = 0;
     snprintf(options, sizeof options, "%s -cl-kernel-arg-info", a->options);
-    GT_TRY(gt_cl_build(a, *source ? source : "\n", options, &program, err));
+    source = *source ? source : "\n";
+    /* NVIDIA's compiler fails with that option on a source with a kernel that has no parameters. */
+    bool describes = gt_cl_build(a, source, options, &program, err) == GT_OK;
+    if (!describes)
+        GT_TRY(gt_cl_build(a, source, a->options, &program, err));
     kernel->handle = a->cl.clCreateKernel(program, name, &result);
     a->cl.clReleaseProgram(program); /* the kernel keeps it */
     if (result == GT_CL_INVALID_KERNEL_NAME)
         return GT_FAIL(err, GT_EINVAL, "the source has no kernel named '%.200s'", name);
     GT_TRY(gt_cl_status(result, "clCreateKernel", err));
     a->device.kernels_built++;
-    return describe(a, kernel, err);
+    gt_status status = describe(a, kernel, err);
+    if (status != GT_OK && !describes)
+        return GT_FAIL(
+            err, GT_EDEVICE,
+            "the driver cannot describe the parameters of '%.200s'; if another kernel in the source has "
+            "none, give that one a source of its own",
+            name);
+    return status;
 }
 
 /* A row further into a tensor is passed as a copy, and copied back. That is the same as the row itself
