@@ -19,7 +19,7 @@ for _, word in ipairs(arg) do
     percents[#percents + 1] = percent
   end
 end
-if #percents == 0 then percents = { 100, 70, 50, 30, 20, 10, 5, 2, 1, 0.5, 0.2, 0.1 } end
+if #percents == 0 then percents = { 100, 70, 50, 30, 20, 14, 10, 5, 2, 1, 0.3, 0.1 } end
 table.sort(percents, function(a, b) return a > b end)
 
 local width, batch = settings.width, settings.batch
@@ -53,12 +53,18 @@ for _, percent in ipairs(percents) do
   io.stdout:flush()
   least = math.min(least, time)
   if kind == "dense" then dense_time = dense_time or time end
-  if kind == "sparse" and dense_time and time < dense_time then overtakes = overtakes or percent end
+  if kind == "sparse" and dense_time and time < dense_time then
+    overtakes = overtakes or { x = { percent }, y = { time } }
+  end
   curves[kind] = curves[kind] or { x = {}, y = {} }
   table.insert(curves[kind].x, percent)
   table.insert(curves[kind].y, time)
 end
-if overtakes then print(("sparse overtakes dense at %g%%"):format(overtakes)) end
+if overtakes then
+  local words = ("sparse overtakes dense at %g%%"):format(overtakes.x[1])
+  print(words)
+  curves[words] = overtakes
+end
 
 gt.plot(curves, {
   path = settings.plot, log = true, log_x = true, x_label = "density, %", y_label = "microseconds a step",
