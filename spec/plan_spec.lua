@@ -79,6 +79,14 @@ describe("a plan", function()
     assert.equal(700, net:plan()[1].terms)
   end)
 
+  support.each_device(function(device)
+    it("runs a large layer that is a fifth full as sparse on the CPU, and as dense on a GPU", function()
+      local net <close> = gt.sequential { input_dim = 600, device = device, gt.DenseMat { units = 600 } }
+      net:prune { fraction = 0.8 }
+      assert.equal(device == "cpu" and "sparse" or "dense", kinds(net))
+    end)
+  end)
+
   it("keeps a product dense when each unit also has a term of its own", function()
     local g = gt.graph()
     local h, x = g:input(16), g:input(16)

@@ -215,7 +215,7 @@ static int l_free_program(lua_State *L) {
 }
 
 static int l_plan(lua_State *L) {
-    gt_model *model = &gt_check_graph(L, 1, "plan")->model;
+    gt_model *model = &gt_check_runnable(L, 1, "plan")->model;
     if (model->graph.outputs.count == 0)
         gt_raise(L, "plan: the graph has no outputs; set them with g:output");
     gt_program **program = gt_push_scratch(L, 1, sizeof(gt_program *));

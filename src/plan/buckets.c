@@ -13,7 +13,7 @@ static const double NEARLY_FULL = 0.75;
 /* The cost formula, from scripts/bench/density.lua: what a term of a dense product costs beside a sparse one,
  * and in sparse terms what it costs to lay the weights out with zeros. A half-full bucket is always worth it.
  */
-static const double DENSE_TERM = 0.15, ZEROS_SETUP = 8192, HALF_FULL = 0.5;
+static const double DENSE_TERM = 0.15, DENSE_TERM_ON_HOST = 0.25, ZEROS_SETUP = 8192, HALF_FULL = 0.5;
 
 typedef struct {
     int32_t id, readers, first_unit, last_unit;
@@ -134,7 +134,8 @@ static bool is_worth_a_product(const search *s, group *g, double least_fill, int
         return false;
     int64_t terms = edges * s->level->units.at[g->units.at[0]].positions;
     double cells = (double)(units * sources) * s->level->units.at[g->units.at[0]].positions;
-    if ((double)terms < GT_MIN(DENSE_TERM * cells + ZEROS_SETUP, HALF_FULL * cells))
+    double dense_term = s->level->lifter->writer.program->on_host ? DENSE_TERM_ON_HOST : DENSE_TERM;
+    if ((double)terms < GT_MIN(dense_term * cells + ZEROS_SETUP, HALF_FULL * cells))
         return false;
     return terms >= s->level_terms || (terms >= MANY_TERMS && units >= 4 && sources >= 4) ||
            (terms * LEVEL_SHARE >= s->level_terms && units >= 2 && units * sources >= 4);

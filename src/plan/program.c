@@ -256,6 +256,7 @@ gt_status gt_program_new(const gt_graph *g, const gt_request *request, gt_progra
         return GT_ENOMEM;
     program->purpose = request->purpose;
     program->precision = request->precision;
+    program->on_host = request->on_host;
     program->schedule = request->schedule;
     compilation c = {.request = request, .lifter = {.writer = {.program = program}, .graph = g}};
     gt_status status = gt_with_arena(compile, &c, err);

@@ -57,6 +57,7 @@ struct gt_program {
     gt_purpose purpose;
     gt_precision precision;
     gt_schedule_kind schedule;
+    bool on_host;
     GT_LIST(gt_task) tasks;
     gt_ints tables;
     GT_LIST(gt_operand_places) operands;
@@ -92,6 +93,7 @@ typedef struct {
     int32_t own_nodes, own_slots; /* those after these were added for the loss, and will be taken back */
     gt_schedule_kind schedule;
     bool of_prediction; /* training nodes stay 0, though gradients are taken */
+    bool on_host;       /* where sparse terms cost less beside dense ones */
 } gt_request;
 
 /* The caller owns *out, which does not refer to the graph. */

@@ -157,7 +157,8 @@ gt_status gt_model_plan(gt_model *model, gt_purpose purpose, const gt_loss *loss
                           g->count,
                           g->slot_count,
                           model->settings.schedule,
-                          loss && loss->of_prediction};
+                          loss && loss->of_prediction,
+                          model->settings.device->is_host};
     request.target_columns = request.labels ? g->outputs.count : y_columns;
     gt_builder builder = gt_build(g, err);
     if (loss)
