@@ -36,12 +36,15 @@ const gt_conn *gt_check_conn(lua_State *L, int index, const char *what) {
     }
     gt_node *feeders;
     gt_push_conn(L, (int32_t)size, entries, &start, &feeders);
+    int64_t found = 0; /* a finaliser may have written to the matrix since the count */
     for (int64_t j = 0; j < size; j++) {
-        start[j + 1] = start[j];
         for (int64_t i = 0; i < size; i++)
-            if (gt_tensor_at(dense, i * size + j) == 1)
-                feeders[start[j + 1]++] = (gt_node)i;
+            if (gt_tensor_at(dense, i * size + j) == 1 && ++found <= entries)
+                feeders[found - 1] = (gt_node)i;
+        start[j + 1] = found;
     }
+    if (found != entries)
+        gt_raise(L, "%s changed while it was being read", what);
     lua_replace(L, index);
     return lua_touserdata(L, index);
 }

@@ -58,6 +58,44 @@ bool gt_must_retry(lua_State *L, const char *what, gt_status status, const gt_er
     return true;
 }
 
+/* Whether the value on top, which is popped, leads to the one at 1. */
+static bool holds_first(lua_State *L) {
+    int value = lua_gettop(L);
+    bool holds = lua_rawequal(L, value, 1);
+    if (!holds && lua_type(L, value) == LUA_TUSERDATA) {
+        lua_getiuservalue(L, value, 1);
+        holds = lua_rawequal(L, -1, 1);
+    } else if (lua_istable(L, value)) {
+        lua_pushvalue(L, 1);
+        holds = lua_rawget(L, value) != LUA_TNIL;
+    }
+    lua_settop(L, value - 1);
+    return holds;
+}
+
+static bool is_called_by_collector(lua_State *L) {
+    lua_Debug frame;
+    return lua_getstack(L, 0, &frame) && lua_getinfo(L, "n", &frame) &&
+           strcmp(frame.namewhat, "metamethod") == 0 && strcmp(frame.name, "__gc") == 0;
+}
+
+bool gt_postpone_finaliser(lua_State *L) {
+    lua_Debug frame;
+    if (!gt_in_finaliser(L))
+        return false;
+    if (!is_called_by_collector(L))
+        return true;
+    if (!lua_getstack(L, 1, &frame) || !lua_getinfo(L, "S", &frame) || *frame.what != 'C')
+        return false;
+    for (int slot = 1; lua_getlocal(L, &frame, slot); slot++)
+        if (holds_first(L)) {
+            lua_getmetatable(L, 1);
+            lua_setmetatable(L, 1); /* marks it for finalisation again */
+            return true;
+        }
+    return false;
+}
+
 void gt_account(lua_State *L, int64_t bytes) {
     gt_context *context = gt_context_of(L);
     bool due = bytes > 0 && context->hidden_bytes + bytes > context->collect_above;

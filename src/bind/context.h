@@ -40,6 +40,11 @@ static inline bool gt_in_finaliser(lua_State *L) {
     return lua_gc(L, LUA_GCISRUNNING) < 0;
 }
 
+/* For the __gc of the object at 1: true if its memory must stay, and then __gc will run again. That is when
+ * another finaliser calls it by hand, or has brought the object back and the interrupted C call has it on its
+ * stack: itself, as a userdata's first user value or as a table's key. */
+bool gt_postpone_finaliser(lua_State *L);
+
 /* Records memory that a userdata took (or, negative, gave back). Taking may run the collector. */
 void gt_account(lua_State *L, int64_t bytes);
 
@@ -53,7 +58,7 @@ void gt_check_room_for_more(lua_State *L, const char *what);
 /* Zeroed memory that Lua owns, left on the stack, so that an error cannot leak it. */
 void *gt_push_scratch(lua_State *L, size_t count, size_t size);
 
-/* The value's __name or else its type, for messages. */
+/* The value's __name or else its type, for messages. Valid only until the collector can next run. */
 const char *gt_type_name(lua_State *L, int index);
 lua_Integer gt_check_integer(lua_State *L, int index, const char *what, lua_Integer least, lua_Integer most);
 lua_Number gt_check_number(lua_State *L, int index, const char *what);

@@ -164,8 +164,16 @@ static int l_kind(lua_State *L) {
     return 3;
 }
 
+/* Places come from the script's own encoding, which may have changed since the tensor was sized. */
+static void check_place(lua_State *L, const reader *self, const gt_tensor *tensor, int64_t offset,
+                        lua_Integer position) {
+    if (tensor && (position < 1 || position > gt_shape_count_from(&tensor->shape, 1) - offset))
+        gt_raise(L, "%s: the column encoding changed while it was being read", self->what);
+}
+
 /* From the table on top of the stack. */
-static void read_column(lua_State *L, const reader *self, gt_column *column) {
+static void read_column(lua_State *L, const reader *self, gt_column *column, const gt_tensor *x,
+                        const gt_tensor *y) {
     column->used = true;
     column->as_text = gt_flag_field(L, -1, "as_text");
     column->required = gt_flag_field(L, -1, "required");
@@ -173,22 +181,26 @@ static void read_column(lua_State *L, const reader *self, gt_column *column) {
     column->decimal_comma = gt_flag_field(L, -1, "decimal_comma");
     column->offset = (int64_t)gt_number_field(L, -1, "offset", 0);
     column->stand_in = (float)gt_number_field(L, -1, "stand_in", NAN);
+    check_place(L, self, column->is_target ? y : x, column->offset, 1);
     if (lua_getfield(L, -1, "positions") == LUA_TTABLE)
         for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1))
-            if (lua_type(L, -2) == LUA_TSTRING && !gt_words_find(&column->words, lua_tostring(L, -2)))
+            if (lua_type(L, -2) == LUA_TSTRING && !gt_words_find(&column->words, lua_tostring(L, -2))) {
+                lua_Integer position = lua_tointeger(L, -1);
+                check_place(L, self, column->is_target ? NULL : x, column->offset, position);
                 GT_CHECK(L, self->what,
-                         gt_words_add(&column->words, lua_tostring(L, -2), lua_tointeger(L, -1) - 1, &err));
+                         gt_words_add(&column->words, lua_tostring(L, -2), position - 1, &err));
+            }
     lua_pop(L, 1);
 }
 
-/* Takes the layout, then what to do with each column, by its position in the file. */
-static gt_table_pass begin_pass(lua_State *L, reader *self) {
+/* Takes the layout, then what to do with each column, by its position in the file. A survey has no x or y. */
+static gt_table_pass begin_pass(lua_State *L, reader *self, const gt_tensor *x, const gt_tensor *y) {
     gt_error no_room;
     self->columns = gt_allocate((size_t)self->layout.width, sizeof *self->columns, &no_room);
     check_once(L, self, self->columns ? GT_OK : GT_ENOMEM, &no_room);
     for (int32_t i = 0; i < self->layout.width; i++, lua_pop(L, 1))
         if (lua_geti(L, 3, i + 1) == LUA_TTABLE)
-            read_column(L, self, &self->columns[i]);
+            read_column(L, self, &self->columns[i], x, y);
     return (gt_table_pass){.csv = &self->csv,
                            .layout = &self->layout,
                            .vocabulary = &self->vocabulary,
@@ -238,7 +250,7 @@ static int push_outcome(lua_State *L, const gt_table_pass *pass) {
 
 static int l_survey(lua_State *L) {
     reader *self = take_layout(L);
-    gt_table_pass pass = begin_pass(L, self);
+    gt_table_pass pass = begin_pass(L, self, NULL, NULL);
     gt_error err;
     check_once(L, self, gt_survey_columns(&pass, &err), &err);
     return push_outcome(L, &pass);
@@ -248,7 +260,7 @@ static int l_fill(lua_State *L) {
     reader *self = take_layout(L);
     const gt_tensor *x = gt_check_host_tensor(L, 4, self->what);
     const gt_tensor *y = lua_isnoneornil(L, 5) ? NULL : gt_check_host_tensor(L, 5, self->what);
-    gt_table_pass pass = begin_pass(L, self);
+    gt_table_pass pass = begin_pass(L, self, x, y);
     gt_error err;
     check_once(L, self, gt_fill_columns(&pass, x, y, &err), &err);
     return push_outcome(L, &pass);

@@ -87,12 +87,12 @@ gt_safetensors gt_check_container(lua_State *L, int index, const char *what) {
                            .metadata_count = lua_rawlen(L, index + 1) / 2};
     file.tensors = gt_push_scratch(L, file.tensor_count, sizeof *file.tensors);
     file.metadata = gt_push_scratch(L, file.metadata_count, sizeof *file.metadata);
-    for (size_t i = 0; i < file.tensor_count; i++, lua_pop(L, 1)) {
+    for (size_t i = 0; i < file.tensor_count; i++, lua_pop(L, 2)) {
         const char *name = string_in(L, index, 2 * i + 1, what, "a tensor's name");
         const char *place = lua_pushfstring(L, "%s: '%s'", what, name);
         lua_rawgeti(L, index, 2 * (lua_Integer)i + 2);
         file.tensors[i] = gt_raw_from_tensor(name, gt_check_host_tensor(L, -1, place));
-        lua_rawseti(L, index, 2 * (lua_Integer)i + 2); /* keeps a copy on the host alive */
+        gt_hold_tensor(L, -1, index);
     }
     for (size_t i = 0; i < file.metadata_count; i++)
         file.metadata[i] = (gt_metadata){string_in(L, index + 1, 2 * i + 1, what, "a key of the metadata"),

@@ -96,8 +96,10 @@ static int l_graph(lua_State *L) {
 
 static int l_release(lua_State *L) {
     gt_lua_graph *graph = luaL_checkudata(L, 1, GT_GRAPH);
-    gt_model_free(&graph->model);
     graph->open = false;
+    if (gt_postpone_finaliser(L))
+        return 0;
+    gt_model_free(&graph->model);
     gt_account_graph(L, graph);
     return 0;
 }

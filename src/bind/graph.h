@@ -55,7 +55,8 @@ void gt_check_operand(lua_State *L, int index, gt_owner *owner, const char *what
 int32_t gt_check_operands(lua_State *L, int index, gt_owner *owner, const char *what);
 /* A checked value as a node; a number becomes a constant. */
 gt_node gt_to_node(lua_State *L, int index, gt_builder *builder);
-/* A checked list as nodes, in scratch memory that is pushed. */
+/* A checked list as nodes, in scratch memory that is pushed. The collector may have run since the check,
+ * so an item that no longer fits fails the builder. */
 gt_node *gt_to_nodes(lua_State *L, int index, int32_t count, gt_builder *builder);
 
 /* A node of the graph; a number will not do. */

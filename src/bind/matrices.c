@@ -44,6 +44,20 @@ static int l_matrices(lua_State *L) {
 
 enum { ANY_LENGTH = -1 };
 
+static const char *const field_names[] = {
+    "conn",       "op_type",  "param_index", "param_values",     "input_ids",
+    "output_ids", "operands", "trainable",   "next_node_offset", NULL};
+
+/* Replaces the table at 1 by a plain copy, so that no __index can close a tensor that is already in use. */
+static void copy_fields(lua_State *L) {
+    lua_newtable(L);
+    for (const char *const *name = field_names; *name; name++) {
+        lua_getfield(L, 1, *name);
+        lua_setfield(L, -2, *name);
+    }
+    lua_replace(L, 1);
+}
+
 /* A field of the table at 1 with `columns` numbers a row, or NULL for nil. Stays on the stack. */
 static void *read_array(lua_State *L, const char *name, gt_dtype dtype, int64_t columns, int32_t *length) {
     const char *what = lua_pushfstring(L, "gt.from_matrices: %s", name);
@@ -63,9 +77,8 @@ static void *read_array(lua_State *L, const char *name, gt_dtype dtype, int64_t 
 static int l_from_matrices(lua_State *L) {
     if (!lua_istable(L, 1))
         gt_raise(L, "gt.from_matrices: expected a table of matrices, got %s", gt_type_name(L, 1));
-    gt_check_options(L, 1, "gt.from_matrices",
-                     (const char *const[]){"conn", "op_type", "param_index", "param_values", "input_ids",
-                                           "output_ids", "operands", "trainable", "next_node_offset", NULL});
+    gt_check_options(L, 1, "gt.from_matrices", field_names);
+    copy_fields(L);
     luaL_checkstack(L, 40, NULL);
     gt_matrices m = {.count = ANY_LENGTH,
                      .value_count = ANY_LENGTH,

@@ -128,12 +128,25 @@ gt_node gt_to_node(lua_State *L, int index, gt_builder *builder) {
     return gt_resolve(builder->graph, ((const handle *)lua_touserdata(L, index))->node);
 }
 
+/* Unlike staleness, this lets a call finish on a graph that a finaliser has closed. */
+static bool is_operand_in(lua_State *L, int index, const gt_graph *g) {
+    if (lua_type(L, index) == LUA_TNUMBER)
+        return true;
+    const handle *self = luaL_testudata(L, index, GT_NODE);
+    return self && &self->graph->model.graph == g && self->generation == self->graph->generation &&
+           gt_resolve(g, self->node) != GT_NO_NODE;
+}
+
 gt_node *gt_to_nodes(lua_State *L, int index, int32_t count, gt_builder *builder) {
     index = lua_absindex(L, index);
     gt_node *nodes = gt_push_scratch(L, (size_t)count, sizeof *nodes);
-    for (int32_t i = 0; i < count; i++, lua_pop(L, 1)) {
+    for (int32_t i = 0; i < count && builder->status == GT_OK; i++, lua_pop(L, 1)) {
         lua_rawgeti(L, index, i + 1);
-        nodes[i] = gt_to_node(L, -1, builder);
+        if (is_operand_in(L, -1, builder->graph))
+            nodes[i] = gt_to_node(L, -1, builder);
+        else
+            builder->status = GT_FAIL(builder->err, GT_EINVAL,
+                                      "item %d of the list changed while it was being read", i + 1);
     }
     return nodes;
 }

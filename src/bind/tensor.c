@@ -54,6 +54,16 @@ void gt_push_tensor_view(lua_State *L, int index, int64_t first, gt_shape shape)
     lua_setiuservalue(L, -2, 1);
 }
 
+void gt_hold_tensor(lua_State *L, int index, int table) {
+    table = lua_absindex(L, table);
+    if (((const handle *)lua_touserdata(L, index))->owner)
+        lua_getiuservalue(L, index, 1);
+    else
+        lua_pushvalue(L, index);
+    lua_pushboolean(L, true);
+    lua_rawset(L, table);
+}
+
 bool gt_is_tensor(lua_State *L, int index) {
     return luaL_testudata(L, index, GT_TENSOR) != NULL;
 }
@@ -114,7 +124,7 @@ void gt_push_element(lua_State *L, gt_dtype dtype, double value) {
 static int l_release(lua_State *L) {
     handle *self = luaL_checkudata(L, 1, GT_TENSOR);
     self->closed = true;
-    if (self->owner)
+    if (self->owner || gt_postpone_finaliser(L))
         return 0;
     gt_account(L, -(int64_t)self->tensor.buffer.bytes);
     gt_tensor_free(&self->tensor);

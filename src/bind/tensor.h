@@ -21,6 +21,9 @@ gt_tensor *gt_check_tensor_as(lua_State *L, int index, const char *what, gt_devi
 /* Like gt_check_tensor, but one on another device is replaced by a copy on the host. */
 gt_tensor *gt_check_host_tensor(lua_State *L, int index, const char *what);
 
+/* Keeps a checked tensor's memory for as long as `table`, which no script can reach, is on the stack. */
+void gt_hold_tensor(lua_State *L, int index, int table);
+
 /* Whether the value is a tensor, open or closed. */
 bool gt_is_tensor(lua_State *L, int index);
 

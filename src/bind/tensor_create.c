@@ -73,9 +73,9 @@ static void read_slice(table_reader *reader, int depth) {
         return;
     }
     if (!lua_istable(L, -1)) {
-        const char *found = gt_type_name(L, -1);
-        gt_raise(L, "%s: %s must be a list of length %lld, got %s", reader->what, push_place(reader, depth),
-                 (long long)size, found);
+        const char *place = push_place(reader, depth);
+        gt_raise(L, "%s: %s must be a list of length %lld, got %s", reader->what, place, (long long)size,
+                 gt_type_name(L, -2));
     }
     if (length != size)
         gt_raise(L, "%s: the table is ragged: %s has length %lld; expected %lld, like the first",
@@ -89,9 +89,8 @@ static void read_slice(table_reader *reader, int depth) {
         } else if (type == LUA_TNUMBER) {
             store(reader, lua_tonumber(L, -1), depth + 1);
         } else {
-            const char *found = gt_type_name(L, -1);
-            gt_raise(L, "%s: %s must be a number, got %s", reader->what, push_place(reader, depth + 1),
-                     found);
+            const char *place = push_place(reader, depth + 1);
+            gt_raise(L, "%s: %s must be a number, got %s", reader->what, place, gt_type_name(L, -2));
         }
     }
 }

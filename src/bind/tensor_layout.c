@@ -134,6 +134,13 @@ static gt_tensor plan_join(lua_State *L, lua_Integer count, int dim) {
     return joined;
 }
 
+static bool fits_at(const gt_shape *whole, gt_shape part, int dim, int64_t at) {
+    if (dim >= part.rank || part.size[dim] > whole->size[dim] - at)
+        return false;
+    part.size[dim] = whole->size[dim];
+    return gt_shape_equal(&part, whole);
+}
+
 static int l_cat(lua_State *L) {
     lua_Integer count = lua_istable(L, 1) ? (lua_Integer)lua_rawlen(L, 1) : 0;
     if (count == 0)
@@ -143,9 +150,14 @@ static int l_cat(lua_State *L) {
     gt_tensor plan = plan_join(L, count, dim);
     gt_device *workplace = dim == 0 && plan.buffer.device ? plan.buffer.device : gt_host_device(L);
     const gt_tensor *result = gt_push_tensor(L, workplace, plan.dtype, plan.shape);
-    for (lua_Integer i = 1, at = 0; i <= count; i++, lua_pop(L, 1)) {
+    int64_t at = 0;
+    for (lua_Integer i = 1; i <= count; i++, lua_pop(L, 1)) {
         lua_rawgeti(L, 1, i);
         const gt_tensor *part = gt_check_tensor_as(L, -1, "gt.cat", workplace, plan.dtype);
+        /* A finaliser may have changed the list since the plan. */
+        if (!fits_at(&plan.shape, part->shape, dim, at) ||
+            (i == count && at + part->shape.size[dim] != plan.shape.size[dim]))
+            gt_raise(L, "gt.cat: the list changed while it was being read");
         GT_CHECK(L, "gt.cat", gt_tensor_place(result, part, dim, at, &err));
         at += part->shape.size[dim];
     }

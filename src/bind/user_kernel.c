@@ -93,7 +93,10 @@ static int l_call(lua_State *L) {
     gt_kernel_argument arguments[GT_MOST_KERNEL_PARAMETERS] = {0};
     for (int i = 0; i < count; i++)
         arguments[i] = argument_at(L, kernel, i);
-    GT_CHECK(L, name, gt_user_kernel_launch(kernel, work_items, arguments, &err));
+    /* The collection before a second attempt may close it. */
+    GT_CHECK(L, name,
+             kernel->device ? gt_user_kernel_launch(kernel, work_items, arguments, &err)
+                            : GT_FAIL(&err, GT_EINVAL, "the kernel is closed"));
     return 0;
 }
 
