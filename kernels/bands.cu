@@ -115,8 +115,8 @@ GT_INLINE void gt_multiply_band(gt_band<UNITS> &out, const gt_packed_band<SOURCE
 template <int WIDTH> GT_INLINE void gt_stash_band(gt_bfloat16 *stash, const gt_packed_band<WIDTH> &packed) {
     stash += GT_THREAD / GT_WARP * GT_TILE_ROWS * GT_BAND_PITCH(WIDTH);
     GT_UNROLLED(n, (WIDTH + 15) / 16 * 2)
-        GT_UNROLLED(half, 2) * (unsigned *)(stash + GT_BAND_ROW(2 * half) * GT_BAND_PITCH(WIDTH) +
-                                            GT_BAND_COLUMN(n, 0)) = packed.at[n / 2][n % 2 * 2 + half];
+    GT_UNROLLED(half, 2) * (unsigned *)(stash + GT_BAND_ROW(2 * half) * GT_BAND_PITCH(WIDTH) +
+                                        GT_BAND_COLUMN(n, 0)) = packed.at[n / 2][n % 2 * 2 + half];
 }
 
 /* A warp's share of an outer product: jobs of 16 sources by 16 or 32 units. */
@@ -183,7 +183,8 @@ template <int WIDTH> struct gt_column_sums {
     __device__ __forceinline__ void put(float *out, float *scratch, bool accumulate) const {
         GT_BARRIER();
         GT_UNROLLED(round, ROUNDS)
-        GT_UNROLLED(i, 2) if (64 * round + 2 * GT_LANE + i < WIDTH)
+        GT_UNROLLED(i, 2)
+        if (64 * round + 2 * GT_LANE + i < WIDTH)
             scratch[GT_THREAD / GT_WARP * WIDTH + 64 * round + 2 * GT_LANE + i] = at[round][i];
         GT_BARRIER();
         if (GT_THREAD >= WIDTH)

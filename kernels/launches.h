@@ -33,7 +33,7 @@ typedef struct {
 
 /* c(i, j) (+)= U[bias + i] + sum over k below depth of a(i, k) * b(j, k), with c's depth_stride 1.
  * A block computes tile x tile entries over one of `parts` shares of the depth. With several, each
- * writes its own m x n matrix in the scratch, and gt_add_parts finishes. */
+ * writes its own m x n matrix in the scratch, and gt_add_parts_kernel finishes. */
 typedef struct {
     int m, n, depth;
     gt_matrix a, b, c;
@@ -71,7 +71,7 @@ typedef struct {
 enum { GT_LONG_MAP_LEAVES = 8 };
 
 /* A run of 2^width_bits threads takes one of a lane's `parts`. If the summed leaf is not -1, each part's sum
- * of that gradient goes to the scratch, for gt_add_parts. */
+ * of that gradient goes to the scratch, for gt_add_parts_kernel. */
 typedef struct {
     gt_map_task map;
     int width_bits, parts, summed_leaf;

@@ -96,7 +96,8 @@ describe("schedules", function()
             local units = gt.SparseMat { units = level == 4 and 170 or 7, fan_in = fan_in, initializer = "xavier" }(x)
             for i, z in ipairs(units) do x[#x + 1] = i % 2 == 0 and z:tanh() or z:sigmoid() + (i == 1 and z or 0) end
           end
-          local case = { graph = g:output { table.unpack(x, #x - 19) }, x = gt.randn { 45, 150 }, y = gt.rand { 45, 20 } }
+          g:output { table.unpack(x, #x - 19) }
+          local case = { graph = g, x = gt.randn { 45, 150 }, y = gt.rand { 45, 20 } }
           assert_trains_alike(case, schedule, 34, sgd)
         end)
 

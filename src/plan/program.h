@@ -122,6 +122,10 @@ static inline bool gt_weights_run_by_source(const gt_product *p) {
     return p->source_stride == 1 && p->unit_stride >= p->sources;
 }
 
+static inline bool gt_adds_over_rows(const gt_task *task) {
+    return task->kind == GT_TASK_OUTER || task->kind == GT_TASK_DOTS;
+}
+
 static inline bool gt_index_is_none(gt_index index) {
     return index.table < 0 && index.base < 0 && index.stride == 0;
 }

@@ -6,7 +6,4 @@
 /* Gives one for each of the program's tasks, in their order. The arena owns them. */
 gt_cpu_task *gt_prepare_tasks(gt_arena *arena, const gt_program *program);
 
-static inline bool gt_adds_over_rows(const gt_task *task) {
-    return task->kind == GT_TASK_OUTER || task->kind == GT_TASK_DOTS;
-}
 #endif

@@ -22,10 +22,6 @@ typedef struct {
     int32_t end_gradient;
 } builder;
 
-static bool adds_rows(const gt_task *task) {
-    return task->kind == GT_TASK_OUTER || task->kind == GT_TASK_DOTS;
-}
-
 static bool suits_bands(const gt_program *p, const gt_task *map) {
     for (int32_t i = 0; i < gt_operand_count(p, map); i++) {
         const gt_operand_places *operand = &p->operands.at[map->map.operands + i];
@@ -39,7 +35,7 @@ static bool suits_bands(const gt_program *p, const gt_task *map) {
 static bool add_link(builder *b, const gt_task *task) {
     const gt_program *p = b->scheduler->program;
     const gt_sum *sum = &task->sum;
-    gt_link link = {task, .in_bands = task->kind == GT_TASK_PRODUCT || adds_rows(task)};
+    gt_link link = {task, .in_bands = task->kind == GT_TASK_PRODUCT || gt_adds_over_rows(task)};
     bool fits = task->kind != GT_TASK_NODES && task->kind != GT_TASK_NODES_ADJOINT;
     if (task->kind == GT_TASK_PRODUCT || task->kind == GT_TASK_OUTER)
         fits =
@@ -141,7 +137,7 @@ static void place_in_shared_memory(builder *b) {
         const gt_task *task = link->task;
         if (task->kind == GT_TASK_PRODUCT)
             place_weights(b, link);
-        if (adds_rows(task))
+        if (gt_adds_over_rows(task))
             widest_gradient =
                 GT_MAX(widest_gradient, task->kind == GT_TASK_DOTS ? task->sum.count : task->product.units);
         if (task->kind != GT_TASK_OUTER)
@@ -174,7 +170,7 @@ bool gt_try_chain(gt_scheduler *s) {
     if (!gt_narrows(s) || (s->run->usual_rows < LEAST_ROWS && p->schedule != GT_TILE_SCHEDULE))
         return false;
     int32_t end = s->end_row_task;
-    while (end < s->task_count && adds_rows(s->tasks[end]))
+    while (end < s->task_count && gt_adds_over_rows(s->tasks[end]))
         end++;
     builder b = {s, .chain = {.first_gradient = INT32_MAX}};
     for (const gt_task *task = p->tasks.at; task < p->tasks.at + p->tasks.count; task++)

@@ -23,9 +23,8 @@ static void order_tasks(gt_scheduler *s) {
     for (int stage = BEFORE; stage <= AFTER; stage++) {
         bool rows_begun = false;
         for (const gt_task *task = p->tasks.at; task < p->tasks.at + p->tasks.count; task++) {
-            bool adds_rows = task->kind == GT_TASK_OUTER || task->kind == GT_TASK_DOTS;
             rows_begun |= !task->uniform;
-            if (stage == (adds_rows                                  ? AFTER
+            if (stage == (gt_adds_over_rows(task)                    ? AFTER
                           : !task->uniform                           ? BY_ROW
                           : !rows_begun || task->kind == GT_TASK_MAP ? BEFORE
                                                                      : AFTER))
