@@ -264,7 +264,7 @@ static void append_definitions(writer *w) {
     int32_t columns[2] = {0, 0};
     for (const gt_link *link = chain->links.at; link < chain->links.at + chain->links.count; link++)
         if (link->task->kind == GT_TASK_LOAD)
-            columns[link->task->load.targets != 0] = link->task->load.labels ? 1 : link->task->load.columns;
+            columns[link->task->load.targets != 0] = gt_data_columns(&link->task->load);
     gt_append(&w->text,
               "#define GT_TILE_ROWS 16\n#define GT_FUSED_THREADS GT_BLOCK\n#define GT_CLUSTER 0\n"
               "enum { GT_HELD_SLOTS = %d, GT_X_COLUMNS = %d, GT_Y_COLUMNS = %d };\n"

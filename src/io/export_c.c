@@ -155,7 +155,7 @@ static void print_slot(const writer *w, const char *name, phrase entry, bool may
 static void write_sum(writer *w, const gt_task *task) {
     const gt_sum *sum = &task->sum;
     int32_t entries = gt_at(w->program, sum->start, sum->count);
-    bool fixed_factors = sum->uniform_factors || gt_index_is_none(sum->factor);
+    bool fixed_factors = gt_has_fixed_factors(sum);
     phrase out = index_at(w, sum->out, sum->count, "r"), bias = uniform_at(w, sum->bias, sum->count, "r", 0);
     phrase end = index_at(w, sum->start, sum->count + 1, "r + 1"),
            source = index_at(w, sum->source, entries, "e");

@@ -126,8 +126,29 @@ static inline bool gt_adds_over_rows(const gt_task *task) {
     return task->kind == GT_TASK_OUTER || task->kind == GT_TASK_DOTS;
 }
 
+typedef enum { GT_BEFORE_ROWS, GT_BY_ROW, GT_AFTER_ROWS } gt_stage;
+
+/* No slot is ever reused, so whatever adds over the rows can wait until all row tasks are done. */
+static inline gt_stage gt_stage_of(const gt_task *task, bool rows_begun) {
+    if (gt_adds_over_rows(task))
+        return GT_AFTER_ROWS;
+    if (!task->uniform)
+        return GT_BY_ROW;
+    return !rows_begun || task->kind == GT_TASK_MAP ? GT_BEFORE_ROWS : GT_AFTER_ROWS;
+}
+
+/* Of the data that it reads. */
+static inline int32_t gt_data_columns(const gt_load *load) {
+    return load->labels ? 1 : load->columns;
+}
+
 static inline bool gt_index_is_none(gt_index index) {
     return index.table < 0 && index.base < 0 && index.stride == 0;
+}
+
+/* Whether the factors are the same for every row. */
+static inline bool gt_has_fixed_factors(const gt_sum *sum) {
+    return sum->uniform_factors || gt_index_is_none(sum->factor);
 }
 
 static inline bool gt_has_single_entries(const gt_sum *sum) {

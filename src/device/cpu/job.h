@@ -16,8 +16,6 @@ typedef struct {
 
 enum { GT_WIDEST_TILE = 256 };
 
-typedef enum { GT_BEFORE_ROWS, GT_BY_ROW, GT_AFTER_ROWS } gt_stage;
-
 typedef enum {
     GT_ANY_SUM,
     GT_COPIES,    /* a gather: one entry a row, and no factor or bias */

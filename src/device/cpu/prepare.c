@@ -88,15 +88,6 @@ static void measure(const gt_program *p, gt_cpu_task *t) {
     }
 }
 
-/* No slot is ever reused, so whatever adds over the rows can wait until all row tasks are done. */
-static gt_stage stage_of(const gt_task *task, bool rows_begun) {
-    if (gt_adds_over_rows(task))
-        return GT_AFTER_ROWS;
-    if (!task->uniform)
-        return GT_BY_ROW;
-    return !rows_begun || task->kind == GT_TASK_MAP ? GT_BEFORE_ROWS : GT_AFTER_ROWS;
-}
-
 static void find_waits(gt_arena *arena, const gt_program *p, gt_cpu_task *tasks, gt_stage stage) {
     gt_spans running = {0};
     for (gt_cpu_task *t = tasks; t < tasks + p->tasks.count; t++) {
@@ -116,7 +107,7 @@ gt_cpu_task *gt_prepare_tasks(gt_arena *arena, const gt_program *program) {
     for (int32_t i = 0; i < program->tasks.count; i++) {
         const gt_task *task = tasks[i].task = &program->tasks.at[i];
         rows_begun |= !task->uniform;
-        tasks[i].stage = stage_of(task, rows_begun);
+        tasks[i].stage = gt_stage_of(task, rows_begun);
         measure(program, &tasks[i]);
         if (task->kind == GT_TASK_SUM)
             prepare_sum(arena, program, &tasks[i]);

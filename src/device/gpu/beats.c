@@ -35,8 +35,7 @@ typedef struct {
 
 bool gt_can_pack(const gt_scheduler *s, const gt_task *task) {
     const gt_sum *sum = &task->sum;
-    return task->kind == GT_TASK_SUM && gt_describe_fusion(s, 0, 0, 0, 0).listed &&
-           (sum->uniform_factors || gt_index_is_none(sum->factor));
+    return task->kind == GT_TASK_SUM && gt_lists_tasks(s) && gt_has_fixed_factors(sum);
 }
 
 static void begin_sum(stream *out, const gt_sum *sum) {

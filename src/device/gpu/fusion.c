@@ -26,7 +26,7 @@ int64_t gt_block_work(const gt_scheduler *s, const gt_task *task, int32_t tile_r
         gt_interned(&p->expressions, task->map.expression, &length);
         return rows * task->map.lanes * length;
     case GT_TASK_NODES:
-    case GT_TASK_NODES_ADJOINT: return 4 * rows * p->tables.at[task->nodes.levels + task->nodes.level_count];
+    case GT_TASK_NODES_ADJOINT: return 4 * rows * gt_instruction_count(p, &task->nodes);
     default: return rows;
     }
 }
@@ -36,10 +36,14 @@ bool gt_is_block_work(const gt_scheduler *s, int64_t work) {
 }
 
 /* Sizes are written into the kernel where the wiring is all regular, and so unlikely to change. */
+bool gt_lists_tasks(const gt_scheduler *s) {
+    return s->program->tables.count > 0 || s->task_count > MOST_WRITTEN_TASKS;
+}
+
 gt_fusion gt_describe_fusion(const gt_scheduler *s, int32_t first, int32_t end, int32_t tile_rows,
                              int32_t cluster) {
-    bool listed = s->program->tables.count > 0 || s->task_count > MOST_WRITTEN_TASKS;
-    return (gt_fusion){s->tasks + first, end - first, tile_rows, GT_FUSED_THREADS, cluster, listed};
+    return (gt_fusion){s->tasks + first, end - first, tile_rows,
+                       GT_FUSED_THREADS, cluster,     gt_lists_tasks(s)};
 }
 
 int32_t gt_variant_number(const gt_scheduler *s, const gt_task *map) {

@@ -10,6 +10,8 @@ enum { GT_MOST_TILE_ROWS = 32, GT_FUSED_THREADS = 512 };
 int64_t gt_block_work(const gt_scheduler *s, const gt_task *task, int32_t tile_rows);
 /* Whether that costs less than a launch of its own. */
 bool gt_is_block_work(const gt_scheduler *s, int64_t work);
+/* Whether fused kernels read their tasks from a listing. */
+bool gt_lists_tasks(const gt_scheduler *s);
 gt_fusion gt_describe_fusion(const gt_scheduler *s, int32_t first, int32_t end, int32_t tile_rows,
                              int32_t cluster);
 int32_t gt_variant_number(const gt_scheduler *s, const gt_task *map);

@@ -57,8 +57,8 @@ bool gt_try_long_sum(gt_scheduler *s, const gt_task *task) {
 
 bool gt_is_long_update(const gt_scheduler *s, const gt_task *task) {
     const gt_update_task *update = &task->update;
-    return s->tunes && s->mirrors < 0 && update->count >= LEAST_VALUES && update->slots.table < 0 &&
-           update->slots.stride == 1 && (update->slots.base | update->gradient_offset) % 4 == 0;
+    return s->tunes && s->mirrors < 0 && update->count >= LEAST_VALUES && gt_is_run(update->slots) &&
+           (update->slots.base | update->gradient_offset) % 4 == 0;
 }
 
 void gt_launch_long_update(gt_scheduler *s, const gt_task *task) {

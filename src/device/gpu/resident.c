@@ -11,7 +11,7 @@ static int64_t room_in_floats(const gt_scheduler *s) {
     size_t listing = (size_t)(s->task_count + 1) *
                          (sizeof(gt_listed_task) + GT_FUSED_THREADS / GT_WARP * sizeof(uint16_t)) +
                      (size_t)s->program->operands.count * sizeof(gt_operand_places);
-    bool listed = gt_describe_fusion(s, 0, 0, 0, 0).listed;
+    bool listed = gt_lists_tasks(s);
     return (gt_shared_room(s) - (listed ? (int64_t)listing : 0)) / (int64_t)sizeof(float);
 }
 
@@ -35,8 +35,7 @@ bool gt_try_resident(gt_scheduler *s) {
         if (!gt_is_block_work(s, gt_block_work(s, task, tile_rows)))
             return false;
         if (task->kind == GT_TASK_LOAD)
-            *(task->load.targets ? &fused.y_columns : &fused.x_columns) =
-                task->load.labels ? 1 : task->load.columns;
+            *(task->load.targets ? &fused.y_columns : &fused.x_columns) = gt_data_columns(&task->load);
     }
     int64_t floats = (int64_t)p->slot_count * tile_rows + p->uniform_count +
                      2 * (int64_t)gt_pieces(update->update.count, cluster);

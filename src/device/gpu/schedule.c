@@ -15,24 +15,23 @@ const gt_gpu_limits gt_typical_card = {.processors = 132,
                                        .has_tensor_cores = true,
                                        .has_library = true};
 
-/* No slot is ever reused, so whatever adds over the rows can wait until all row tasks are done. */
-static void order_tasks(gt_scheduler *s) {
-    enum { BEFORE, BY_ROW, AFTER };
+static void take_stage(gt_scheduler *s, gt_stage stage) {
     const gt_program *p = s->program;
-    s->tasks = GT_TAKE(s->arena, const gt_task *, p->tasks.count);
-    for (int stage = BEFORE; stage <= AFTER; stage++) {
-        bool rows_begun = false;
-        for (const gt_task *task = p->tasks.at; task < p->tasks.at + p->tasks.count; task++) {
-            rows_begun |= !task->uniform;
-            if (stage == (gt_adds_over_rows(task)                    ? AFTER
-                          : !task->uniform                           ? BY_ROW
-                          : !rows_begun || task->kind == GT_TASK_MAP ? BEFORE
-                                                                     : AFTER))
-                s->tasks[s->task_count++] = task;
-        }
-        if (stage != AFTER)
-            *(stage == BEFORE ? &s->first_row_task : &s->end_row_task) = s->task_count;
+    bool rows_begun = false;
+    for (const gt_task *task = p->tasks.at; task < p->tasks.at + p->tasks.count; task++) {
+        rows_begun |= !task->uniform;
+        if (gt_stage_of(task, rows_begun) == stage)
+            s->tasks[s->task_count++] = task;
     }
+}
+
+static void order_tasks(gt_scheduler *s) {
+    s->tasks = GT_TAKE(s->arena, const gt_task *, s->program->tasks.count);
+    take_stage(s, GT_BEFORE_ROWS);
+    s->first_row_task = s->task_count;
+    take_stage(s, GT_BY_ROW);
+    s->end_row_task = s->task_count;
+    take_stage(s, GT_AFTER_ROWS);
 }
 
 /* A fused kernel takes a second or so to compile, which only a long run pays back. */

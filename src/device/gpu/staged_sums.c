@@ -4,8 +4,7 @@
 static bool stages_sum(gt_scheduler *s, const gt_task *task, gt_layout *l) {
     const gt_sum *sum = &task->sum;
     *l = (gt_layout){s, .room = gt_shared_room(s) / GT_STAGED_BYTES - GT_SPARE_PLACES};
-    return !gt_has_single_entries(sum) && (sum->uniform_factors || gt_index_is_none(sum->factor)) &&
-           gt_begin_staging(l, task, sum->source);
+    return !gt_has_single_entries(sum) && gt_has_fixed_factors(sum) && gt_begin_staging(l, task, sum->source);
 }
 
 static void lay_out_pass(gt_layout *l, const gt_sum *sum, int32_t pass) {

@@ -132,7 +132,7 @@ static size_t data_extent(const gt_program *program, const gt_run *run, bool tar
         rows = GT_MAX(rows, GT_MAX(step->shuffled_rows, step->first_row + run->rows));
     for (const gt_task *task = program->tasks.at; task < program->tasks.at + program->tasks.count; task++)
         if (task->kind == GT_TASK_LOAD && (bool)task->load.targets == targets)
-            columns = task->load.labels ? 1 : task->load.columns;
+            columns = gt_data_columns(&task->load);
     return (size_t)rows * (size_t)columns;
 }
 

@@ -9,7 +9,7 @@ static void find_rows(const gt_job *job, const float *rows[GT_WIDEST_TILE]) {
     const gt_run *run = job->run;
     const float *data =
         task->targets ? (float *)run->y.memory + run->y_first : (float *)run->x.memory + run->x_first;
-    size_t pitch = task->labels ? 1 : (size_t)task->columns, real = gt_real_rows(job);
+    size_t pitch = (size_t)gt_data_columns(task), real = gt_real_rows(job);
     int32_t *numbers = job->data_rows->rows, first = gt_first_row(job);
     const gt_step step = *job->step;
     for (size_t i = 0; job->data_rows->tile != job->tile && i < real; i++)
