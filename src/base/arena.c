@@ -3,8 +3,22 @@
 #include <stdlib.h>
 #include <string.h>
 
+#if defined __has_feature
+#if __has_feature(address_sanitizer)
+#include <sanitizer/asan_interface.h>
+#define GT_SANITIZED 1
+#endif
+#endif
+#ifndef GT_SANITIZED
+#define ASAN_POISON_MEMORY_REGION(address, bytes)
+#define ASAN_UNPOISON_MEMORY_REGION(address, bytes)
+#endif
+
 struct gt_arena_block {
     gt_arena_block *previous, *next;
+#ifdef GT_SANITIZED
+    char guard[16]; /* poisoned, so that an index of -1 shows */
+#endif
 };
 
 static void *link_block(gt_arena *arena, gt_arena_block *block) {
@@ -12,11 +26,13 @@ static void *link_block(gt_arena *arena, gt_arena_block *block) {
     if (arena->blocks)
         arena->blocks->previous = block;
     arena->blocks = block;
+    ASAN_POISON_MEMORY_REGION(block->guard, sizeof block->guard);
     return block + 1;
 }
 
 static gt_arena_block *unlink_block(gt_arena *arena, void *memory) {
     gt_arena_block *block = (gt_arena_block *)memory - 1;
+    ASAN_UNPOISON_MEMORY_REGION(block->guard, sizeof block->guard);
     *(block->previous ? &block->previous->next : &arena->blocks) = block->next;
     if (block->next)
         block->next->previous = block->previous;
