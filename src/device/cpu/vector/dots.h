@@ -23,23 +23,32 @@ INLINE vector dot_lanes(const gt_job *job, const float *v, int32_t r, bool guard
     return total;
 }
 
-/* Results of one product each, whose places are in tables: the gradients of sparse weights. It stops
- * before the first vector of them that needs more care, and gives how many it did. */
+/* A vector of results of one product each. `ones` stands for a factor that is none; it is NULL if none is. */
+INLINE vector dot_vector(const float *v, size_t width, const int32_t *sources, const int32_t *factors,
+                         const float *ones) {
+    vector lanes[LANES];
+    UNROLLED
+    for (int i = 0; i < LANES; i++) {
+        const float *a = v + (size_t)sources[i] * width,
+                    *b = ones && factors[i] < 0 ? ones : v + (size_t)factors[i] * width;
+        lanes[i] = multiply_add(load(a), load(b), splat(0));
+        for (size_t row = LANES; row < width; row += LANES)
+            lanes[i] = multiply_add(load(a + row), load(b + row), lanes[i]);
+    }
+    return sum_each(lanes, LANES);
+}
+
+/* Such results whose places are in tables: the gradients of sparse weights, and of biases among them. It
+ * stops before the first vector of them that needs more care, and gives how many it did. */
 INLINE int32_t dot_pairs(const float *v, size_t width, const int32_t *sources, const int32_t *factors,
                          int32_t count, const float *before, float *out) {
+    float ones[GT_WIDEST_TILE];
+    for (size_t row = 0; row < width; row++)
+        ones[row] = 1;
     int32_t done = 0;
     for (; done + LANES <= count; done += LANES, sources += LANES, factors += LANES) {
-        if (has_negative(factors))
-            break;
-        vector lanes[LANES];
-        UNROLLED
-        for (int i = 0; i < LANES; i++) {
-            const float *a = v + (size_t)sources[i] * width, *b = v + (size_t)factors[i] * width;
-            lanes[i] = multiply_add(load(a), load(b), splat(0));
-            for (size_t row = LANES; row < width; row += LANES)
-                lanes[i] = multiply_add(load(a + row), load(b + row), lanes[i]);
-        }
-        vector totals = sum_each(lanes, LANES);
+        vector totals = has_negative(factors) ? dot_vector(v, width, sources, factors, ones)
+                                              : dot_vector(v, width, sources, factors, NULL);
         if (has_nan(totals))
             break;
         store(out + done, before ? load(before + done) + totals : totals);
