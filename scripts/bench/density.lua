@@ -5,14 +5,14 @@ local timing = require "timing"
 local workloads = require "workloads"
 
 local USAGE = "usage: gtrain [--device NAME] scripts/bench/density.lua "
-  .. "[--width=4096] [--batch=1024] [--plot=density.svg] [PERCENT ...]"
+  .. "[--width=4096] [--batch=1024] [--precision=f32] [--plot=density.svg] [PERCENT ...]"
 local NOISE = 1.1 -- a smaller rise in time does not count as slower
 
-local settings, percents = { width = 4096, batch = 1024, plot = "density.svg" }, {}
+local settings, percents = { width = 4096, batch = 1024, precision = "f32", plot = "density.svg" }, {}
 for _, word in ipairs(arg) do
   local key, value = word:match "^%-%-(%l+)=(.+)"
   if settings[key] then
-    settings[key] = key == "plot" and value or assert(math.tointeger(tonumber(value)), USAGE)
+    settings[key] = type(settings[key]) == "string" and value or assert(math.tointeger(tonumber(value)), USAGE)
   else
     local percent = tonumber(word)
     assert(percent and percent > 0 and percent <= 100, USAGE)
@@ -27,7 +27,7 @@ local data = workloads.data({ widths = { width, width }, rows = 8 * batch }, gt.
 
 -- Each input has a trainable gain, so that the layer passes a gradient back as it does inside a model.
 local function build(percent)
-  local g = gt.graph()
+  local g = gt.graph { precision = settings.precision }
   local x = g:input(width)
   for i = 1, width do x[i] = x[i] * g:param(1) end
   g:output(gt.DenseMat { units = width }(x))

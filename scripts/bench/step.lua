@@ -6,8 +6,9 @@ local wired = require "wired"
 local workloads = require "workloads"
 
 local USAGE = [[
-usage: gtrain [--device NAME] scripts/bench/step.lua [--schedule=NAME] [--list] [NAME or GROUP ...]
+usage: gtrain [--device NAME] scripts/bench/step.lua [--schedule=NAME] [--keep=PERCENT,...] [--list] [NAME or GROUP ...]
 Groups: workloads (the default), wired, neighbours, all, and one workload's neighbours, such as tabular/
+--keep also times each model with its layers pruned to those percents.
 ]]
 
 local groups = { workloads = workloads.NAMES, wired = wired.NAMES, neighbours = neighbours.NAMES, all = {} }
@@ -23,10 +24,22 @@ for _, name in ipairs(groups.all) do
   end
 end
 
-local names, options, only_lists = {}, {}, false
+local function percents_in(word)
+  local percents = {}
+  for text in (word:match "^%-%-keep=(.*)" or ""):gmatch "[^,]+" do
+    local percent = tonumber(text)
+    if not (percent and percent > 0 and percent < 100) then return nil end
+    percents[#percents + 1] = percent
+  end
+  return percents[1] and percents
+end
+
+local names, percents, options, only_lists = {}, {}, {}, false
 for _, word in ipairs(arg) do
   if word:find "^%-%-schedule=" then
     options.schedule = word:match "=(.*)"
+  elseif percents_in(word) then
+    percents = percents_in(word)
   elseif word == "--list" then
     only_lists = true
   elseif groups[word] then
@@ -39,8 +52,9 @@ end
 if #names == 0 then names = only_lists and groups.all or groups.workloads end
 if only_lists then return print(table.concat(names, "\n")) end
 
-local function measure(name)
+local function measure(name, keep)
   gt.seed(0)
+  options.keep = keep
   if wired.measure[name] then return wired.measure[name](options) end
   local neighbour = neighbours.find(name)
   return workloads.measure(neighbour and neighbour.workload or workloads.define(name), options)
@@ -57,6 +71,11 @@ local function report(name)
   if ok then
     local verdict = base_time and "  " .. neighbours.judge(neighbour, result, base_time) or ""
     print(("%s gtrain %.1f%s"):format(name, result, verdict))
+    for _, percent in ipairs(percents) do
+      local time = measure(name, percent)
+      print(("%s at %g%% %.1f  %.2fx"):format(name, percent, time, time / result))
+      collectgarbage()
+    end
   elseif tostring(result):find "interrupted" then
     error(result, 0)
   else

@@ -7,7 +7,7 @@ local wired = {}
 
 wired.NAMES = { "pruned", "power-law", "connectome", "convnet", "pinn" }
 
----By name, a function that gives microseconds a step. Its options may name a schedule.
+---By name, a function that gives microseconds a step. Its options are those of workloads.measure.
 wired.measure = {}
 
 -- Trained first, since what pruning leaves of a trained model is far from even.
@@ -17,7 +17,7 @@ function wired.measure.pruned(options)
   local optimizer = gt.optim.adam { schedule = "cosine" }
   g:fit(train, { loss = "cross_entropy", epochs = 15, batch_size = 128, optimizer = optimizer, progress = false })
   g:prune { fraction = 0.9 }
-  return timing.step(g, train, { loss = "cross_entropy", batch_size = 128 })
+  return timing.step(workloads.prune(g, options), train, { loss = "cross_entropy", batch_size = 128 })
 end
 
 -- Zipf's law over a scrambled rank: from 16 to 2,048 sources, about as many in all as "sparse" has.
@@ -69,7 +69,7 @@ function wired.measure.connectome(options)
       inputs = { table.unpack(names, 1, choices) }, outputs = { table.unpack(names, #names - choices + 1) },
     },
   }
-  return time_classifier(g, 64, 128)
+  return time_classifier(workloads.prune(g, options), 64, 128)
 end
 
 function wired.measure.convnet(options)
@@ -83,7 +83,7 @@ function wired.measure.convnet(options)
     gt.DenseMat { units = 128, activation = "relu" },
     gt.DenseMat { units = 10 },
   }
-  return time_classifier(g, 128, 32)
+  return time_classifier(workloads.prune(g, options), 128, 32)
 end
 
 function wired.measure.pinn(options)
@@ -97,7 +97,7 @@ function wired.measure.pinn(options)
   local x = g:input(1)[1]
   local solution = u(x)
   local loss = (gt.grad(gt.grad(solution, x), x) + x:sin()) ^ 2 + u(g:const(0)) ^ 2 + u(g:const(math.pi)) ^ 2
-  return timing.step(g:output(solution), { x = gt.linspace(0, math.pi, 64 * 256) }, {
+  return timing.step(workloads.prune(g:output(solution), options), { x = gt.linspace(0, math.pi, 64 * 256) }, {
     loss = gt.loss.custom(function() return loss end), batch_size = 64,
   })
 end

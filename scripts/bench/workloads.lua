@@ -108,9 +108,17 @@ function workloads.data(workload, device)
   return { x = repeated(gt.randn { drawn, workload.widths[1] }, rows, device), y = repeated(y, rows, device) }
 end
 
----Microseconds a step. `options` may name a schedule.
+---Prunes each layer's weights to the percent `options.keep`, if that is given.
+function workloads.prune(g, options)
+  for _, layer in ipairs(options.keep and g:layers() or {}) do
+    if layer:names()[1] == "weights" then g:prune { fraction = 1 - options.keep / 100, layers = { layer } } end
+  end
+  return g
+end
+
+---Microseconds a step. `options` may name a schedule, and a percent of the weights to keep.
 function workloads.measure(workload, options)
-  local g <close> = workloads.build(workload, options)
+  local g <close> = workloads.prune(workloads.build(workload, options), options)
   local optimizer = gt.optim[workload.optimizer or "adam"] {
     momentum = workload.momentum, clip_norm = workload.clip_norm,
   }
