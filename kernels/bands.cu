@@ -65,6 +65,16 @@ template <int WIDTH> GT_INLINE void gt_load_band(gt_band<WIDTH> &band, const flo
     }
 }
 
+template <int WIDTH> GT_INLINE void gt_clear_blanks(gt_band<WIDTH> &band, int blanks, const int *tables) {
+    GT_UNROLLED(n, (WIDTH + 7) / 8) {
+        const unsigned word = gt_word_of_set(blanks, tables, 8 * n);
+        GT_UNROLLED(e, 4) {
+            const int column = GT_BAND_COLUMN(n, e % 2);
+            band.at[n][e] = column >= WIDTH || gt_is_in_word(word, column) ? 0 : band.at[n][e];
+        }
+    }
+}
+
 /* Four 8 x 8 matrices; each eight lanes give the addresses of one's rows. */
 template <bool TURNED> GT_INLINE void gt_read_matrices(unsigned *out, const gt_bfloat16 *row) {
     const unsigned address = (unsigned)__cvta_generic_to_shared(row);

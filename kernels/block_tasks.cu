@@ -73,11 +73,21 @@ GT_INLINE void gt_block_loss(const gt_team *t, gt_loss_task loss, int batch_rows
     gt_report_loss(t, total);
 }
 
-/* Whether base + offset is below count, for an offset below `step`. Where the sizes are constants the first
- * test settles it, and then reads need not wait for a branch each. */
-GT_INLINE bool gt_is_within(int base, int offset, int step, int count) {
-    return base + step <= count || base + offset < count;
-}
+/* A product's source number base + offset, for an offset below `step`. Past the last source it reads the
+ * first and counts as 0, since a read behind a branch would wait for the one before. Where the sizes are
+ * constants, only the last round has that cost. */
+struct gt_source {
+    bool exists;
+    int number;
+
+    __device__ gt_source(int base, int offset, int step, int count)
+        : exists(count % step == 0 || base + step <= count || base + offset < count),
+          number(exists ? base + offset : 0) {}
+
+    __device__ void add_to(gt_vector *sum, float weight, gt_vector value) const {
+        gt_add_scaled(sum, exists ? weight : 0, exists ? value : gt_vector{});
+    }
+};
 
 /* Where all results have as many entries, spare threads of a warp share them. */
 GT_INLINE void gt_block_sum_task(const gt_team *t, gt_sum sum) {
@@ -140,9 +150,8 @@ GT_INLINE void gt_block_product(const gt_team *t, gt_product p) {
         gt_vector sum = {};
 #pragma unroll 16
         for (int base = 0; base < p.sources; base += slices) {
-            int k = base + slice;
-            if (gt_is_within(base, slice, slices, p.sources))
-                gt_add_scaled(&sum, weights[k * p.source_stride], in[k * vectors + vector]);
+            const gt_source k(base, slice, slices, p.sources);
+            k.add_to(&sum, weights[k.number * p.source_stride], in[k.number * vectors + vector]);
         }
         for (int distance = slices / 2; distance > 0; distance /= 2)
             gt_add_scaled(&sum, 1, gt_exchanged(sum, distance * apart));

@@ -27,7 +27,7 @@ GT_INLINE void gt_dots_block(const gt_team *t, const gt_dots *dots, int block, i
     gt_update update = t->step->update;
     if (!update_offset)
         t->u[out] = dots->sum.accumulate ? t->u[out] + total : total;
-    else if (!t->report->failed_step)
+    else if (!t->report->failed_step && !gt_is_held(t, out - update_offset))
         gt_update_parameter(t, &update, out - update_offset, gt_read_parameter(t, out - update_offset),
                             total);
 }

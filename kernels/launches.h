@@ -11,6 +11,7 @@ typedef struct {
     int rows, uniform;
     int row_bits, row_blocks;
     int packed, scratch, listing; /* where they start in the workspace */
+    int held;                     /* that of the program's update */
 } gt_spread;
 
 /* The workspace holds what a schedule reserves, then packed values of U, then scratch that any launch may
@@ -39,6 +40,7 @@ typedef struct {
     gt_matrix a, b, c;
     int bias, accumulate;
     int tile, parts;
+    int blanks; /* those of the load, where b is the data and its columns are the depth */
 } gt_matmul;
 
 /* The most depth that a panel product holds in shared memory at once, by its tile. */
@@ -177,13 +179,6 @@ enum { GT_LOAD_ROWS = 32, GT_LOAD_COLUMNS = 64 }; /* a block's share of a load *
 
 enum { GT_UPDATES_IN_FLIGHT = 4 }; /* parameters that a thread updates */
 
-/* Unless `mirrors` is -1, the listing has from there, for each trained parameter, the place in U of a copy,
- * or -1. The copy's gradient stands for the parameter's, and the copy gets the new value too. */
-typedef struct {
-    gt_update_task task;
-    int mirrors;
-} gt_mirrored_update;
-
 enum { GT_WARP = 32, GT_LONGEST_GROUP = 32, GT_RECORD_TERMS = 4 };
 
 /* A beat is its count of jobs, a multiple of GT_WARP, and these flags. */
@@ -239,6 +234,14 @@ typedef struct {
     int count;
 } gt_slot_list;
 
+#ifndef GT_LOOSE_SIZES /* a kernel that reads none has less to be handed */
+#define GT_LOOSE_SIZES 512
+#endif
+
+typedef struct {
+    int count, at[GT_LOOSE_SIZES];
+} gt_loose_sizes;
+
 /* A run of tasks that a block carries some rows through, with V in shared memory. Unless they are
  * written into the kernel's text, they are `listing_size` ints of the listing, from `listing`: for
  * each stage and warp the number of its task, as a short, then the tasks, their operands, and the beats. */
@@ -257,5 +260,7 @@ typedef struct {
     /* The resident schedule: U is in shared memory too, and data arrives `group` steps at a time. */
     int uniform_count, x_columns, y_columns, group;
     gt_update_task update;
+
+    gt_loose_sizes sizes;
 } gt_fused;
 #endif

@@ -110,6 +110,7 @@ GT_KERNEL gt_long_update_kernel(GT_PARAMETERS, gt_long_update task) {
     const int slot = task.first + 4 * (GT_BLOCK_NUMBER * GT_BLOCK + GT_THREAD), count = task.end - slot;
     float *const places[] = {u + slot, first_moments + slot, second_moments + slot,
                              u + slot + task.gradient_offset};
+    const unsigned held = count > 0 ? gt_word_of_set(t.held, tables, slot) : 0;
     __align__(16) float all[4][4] = {};
 #pragma unroll
     for (int part = 0; part < 4; part++)
@@ -128,8 +129,9 @@ GT_KERNEL gt_long_update_kernel(GT_PARAMETERS, gt_long_update task) {
     float *values = all[0];
 #pragma unroll
     for (int i = 0; i < 4; i++) {
-        if (i < count)
-            values[i] = gt_updated(update.rule, &update, values[i], clip * all[3][i], &all[1][i], &all[2][i]);
+        if (i >= count || gt_is_in_word(held, slot + i))
+            continue;
+        values[i] = gt_updated(update.rule, &update, values[i], clip * all[3][i], &all[1][i], &all[2][i]);
         if (values[i] - values[i] != 0)
             report->update_failed = 1;
     }

@@ -99,7 +99,7 @@ GT_INLINE void gt_finish_entry(const gt_team *t, const gt_matmul *mm, int i, int
 typedef struct {
     int i0, j0, part;
     int update_offset, failed;
-    gt_update update;
+    int held; /* a bit for each of the thread's entries */
     gt_parameter parameters[16];
 } gt_tile;
 
@@ -114,17 +114,20 @@ GT_INLINE void gt_place_tile(const gt_matmul *mm, int tile, int block, gt_tile *
 GT_INLINE void gt_request_parameters(const gt_team *t, const gt_matmul *mm, int tile, int update_offset,
                                      gt_tile *own) {
     own->update_offset = update_offset;
-    own->update = t->step->update;
+    own->held = 0;
 #pragma unroll
     for (int n = 0; n < tile * tile / GT_BLOCK; n++) {
         int i = own->i0 + (GT_THREAD + n * GT_BLOCK) / tile, j = own->j0 + GT_THREAD % tile;
-        if (update_offset && i < mm->m && j < mm->n)
-            own->parameters[n] = gt_read_parameter(t, mm->c.first - update_offset + i * mm->c.stride + j);
+        if (update_offset && i < mm->m && j < mm->n) {
+            int slot = mm->c.first - update_offset + i * mm->c.stride + j;
+            own->parameters[n] = gt_read_parameter(t, slot);
+            own->held |= gt_is_held(t, slot) << n;
+        }
     }
 }
 
 GT_INLINE void gt_finish_tile(const gt_team *t, const gt_matmul *mm, int tile, const gt_tile *own,
-                              GT_LOCAL const float *sums) {
+                              const gt_update *update, GT_LOCAL const float *sums) {
     const int entries = tile * tile / GT_BLOCK, slices = 16 / entries;
 #pragma unroll
     for (int n = 0; n < entries; n++) {
@@ -133,10 +136,10 @@ GT_INLINE void gt_finish_tile(const gt_team *t, const gt_matmul *mm, int tile, c
 #pragma unroll
         for (int slice = 0; slice < slices; slice++)
             total += sums[gt_sum_place(tile, slice, i - own->i0, j - own->j0)];
-        if (i >= mm->m || j >= mm->n || own->failed)
+        if (i >= mm->m || j >= mm->n || own->failed || own->held >> n & 1)
             continue;
         if (own->update_offset)
-            gt_update_parameter(t, &own->update, mm->c.first - own->update_offset + i * mm->c.stride + j,
+            gt_update_parameter(t, update, mm->c.first - own->update_offset + i * mm->c.stride + j,
                                 own->parameters[n], total);
         else if (mm->parts > 1)
             t->scratch[((gt_size)own->part * mm->m + i) * mm->n + j] = total;
@@ -151,8 +154,9 @@ GT_INLINE void gt_matmul_block(const gt_team *t, const gt_matmul *mm, int tile, 
     gt_place_tile(mm, tile, block, &own);
     gt_request_parameters(t, mm, tile, update_offset, &own);
     own.failed = update_offset && t->report->failed_step;
+    gt_update update = t->step->update;
     gt_multiply_tile(t, mm, tile, own.i0, own.j0, own.part, shared);
-    gt_finish_tile(t, mm, tile, &own, shared);
+    gt_finish_tile(t, mm, tile, &own, &update, shared);
 }
 
 #ifdef GT_MATMUL_TILE

@@ -11,7 +11,7 @@ __launch_bounds__(GT_BLOCK, 3) void gt_panel_gradients_kernel(GT_PARAMETERS,
         return gt_short_dots_block(&t, &group.short_dots, block, group.update_offset);
     int task = gt_find_task(&group, &block);
     if (task < group.matmul_count)
-        return gt_panel_product(&t, &group.matmuls[task], block, group.update_offset);
+        return gt_panel_product<true>(&t, &group.matmuls[task], block, group.update_offset);
     gt_await_previous_kernel();
     gt_dots_block(&t, &group.dots[task - group.matmul_count], block, group.update_offset, scratch);
 }

@@ -13,28 +13,35 @@ template <int TILE> struct gt_panel {
         return matrix.depth_stride == 1;
     }
 
-    /* The usual case, in few instructions: with so few warps, each one's latency shows. */
-    __device__ void start_whole_copy(const float *start, int stride, int first_line, int lines, int length,
-                                     int lane_bits, const int *data_rows) const {
+    /* The usual case, in few instructions: with so few warps, each one's latency shows. Lines past the
+     * last repeat it when they run by depth, since their sums go unused. */
+    template <bool IS_WHOLE>
+    __device__ void start_aligned_copy(const float *start, int stride, int first_line, int depth,
+                                       int lane_bits, const int *data_rows) const {
         const int at = 4 * (GT_THREAD & ((1 << lane_bits) - 1)), own = GT_THREAD >> lane_bits,
                   step = GT_BLOCK >> lane_bits;
         if (!runs_by_depth()) {
+            const int floats = IS_WHOLE ? 4 : min(max(count - at, 0), 4);
+            start += floats ? at : 0;
 #pragma unroll 4
-            for (int line = own; line < lines; line += step)
-                gt_start_copy4(
-                    held + line * TILE + at,
-                    start + (gt_size)(data_rows ? data_rows[line] : first_line + line) * stride + at, 4);
+            for (int line = own; line < depth; line += step)
+                gt_start_copy4(held + line * TILE + at,
+                               start + (gt_size)(data_rows ? data_rows[line] : first_line + line) * stride,
+                               floats);
+            if (!IS_WHOLE && own < (-depth & 3))
+                *(float4 *)(held + (depth + own) * TILE + at) = float4{};
             return;
         }
-        for (int line = own; line < lines; line += step) {
-            const float *from = start + (gt_size)(data_rows ? data_rows[line] : first_line + line) * stride;
+        for (int line = own; line < TILE; line += step) {
+            const int real = IS_WHOLE ? line : min(line, count - 1);
+            const float *from = start + (gt_size)(data_rows ? data_rows[real] : first_line + real) * stride;
 #pragma unroll 4
-            for (int n = at; n < length; n += 4 << lane_bits)
-                gt_start_copy4(held + line * pitch + n, from + n, 4);
+            for (int n = at; n < depth; n += 4 << lane_bits)
+                gt_start_copy4(held + line * pitch + n, from + n, IS_WHOLE ? 4 : min(depth - n, 4));
         }
     }
 
-    /* Leaves zeros past the matrix's edge, up to a multiple of four in depth. */
+    /* Leaves zeros past the depth, up to a multiple of four. */
     __device__ void start_copy(const gt_team *t, int begin, int depth, const int *data_rows) const {
         const bool by_depth = runs_by_depth(), gathers = matrix.space == GT_IN_DATA;
         const int padded = (depth + 3) & ~3, lane_bits = by_depth ? (depth > 64 ? 5 : 3) : TILE == 16 ? 2 : 3;
@@ -44,10 +51,12 @@ template <int TILE> struct gt_panel {
                   first_line = by_depth ? first : begin;
         const float *start =
             (gathers ? t->x + matrix.first : gt_matrix_start(t, matrix)) + (by_depth ? begin : first);
-        const bool aligned = gt_is_aligned4(start, stride);
-        if (aligned && real_lines == lines && real_length == length)
-            return start_whole_copy(start, stride, first_line, lines, length, lane_bits,
-                                    gathers ? data_rows : nullptr);
+        if (gt_is_aligned4(start, stride) && count == TILE && depth == padded)
+            return start_aligned_copy<true>(start, stride, first_line, depth, lane_bits,
+                                            gathers ? data_rows : nullptr);
+        if (gt_is_aligned4(start, stride))
+            return start_aligned_copy<false>(start, stride, first_line, depth, lane_bits,
+                                             gathers ? data_rows : nullptr);
         for (int line = GT_THREAD >> lane_bits; line < lines; line += GT_BLOCK >> lane_bits) {
             int real = min(line, real_lines - 1), left = line < real_lines ? real_length : 0;
             const float *from = start + (gt_size)(gathers ? data_rows[real] : first_line + real) * stride;
@@ -55,10 +64,7 @@ template <int TILE> struct gt_panel {
 #pragma unroll 1
             for (int at = 4 * (GT_THREAD & ((1 << lane_bits) - 1)); at < length; at += 4 << lane_bits) {
                 int floats = min(max(left - at, 0), 4);
-                if (aligned)
-                    gt_start_copy4(to + at, from + (floats ? at : 0), floats);
-                else
-                    gt_start_unaligned_copy4(to + at, from + (floats ? at : 0), floats);
+                gt_start_unaligned_copy4(to + at, from + (floats ? at : 0), floats);
             }
         }
     }
@@ -68,6 +74,25 @@ template <int TILE> struct gt_panel {
             data_rows[line] = gt_data_row(t->step, (runs_by_depth() ? first : begin) + line);
         GT_BARRIER();
         start_copy(t, begin, depth, data_rows);
+    }
+
+    /* In place of gt_await_copies, for data that runs by depth. */
+    __device__ void await_and_blank(const gt_team *t, int blanks, int begin, int depth) const {
+        enum { COLUMNS = (GT_PANEL_DEPTH(TILE) - 1) / GT_BLOCK + 1 };
+        const int own = matrix.first + begin + GT_THREAD;
+        unsigned words[COLUMNS];
+#pragma unroll
+        for (int n = 0; n < COLUMNS; n++)
+            words[n] =
+                GT_THREAD + n * GT_BLOCK < depth ? gt_word_of_set(blanks, t->tables, own + n * GT_BLOCK) : 0;
+        gt_await_copies();
+#pragma unroll
+        for (int n = 0; n < COLUMNS; n++)
+            if (gt_is_in_word(words[n], own))
+#pragma unroll 4
+                for (int line = 0; line < TILE; line++)
+                    held[line * pitch + GT_THREAD + n * GT_BLOCK] = 0;
+        GT_BARRIER();
     }
 
     /* Which of the tile's entries is the n-th of a thread at `place`; chosen so that reads share no bank. */
@@ -105,7 +130,7 @@ GT_INLINE void gt_multiply_panels(const gt_panel<TILE> &a, const gt_panel<TILE> 
 
 /* Awaits the previous kernel itself, once it has asked for what that one does not write: the data, and
  * the parameters that this block updates. */
-template <int TILE>
+template <int TILE, bool FOR_GRADIENT>
 GT_INLINE void gt_panel_block(const gt_team *t, const gt_matmul *mm, int block, int update_offset,
                               float *shared) {
     const int held = min((mm->depth + 7) & ~7, GT_PANEL_DEPTH(TILE)), across = TILE / 4;
@@ -115,6 +140,9 @@ GT_INLINE void gt_panel_block(const gt_team *t, const gt_matmul *mm, int block, 
     const gt_panel<TILE> a = {mm->a, own.i0, min(mm->m - own.i0, TILE), held + 4, shared},
                          b = {mm->b, own.j0, min(mm->n - own.j0, TILE), held + 4, shared + TILE * (held + 4)};
     const bool a_is_data = a.matrix.space == GT_IN_DATA, gathers = a_is_data || b.matrix.space == GT_IN_DATA;
+    __shared__ gt_update update; /* registers are short */
+    if (update_offset && GT_THREAD < sizeof update / sizeof(float))
+        gt_start_copy1((float *)&update + GT_THREAD, (const float *)&t->step->update + GT_THREAD, 1);
     float sums[4][4] = {};
     for (int begin = 0; begin < mm->depth; begin += held) {
         int depth = min(held, mm->depth - begin);
@@ -131,7 +159,10 @@ GT_INLINE void gt_panel_block(const gt_team *t, const gt_matmul *mm, int block, 
             a.start_copy(t, begin, depth, data_rows);
         if (a_is_data || !gathers)
             b.start_copy(t, begin, depth, data_rows);
-        gt_await_copies();
+        if (!FOR_GRADIENT && mm->blanks >= 0)
+            b.await_and_blank(t, mm->blanks, begin, depth);
+        else
+            gt_await_copies();
         if (a.runs_by_depth())
             b.runs_by_depth() ? gt_multiply_panels<TILE, true, true>(a, b, depth, sums)
                               : gt_multiply_panels<TILE, true, false>(a, b, depth, sums);
@@ -146,13 +177,15 @@ GT_INLINE void gt_panel_block(const gt_team *t, const gt_matmul *mm, int block, 
         shared[gt_sum_place(TILE, slice, i, b.entry(GT_THREAD % across, e % 4))] = sums[e / 4][e % 4];
     }
     GT_BARRIER();
-    gt_finish_tile(t, mm, TILE, &own, shared);
+    gt_finish_tile(t, mm, TILE, &own, &update, shared);
 }
 
+/* A gradient needs no blanks: what their columns give goes to held places. */
+template <bool FOR_GRADIENT>
 GT_INLINE void gt_panel_product(const gt_team *t, const gt_matmul *mm, int block, int update_offset) {
     extern __shared__ __align__(16) float shared[];
     if (mm->tile == 16)
-        gt_panel_block<16>(t, mm, block, update_offset, shared);
+        gt_panel_block<16, FOR_GRADIENT>(t, mm, block, update_offset, shared);
     else
-        gt_panel_block<32>(t, mm, block, update_offset, shared);
+        gt_panel_block<32, FOR_GRADIENT>(t, mm, block, update_offset, shared);
 }

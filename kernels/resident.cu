@@ -63,9 +63,9 @@ GT_INLINE float gt_cluster_clip(const gt_team *t, gt_update_task task, gt_share 
     __shared__ float block_total;
     float total = 0;
     for (int i = GT_THREAD; i < share.count; i += GT_FUSED_THREADS) {
-        float gradient =
-            gt_gather_gradient(t->u + GT_AT(t, task.slots, share.first + i) + task.gradient_offset);
-        total += gradient * gradient;
+        int slot = GT_AT(t, task.slots, share.first + i);
+        float gradient = gt_gather_gradient(t->u + slot + task.gradient_offset);
+        total += gt_is_in_set(task.held, t->tables, slot) ? 0 : gradient * gradient;
     }
     total = gt_group_sum(total, GT_FUSED_THREADS, scratch);
     if (GT_THREAD == 0)
@@ -82,9 +82,12 @@ GT_INLINE bool gt_update_share(const gt_team *t, gt_update_task task, gt_share s
     for (int first = GT_THREAD; first - GT_THREAD % GT_WARP < share.count;
          first += TOGETHER * GT_FUSED_THREADS) {
         float *parameters[TOGETHER], gradients[TOGETHER];
+        bool skipped[TOGETHER];
 #pragma unroll
         for (int n = 0, i = first; n < TOGETHER; n++, i += GT_FUSED_THREADS) {
-            parameters[n] = t->u + (i < share.count ? GT_AT(t, task.slots, share.first + i) : 0);
+            const int slot = i < share.count ? GT_AT(t, task.slots, share.first + i) : 0;
+            parameters[n] = t->u + slot;
+            skipped[n] = i >= share.count || gt_is_in_set(task.held, t->tables, slot);
             gradients[n] =
                 i < share.count ? clip * gt_gather_gradient(parameters[n] + task.gradient_offset) : 0;
         }
@@ -92,8 +95,8 @@ GT_INLINE bool gt_update_share(const gt_team *t, gt_update_task task, gt_share s
             break;
 #pragma unroll
         for (int n = 0, i = first; n < TOGETHER; n++, i += GT_FUSED_THREADS) {
-            if (i >= share.count)
-                break;
+            if (skipped[n])
+                continue;
             float value = gt_updated(update.rule, &update, *parameters[n], gradients[n],
                                      &share.first_moments[i], &share.second_moments[i]);
 #pragma unroll

@@ -16,6 +16,7 @@ GT_INLINE void gt_short_dots_block(const gt_team *t, const gt_short_dots *dots, 
     gt_parameter parameter; /* the last kernel is of this step, and has not touched it */
     if (owns && update_offset)
         parameter = gt_read_parameter(t, out - update_offset);
+    const bool held = owns && update_offset && gt_is_held(t, out - update_offset);
     gt_await_previous_kernel();
     const int failed = t->report->failed_step;
 
@@ -42,7 +43,7 @@ GT_INLINE void gt_short_dots_block(const gt_team *t, const gt_short_dots *dots, 
     const gt_update update = t->step->update;
     if (owns && !update_offset)
         t->u[out] = own;
-    else if (owns && !failed)
+    else if (owns && !held && !failed)
         gt_update_parameter(t, &update, out - update_offset, parameter, own);
 }
 

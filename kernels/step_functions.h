@@ -7,6 +7,19 @@ GT_INLINE int gt_index_at(gt_index index, GT_GLOBAL const int *tables, int i) {
     return index.table < 0 ? index.base + i * index.stride : tables[index.table + i];
 }
 
+/* The 32 bits of a set that include member i's. */
+GT_INLINE unsigned gt_word_of_set(int set, GT_GLOBAL const int *tables, int i) {
+    return set < 0 ? 0 : (unsigned)tables[set + (i >> 5)];
+}
+
+GT_INLINE int gt_is_in_word(unsigned word, int i) {
+    return (int)(word >> (i & 31) & 1);
+}
+
+GT_INLINE int gt_is_in_set(int set, GT_GLOBAL const int *tables, int i) {
+    return gt_is_in_word(gt_word_of_set(set, tables, i), i);
+}
+
 GT_INLINE unsigned gt_scramble(unsigned key, unsigned number) {
     unsigned x = key + number * 0x9e3779b9U;
     x = (x ^ (x >> 16)) * 0x7feb352dU;

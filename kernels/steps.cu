@@ -74,7 +74,7 @@ GT_KERNEL gt_pack_kernel(GT_PARAMETERS, gt_pack pack) {
         t.packed[i] = place >= 0 ? u[place] : place == GT_PACK_ONE ? 1.0F : 0.0F;
 }
 
-/* A uniform sum of single entries without factors or biases, such as lays out pruned weights. */
+/* A uniform sum of single entries without factors or biases, such as lays out computed or tied weights. */
 GT_KERNEL gt_copy_kernel(GT_PARAMETERS, gt_sum sum) {
     gt_team t = gt_grid_team(GT_ARGUMENTS);
     const int first = GT_BLOCK_NUMBER * GT_BLOCK * GT_UPDATES_IN_FLIGHT + GT_THREAD;
@@ -123,8 +123,8 @@ GT_KERNEL gt_norm_kernel(GT_PARAMETERS, gt_update_task update) {
     gt_norm_block(&t, update, scratch);
 }
 
-GT_KERNEL gt_update_kernel(GT_PARAMETERS, gt_mirrored_update update) {
+GT_KERNEL gt_update_kernel(GT_PARAMETERS, gt_update_task update) {
     GT_SHARED float clip;
     GT_BEGIN(t);
-    gt_update_block(&t, update.task, update.mirrors, &clip);
+    gt_update_block(&t, update, &clip);
 }

@@ -4,14 +4,16 @@
  * floats from V[s * rows], so that any scalar operation is a vector operation over the batch.
  * U holds what does not, parameters first. A task marked uniform runs with U in V's place and one
  * row. Gradients live in the same arrays. Index entries of -1 mean "none". What a task writes
- * overlaps nothing else that it reads, and every place has one writer, which adds in a fixed order. */
+ * overlaps nothing else that it reads, and every place has one writer, which adds in a fixed order.
+ * A set is the start of its bits in the tables, 32 an entry from the lowest up, or -1 when it is empty. */
 #ifndef GT_TASKS_H
 #define GT_TASKS_H
 
 /* V[out + c] = column c of the step's rows of x, or of y for `targets`.
- * With `labels`, y has one column of classes from 1, and the slots get it one-hot. */
+ * With `labels`, y has one column of classes from 1, and the slots get it one-hot.
+ * The columns in the set `blanks` read as 0. Only programs for CUDA have any. */
 typedef struct {
-    int out, columns, targets, labels;
+    int out, columns, targets, labels, blanks;
 } gt_load;
 
 /* Column c of the step's rows of the result = V[slots[c]]. */
@@ -92,10 +94,11 @@ typedef struct {
 } gt_loss_task;
 
 /* The trained parameters: U[slots[i]], with its gradient at U[slots[i] + gradient_offset] and its
- * moments at slots[i] in theirs. */
+ * moments at slots[i] in theirs. Unless it is empty, the set `held` has every untrained place among the
+ * parameters. Slots that are a run may include those, which are passed over whatever their gradient. */
 typedef struct {
     gt_index slots;
-    int count, gradient_offset;
+    int count, gradient_offset, held;
 } gt_update_task;
 
 typedef enum {
@@ -121,6 +124,7 @@ typedef struct {
     gt_task_kind kind;
     int uniform;
     int under_select; /* a product whose operands may be not finite where its gradient is zero */
+    int is_padded;    /* a product whose lines of weights have only zeros between them */
     union {
         gt_load load;
         gt_store store;

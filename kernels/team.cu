@@ -19,6 +19,7 @@ typedef struct {
     int rows, first_row;                /* V's rows, and where they start in the batch */
     int row, row_step, item, item_step; /* this thread's share */
     int member, members;                /* within a block */
+    int held;
 } gt_team;
 
 #define GT_WORKSPACE(t, place) ((t)->workspace + (gt_size)(place)*GT_WORKSPACE_UNIT)
@@ -48,6 +49,7 @@ GT_INLINE gt_team gt_grid_team(GT_PARAMETERS) {
     t.item_step = GT_BLOCK_COUNT / spread.row_blocks * height;
     t.member = GT_THREAD;
     t.members = GT_BLOCK;
+    t.held = spread.held;
     return t;
 }
 
@@ -86,5 +88,6 @@ GT_INLINE int gt_data_row(GT_GLOBAL const gt_step *step, int row) {
 GT_INLINE float gt_loaded(const gt_team *t, gt_load load, int data_row, int column) {
     if (load.labels)
         return t->y[data_row] == (float)(column + 1);
-    return (load.targets ? t->y : t->x)[(gt_size)data_row * load.columns + column];
+    float value = (load.targets ? t->y : t->x)[(gt_size)data_row * load.columns + column];
+    return gt_is_in_set(load.blanks, t->tables, column) ? 0 : value;
 }

@@ -35,7 +35,9 @@ GT_INLINE void gt_loss_block(const gt_team *t, gt_loss_task loss, GT_LOCAL gt_wi
 GT_INLINE void gt_norm_block(const gt_team *t, gt_update_task update, GT_LOCAL gt_wide *scratch) {
     gt_wide total = 0;
     GT_EACH_ITEM (t, i, update.count) {
-        float gradient = t->u[GT_AT(t, update.slots, i) + update.gradient_offset];
+        int slot = GT_AT(t, update.slots, i);
+        float gradient = t->u[slot + update.gradient_offset];
+        gradient = gt_is_in_set(update.held, t->tables, slot) ? 0 : gradient;
         total = GT_WIDE_SUM(total, GT_WIDE_SQUARE(gradient));
     }
     total = gt_block_sum(total, scratch);
@@ -48,53 +50,48 @@ typedef struct {
     float value, first, second;
 } gt_parameter;
 
+GT_INLINE int gt_is_held(const gt_team *t, int slot) {
+    return gt_is_in_set(t->held, t->tables, slot);
+}
+
 GT_INLINE gt_parameter gt_read_parameter(const gt_team *t, int slot) {
     gt_parameter p = {GT_LOAD_FRESH(t->u + slot), GT_LOAD_FRESH(t->first_moments + slot),
                       GT_LOAD_FRESH(t->second_moments + slot)};
     return p;
 }
 
-/* Gives the new value. */
-GT_INLINE float gt_update_parameter(const gt_team *t, const gt_update *update, int slot, gt_parameter p,
-                                    float gradient) {
+GT_INLINE void gt_update_parameter(const gt_team *t, const gt_update *update, int slot, gt_parameter p,
+                                   float gradient) {
     float value = gt_updated(update->rule, update, p.value, gradient, &p.first, &p.second);
     t->u[slot] = value;
     t->first_moments[slot] = p.first;
     t->second_moments[slot] = p.second;
     if (value - value != 0)
         t->report->update_failed = 1;
-    return value;
 }
 
-GT_INLINE void gt_update_block(const gt_team *t, gt_update_task task, int mirrors,
-                               GT_LOCAL float *shared_clip) {
+GT_INLINE void gt_update_block(const gt_team *t, gt_update_task task, GT_LOCAL float *shared_clip) {
     gt_update update = t->step->update;
     int first = GT_BLOCK_NUMBER * GT_BLOCK * GT_UPDATES_IN_FLIGHT + GT_THREAD,
         failed = t->report->failed_step;
-    int slots[GT_UPDATES_IN_FLIGHT], copies[GT_UPDATES_IN_FLIGHT];
+    int slots[GT_UPDATES_IN_FLIGHT], held[GT_UPDATES_IN_FLIGHT];
     gt_parameter parameters[GT_UPDATES_IN_FLIGHT];
     float gradients[GT_UPDATES_IN_FLIGHT];
 #pragma unroll
-    for (int i = 0; i < GT_UPDATES_IN_FLIGHT; i++) {
-        int number = first + i * GT_BLOCK < task.count ? first + i * GT_BLOCK : -1;
-        slots[i] = number < 0 ? -1 : GT_AT(t, task.slots, number);
-        copies[i] = number < 0 || mirrors < 0 ? -1 : t->listing[mirrors + number];
-    }
+    for (int i = 0; i < GT_UPDATES_IN_FLIGHT; i++)
+        slots[i] = first + i * GT_BLOCK < task.count ? GT_AT(t, task.slots, first + i * GT_BLOCK) : -1;
 #pragma unroll
     for (int i = 0; i < GT_UPDATES_IN_FLIGHT; i++)
         if (slots[i] >= 0) {
             parameters[i] = gt_read_parameter(t, slots[i]);
-            gradients[i] = t->u[(copies[i] < 0 ? slots[i] : copies[i]) + task.gradient_offset];
+            gradients[i] = t->u[slots[i] + task.gradient_offset];
+            held[i] = gt_is_held(t, slots[i]);
         }
     if (GT_THREAD == 0)
         *shared_clip = gt_clip_factor(update.clip_norm, t->report);
     GT_BARRIER();
 #pragma unroll
     for (int i = 0; i < GT_UPDATES_IN_FLIGHT; i++)
-        if (slots[i] >= 0 && !failed) {
-            float value =
-                gt_update_parameter(t, &update, slots[i], parameters[i], *shared_clip * gradients[i]);
-            if (copies[i] >= 0)
-                t->u[copies[i]] = value;
-        }
+        if (slots[i] >= 0 && !held[i] && !failed)
+            gt_update_parameter(t, &update, slots[i], parameters[i], *shared_clip * gradients[i]);
 }

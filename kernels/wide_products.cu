@@ -1,17 +1,10 @@
 /* wide_products.cu: products for a block whose weights are in global memory, where
  * what counts is to have many reads under way. The whole block calls each. */
 
-GT_INLINE void gt_add_four_units(gt_vector *sums, float4 weights, gt_vector source) {
-    gt_add_scaled(&sums[0], weights.x, source);
-    gt_add_scaled(&sums[1], weights.y, source);
-    gt_add_scaled(&sums[2], weights.z, source);
-    gt_add_scaled(&sums[3], weights.w, source);
-}
-
 /* A job is four neighbouring units and a vector of rows. Threads beyond the jobs split the sources,
  * and their sums meet in the scratch, which has four vectors a thread. */
 GT_INLINE void gt_wide_product_by_unit(const gt_team *t, gt_product p, gt_vector *scratch) {
-    const int groups = p.units / 4, jobs = groups * GT_VECTORS, width = min(jobs, GT_FUSED_THREADS),
+    const int groups = (p.units + 3) / 4, jobs = groups * GT_VECTORS, width = min(jobs, GT_FUSED_THREADS),
               slices = min(GT_FUSED_THREADS / width, 32), slice = GT_THREAD / width,
               place = GT_THREAD % width;
     for (int first = 0; first < jobs; first += width) {
@@ -20,11 +13,16 @@ GT_INLINE void gt_wide_product_by_unit(const gt_team *t, gt_product p, gt_vector
         const gt_vector *in = gt_vectors(t, p.in) + job / groups;
         gt_vector sums[4] = {};
 #pragma unroll 16
-        for (int base = 0; base < p.sources; base += slices)
-            if ((slices * width == GT_FUSED_THREADS || slice < slices) &&
-                gt_is_within(base, slice, slices, p.sources))
-                gt_add_four_units(sums, *(const float4 *)(weights + (base + slice) * p.source_stride),
-                                  in[(base + slice) * GT_VECTORS]);
+        for (int base = 0; base < p.sources; base += slices) {
+            const gt_source k(base, slices * width == GT_FUSED_THREADS ? slice : min(slice, slices - 1),
+                              slices, p.sources);
+            const float4 w = *(const float4 *)(weights + k.number * p.source_stride);
+            const float four[] = {w.x, w.y, w.z, w.w};
+            const gt_vector value = in[k.number * GT_VECTORS];
+#pragma unroll
+            for (int n = 0; n < 4; n++)
+                k.add_to(&sums[n], four[n], value);
+        }
         if (first > 0)
             GT_BARRIER();
 #pragma unroll
@@ -37,7 +35,7 @@ GT_INLINE void gt_wide_product_by_unit(const gt_team *t, gt_product p, gt_vector
 #pragma unroll 8
             for (int other = 0; other < slices; other++)
                 gt_add_scaled(&sum, 1, scratch[other * 4 * width + e]);
-            if (done < jobs)
+            if (done < jobs && (p.units % 4 == 0 || unit < p.units))
                 gt_put_result(gt_vectors(t, p.out + unit) + done / groups, sum,
                               p.bias < 0 ? 0 : t->u[p.bias + unit], p.accumulate);
         }
@@ -54,18 +52,18 @@ GT_INLINE void gt_wide_product_by_source(const gt_team *t, gt_product p) {
         gt_vector sums[4] = {};
 #pragma unroll 4
         for (int base = 0; base < p.sources; base += 32) {
-            int k = base + 4 * slice;
-            if (!gt_is_within(base, 4 * slice, 32, p.sources))
-                continue;
-            const gt_vector *in = gt_vectors(t, p.in + k) + vector;
+            const gt_source first_source(base, 4 * slice, 32, p.sources);
 #pragma unroll
             for (int n = 0; n < 4; n++) {
-                float4 w =
-                    *(const float4 *)(t->u + p.weights + min(unit + n, p.units - 1) * p.unit_stride + k);
-                gt_add_scaled(&sums[n], w.x, in[0]);
-                gt_add_scaled(&sums[n], w.y, in[GT_VECTORS]);
-                gt_add_scaled(&sums[n], w.z, in[2 * GT_VECTORS]);
-                gt_add_scaled(&sums[n], w.w, in[3 * GT_VECTORS]);
+                const float4 w =
+                    *(const float4 *)(t->u + p.weights + min(unit + n, p.units - 1) * p.unit_stride +
+                                      first_source.number);
+                const float four[] = {w.x, w.y, w.z, w.w};
+#pragma unroll
+                for (int e = 0; e < 4; e++) {
+                    const gt_source k(base, 4 * slice + e, 32, p.sources);
+                    k.add_to(&sums[n], four[e], gt_vectors(t, p.in + k.number)[vector]);
+                }
             }
         }
         /* Each exchange halves the units that a thread still holds. */
@@ -84,7 +82,7 @@ GT_INLINE void gt_wide_product_by_source(const gt_team *t, gt_product p) {
     }
 }
 
-/* For one position, and weights whose runs are whole, aligned fours. */
+/* For one position, and weights whose runs start on aligned fours. */
 GT_INLINE void gt_wide_product(const gt_block *block, gt_product p) {
     if (p.unit_stride == 1)
         gt_wide_product_by_unit(&block->rows, p, block->scratch);

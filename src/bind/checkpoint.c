@@ -51,6 +51,7 @@ static int l_moments(lua_State *L) {
     int32_t count = gt_check_graph(L, 1, WHAT)->model.graph.slot_count;
     for (int second = 0; second < 2; second++) {
         const gt_tensor *copy = gt_push_tensor(L, gt_host_device(L), GT_FLOAT32, (gt_shape){1, {count}});
+        GT_CHECK(L, WHAT, gt_moments_rehouse(check_moments(L), NULL, &err));
         const gt_buffer *from = second ? &check_moments(L)->second : &check_moments(L)->first;
         GT_CHECK(
             L, WHAT,
@@ -70,6 +71,7 @@ static int l_set_moments(lua_State *L) {
     gt_device *host = gt_host_device(L);
     const gt_tensor *first = gt_check_tensor_as(L, 3, WHAT, host, GT_FLOAT32),
                     *second = gt_check_tensor_as(L, 4, WHAT, host, GT_FLOAT32);
+    gt_moments_clear(check_moments(L));
     GT_CHECK(L, WHAT, set_moment(&check_moments(L)->first, host, first, &err));
     GT_CHECK(L, WHAT, set_moment(&check_moments(L)->second, host, second, &err));
     check_moments(L)->steps = luaL_checkinteger(L, 5);

@@ -224,7 +224,7 @@ static int l_plan(lua_State *L) {
     lua_setfield(L, -2, "__close");
     lua_setmetatable(L, -2);
     lua_toclose(L, -1);
-    GT_CHECK(L, "plan", gt_model_plan(model, GT_PREDICT, NULL, 0, program, &err));
+    GT_CHECK(L, "plan", gt_model_plan(model, GT_PREDICT, NULL, 0, false, program, &err));
     lua_createtable(L, (*program)->steps.count, 0);
     for (int32_t i = 0; i < (*program)->steps.count; i++) {
         push_plan_step(L, &(*program)->steps.at[i]);

@@ -177,11 +177,14 @@ static void append_link(writer *w, int32_t number) {
         gt_append(&w->text, "    gt_chain_loss(block, {%d, %d});\n    __syncwarp();\n", task->loss.slot,
                   task->loss.seed);
     } else if (!link->in_bands) {
-        gt_append_task(&w->text, w->program, task, "&block->rows");
+        gt_append_task(&w->text, w->program, task, "&block->rows", NULL);
         gt_append(&w->text, "    __syncwarp();\n");
     } else if (task->kind == GT_TASK_LOAD) {
         gt_append(&w->text, "    b%d = loaded%d;\n",
                   gt_find_band(w->chain, task->load.out, task->load.columns), number);
+        if (task->load.blanks >= 0)
+            gt_append(&w->text, "    gt_clear_blanks(b%d, %d, t->tables);\n",
+                      gt_find_band(w->chain, task->load.out, task->load.columns), task->load.blanks);
         finish_band(w, task->load.out, task->load.columns);
     } else if (task->kind == GT_TASK_PRODUCT) {
         append_product(w, link);

@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "plan/program.h"
 
+#include "kernels/launches.h"
+
 /* Whole modules lack only their language's prelude (kernels/cuda.cu). */
 
 /* The kernels that no model changes, in modules that can be compiled side by side. */
@@ -52,10 +54,9 @@ const char *gt_module_with_map(gt_arena *arena, const gt_program *p, const gt_ta
 
 /* A module of the common files and these, from a list that ends with NULL. */
 const char *gt_module_of_files(gt_arena *arena, const char *const names[]);
-/* Appends a struct of ints as an initialiser and a semicolon. */
-void gt_append_ints(gt_string *text, const void *values, size_t bytes);
-/* Appends a block that runs a task, with its sizes as constants, on the team that `team` points to. */
-void gt_append_task(gt_string *text, const gt_program *p, const gt_task *task, const char *team);
+/* Appends a block that runs a task, on the team that `team` points to. `sizes` is as for gt_fused_kernel. */
+void gt_append_task(gt_string *text, const gt_program *p, const gt_task *task, const char *team,
+                    gt_loose_sizes *sizes);
 
 typedef struct {
     const gt_task *const *tasks;
@@ -69,7 +70,8 @@ typedef struct {
 bool gt_is_wide_product(const gt_fusion *fusion, const gt_task *task);
 /* Whether a beat can run this map. */
 bool gt_is_unary_map(const gt_program *p, const gt_task *task);
-/* A module with gt_fused_kernel. */
+/* A module with gt_fused_kernel. Given `sizes`, it leaves the tasks' larger sizes and places to that
+ * argument. */
 const char *gt_fused_kernel(gt_arena *arena, const gt_program *p, const gt_variants *variants,
-                            const gt_fusion *fusion);
+                            const gt_fusion *fusion, gt_loose_sizes *sizes);
 #endif

@@ -26,15 +26,6 @@ const char *gt_module_of_files(gt_arena *arena, const char *const names[]) {
     return text.chars.at;
 }
 
-void gt_append_ints(gt_string *text, const void *values, size_t bytes) {
-    for (size_t at = 0; at < bytes; at += sizeof(int)) {
-        int value;
-        memcpy(&value, (const char *)values + at, sizeof value);
-        gt_append(text, at ? ", %d" : "{%d", value);
-    }
-    gt_append(text, "};\n");
-}
-
 /* The first has all the kernels that the others do not name. */
 static const struct {
     const char *kernels, *definitions, *files[6];

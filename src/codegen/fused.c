@@ -1,6 +1,7 @@
 /* Writes gt_run_tasks, the part of a tile or resident kernel that depends on the program. It only
  * strings the tasks together: their mathematics is in kernels/ and in the maps. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "codegen/codegen.h"
 #include "plan/spans.h"
@@ -27,34 +28,51 @@ static const struct {
     [GT_TASK_LOSS] = {"gt_loss_task", "loss", "gt_block_loss(t, a, block->batch_rows)", sizeof(gt_loss_task)},
 };
 
-enum { WIDE_PRODUCT = 4096 }; /* weights */
+enum { WIDE_PRODUCT = 2048 /* weights */, LARGEST_FIXED = 16 };
 
 bool gt_is_wide_product(const gt_fusion *fusion, const gt_task *task) {
     const gt_product *p = &task->product;
     if (task->kind != GT_TASK_PRODUCT || fusion->cluster > 0 || p->positions > 1 ||
         p->units * (int64_t)p->sources < WIDE_PRODUCT)
         return false;
-    return (p->weights | (p->unit_stride == 1 ? p->units | p->source_stride : p->sources | p->unit_stride)) %
-               4 ==
-           0;
+    return (p->weights | (p->unit_stride == 1 ? p->source_stride : p->unit_stride)) % 4 == 0;
+}
+
+/* Appends a struct of ints. With `sizes`, the larger ones go there while it has room, and are read from it.
+ */
+static void append_arguments(gt_string *text, const void *values, size_t bytes, gt_loose_sizes *sizes) {
+    for (size_t at = 0; at < bytes; at += sizeof(int)) {
+        int value;
+        memcpy(&value, (const char *)values + at, sizeof value);
+        gt_append(text, at ? ", " : "{");
+        if (sizes && value > LARGEST_FIXED && sizes->count < GT_LOOSE_SIZES) {
+            gt_append(text, "block->fused->sizes.at[%d]", sizes->count);
+            sizes->at[sizes->count++] = value;
+        } else {
+            gt_append(text, "%d", value);
+        }
+    }
+    gt_append(text, "};\n");
 }
 
 /* With every size a constant, the compiler unrolls the loops and folds the index arithmetic. */
-void gt_append_task(gt_string *text, const gt_program *p, const gt_task *task, const char *team) {
+void gt_append_task(gt_string *text, const gt_program *p, const gt_task *task, const char *team,
+                    gt_loose_sizes *sizes) {
     gt_append(text, "    {\n        const gt_team *t = %s;\n        const %s a = ", team,
               runners[task->kind].type);
-    gt_append_ints(text, &task->load, runners[task->kind].size);
+    append_arguments(text, &task->load, runners[task->kind].size, sizes);
     if (!gt_is_map(task)) {
         gt_append(text, "        %s;\n    }\n", runners[task->kind].call);
         return;
     }
     gt_append(text, "        const gt_operand_places operands[] = ");
-    gt_append_ints(text, p->operands.at + task->map.operands,
-                   (size_t)gt_operand_count(p, task) * sizeof(gt_operand_places));
+    append_arguments(text, p->operands.at + task->map.operands,
+                     (size_t)gt_operand_count(p, task) * sizeof(gt_operand_places), sizes);
     gt_append(text, "        gt_map_%016" PRIx64 "(t, a, operands);\n    }\n", gt_variant_hash(p, task));
 }
 
-static void append_written_tasks(gt_string *text, const gt_program *p, const gt_fusion *fusion) {
+static void append_written_tasks(gt_string *text, const gt_program *p, const gt_fusion *fusion,
+                                 gt_loose_sizes *sizes) {
     gt_spans running = {0};
     for (int32_t i = 0; i < fusion->task_count; i++) {
         const gt_task *task = fusion->tasks[i];
@@ -63,10 +81,10 @@ static void append_written_tasks(gt_string *text, const gt_program *p, const gt_
             gt_append(text, "    GT_BARRIER();\n");
         if (wide) {
             gt_append(text, "    {\n        const gt_product a = ");
-            gt_append_ints(text, &task->product, sizeof task->product);
+            append_arguments(text, &task->product, sizeof task->product, sizes);
             gt_append(text, "        gt_wide_product(block, a);\n    }\n");
         } else {
-            gt_append_task(text, p, task, task->uniform ? "&block->uniforms" : "&block->rows");
+            gt_append_task(text, p, task, task->uniform ? "&block->uniforms" : "&block->rows", sizes);
         }
     }
     gt_append(text, "    GT_BARRIER();\n");
@@ -114,10 +132,12 @@ static void append_unary_variants(gt_string *text, const gt_program *p, const gt
 }
 
 const char *gt_fused_kernel(gt_arena *arena, const gt_program *p, const gt_variants *variants,
-                            const gt_fusion *fusion) {
+                            const gt_fusion *fusion, gt_loose_sizes *sizes) {
     gt_string text = {.arena = arena};
     gt_append(&text, "#define GT_TILE_ROWS %d\n#define GT_FUSED_THREADS %d\n#define GT_CLUSTER %d\n",
               fusion->tile_rows, fusion->threads, fusion->cluster);
+    if (!sizes)
+        gt_append(&text, "#define GT_LOOSE_SIZES 1\n");
     gt_append_common_files(&text);
     gt_append_kernel_files(&text, (const char *const[]){"sums.cu", "nodes.cu", "update.cu", "copies.cu",
                                                         "block_tasks.cu", NULL});
@@ -130,7 +150,7 @@ const char *gt_fused_kernel(gt_arena *arena, const gt_program *p, const gt_varia
     if (fusion->listed)
         append_listed_tasks(&text, variants, fusion->cluster > 0);
     else
-        append_written_tasks(&text, p, fusion);
+        append_written_tasks(&text, p, fusion, sizes);
     gt_append(&text, "}\n");
     gt_append_kernel_files(&text,
                            (const char *const[]){fusion->cluster > 0 ? "resident.cu" : "tile.cu", NULL});

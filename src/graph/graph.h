@@ -97,6 +97,10 @@ static inline bool gt_is_trainable(const gt_graph *g, gt_node node) {
     return g->op[node] == GT_OP_CONST && g->roles[g->first[node]] == GT_TRAINABLE;
 }
 
+static inline bool gt_holds_zero_constant(const gt_graph *g, int32_t slot) {
+    return g->roles[slot] == GT_CONSTANT && g->values[slot] == 0;
+}
+
 /* Leaves the graph empty. */
 void gt_graph_free(gt_graph *g);
 /* *copy must be empty, and stays so on failure. */

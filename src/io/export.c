@@ -63,7 +63,8 @@ static gt_status lift(const gt_graph *g, gt_program **out, gt_error *err) {
                           .precision = GT_F32,
                           .loss = GT_NO_NODE,
                           .own_nodes = g->count,
-                          .own_slots = g->slot_count};
+                          .own_slots = g->slot_count,
+                          .target = GT_FOR_EXPORT};
     if (!has_training_flag(g))
         return gt_program_new(g, &request, out, err);
     gt_graph settled = {0};

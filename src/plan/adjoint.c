@@ -93,11 +93,10 @@ static void write_product_adjoint(const gt_gradients *g, const gt_task *task) {
                            forward->source_stride,
                            GT_NONE,
                            gt_prepare_gradients(g, sources)};
-        int32_t extent =
-            (forward->sources - 1) * forward->source_stride + (forward->units - 1) * forward->unit_stride + 1;
+        int32_t extent = gt_weight_extent(forward);
         if (task->under_select && forward->weights + extent > w->program->parameter_count)
             back.weights = gt_write_unary(w, true, GT_OP_FINITE, forward->weights, extent);
-        gt_write_task(w, (gt_task){GT_TASK_PRODUCT, .product = back});
+        gt_write_task(w, (gt_task){GT_TASK_PRODUCT, .is_padded = task->is_padded, .product = back});
     }
     if (needs(g, weights)) {
         gt_product outer = *forward;
@@ -107,7 +106,7 @@ static void write_product_adjoint(const gt_gradients *g, const gt_task *task) {
         outer.accumulate = gt_prepare_gradients(g, weights);
         if (task->under_select)
             outer.in = gt_write_unary(w, false, GT_OP_FINITE, forward->in, sources.count);
-        gt_write_task(w, (gt_task){GT_TASK_OUTER, .product = outer});
+        gt_write_task(w, (gt_task){GT_TASK_OUTER, .is_padded = task->is_padded, .product = outer});
     }
     gt_shares biases = {.kind = {.dots = true}};
     for (int32_t i = 0; forward->bias != GT_NONE && i < forward->units * forward->positions; i++)

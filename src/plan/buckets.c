@@ -10,10 +10,6 @@ enum {
     MANY_TERMS = 4096 /* and so is one with this many */
 };
 static const double NEARLY_FULL = 0.75;
-/* The cost formula, from scripts/bench/density.lua: what a term of a dense product costs beside a sparse one,
- * and in sparse terms what it costs to lay the weights out with zeros. A half-full bucket is always worth it.
- */
-static const double DENSE_TERM = 0.15, DENSE_TERM_ON_HOST = 0.25, ZEROS_SETUP = 8192, HALF_FULL = 0.5;
 
 typedef struct {
     int32_t id, readers, first_unit, last_unit;
@@ -117,6 +113,15 @@ static bool has_hidden_row(const gt_level *level, const gt_ints *units) {
     return false;
 }
 
+static bool are_consecutive(const search *s, const gt_ints *sources) {
+    int32_t least = INT32_MAX, most = 0;
+    for (int32_t k = 0; k < sources->count; k++) {
+        least = GT_MIN(least, sources->at[k]);
+        most = GT_MAX(most, sources->at[k]);
+    }
+    return most - least + 1 == sources->count && most < s->level->first_column;
+}
+
 /* Drops the group's stray units, and judges what is left. */
 static bool is_worth_a_product(const search *s, group *g, double least_fill, int32_t least_sources) {
     int64_t edges = 0, units = 0, sources = g->sources.count;
@@ -129,13 +134,17 @@ static bool is_worth_a_product(const search *s, group *g, double least_fill, int
     if (units == 0 || sources < least_sources || (double)edges < least_fill * (double)(units * sources) ||
         units * sources > INT32_MAX)
         return false;
+    int32_t positions = s->level->units.at[g->units.at[0]].positions;
+    /* Among sparse levels, a gather for sources that are read about once saves nothing. */
+    if (s->level->lifter->has_skips && positions == 1 && edges < 2 * sources &&
+        !are_consecutive(s, &g->sources))
+        return false;
     /* A zero for an absent weight would carry a NaN out of the branch that a select hides it in. */
     if (edges < units * sources && has_hidden_row(s->level, &g->units))
         return false;
-    int64_t terms = edges * s->level->units.at[g->units.at[0]].positions;
-    double cells = (double)(units * sources) * s->level->units.at[g->units.at[0]].positions;
-    double dense_term = s->level->lifter->writer.program->on_host ? DENSE_TERM_ON_HOST : DENSE_TERM;
-    if ((double)terms < GT_MIN(dense_term * cells + ZEROS_SETUP, HALF_FULL * cells))
+    int64_t terms = edges * positions;
+    if (!gt_is_worth_zeros(s->level->lifter, (double)terms, (double)(units * sources) * positions, positions,
+                           false))
         return false;
     return terms >= s->level_terms || (terms >= MANY_TERMS && units >= 4 && sources >= 4) ||
            (terms * LEVEL_SHARE >= s->level_terms && units >= 2 && units * sources >= 4);
@@ -143,12 +152,8 @@ static bool is_worth_a_product(const search *s, group *g, double least_fill, int
 
 /* Consecutive slots need no gather. Failing that, the order of the weights may save theirs. */
 static void order_sources(search *s, gt_ints *sources) {
-    int32_t *keys = GT_TAKE(s->arena, int32_t, sources->count), least = INT32_MAX, most = 0;
-    for (int32_t k = 0; k < sources->count; k++) {
-        least = GT_MIN(least, sources->at[k]);
-        most = GT_MAX(most, sources->at[k]);
-    }
-    bool consecutive = most - least + 1 == sources->count && most < s->level->first_column;
+    int32_t *keys = GT_TAKE(s->arena, int32_t, sources->count);
+    bool consecutive = are_consecutive(s, sources);
     for (int32_t k = 0; k < sources->count; k++)
         keys[k] = consecutive ? sources->at[k] : source_of(s, sources->at[k])->least_weight;
     gt_sort_by(s->arena, sources->at, keys, sources->count);
@@ -169,29 +174,13 @@ static void order_units(search *s, gt_ints *units, int32_t number) {
     gt_arena_drop(s->arena, keys);
 }
 
-/* Gives how many terms the edge stood for. */
-static int32_t claim_edge(gt_level *level, const gt_unit *unit, int32_t edge) {
-    unit->edges[edge] = (gt_term){GT_NONE, GT_NONE};
-    if (!unit->terms)
-        return 1;
-    int32_t claimed = 0;
-    for (int32_t p = 0; p < unit->positions; p++) {
-        int32_t term = unit->terms[(size_t)edge * (size_t)unit->positions + (size_t)p];
-        if (term != GT_NONE) {
-            level->lifter->terms.at[term] = unit->edges[edge];
-            claimed++;
-        }
-    }
-    return claimed;
-}
-
 static void claim(search *s, int32_t number) {
     group *g = &s->groups.at[number];
     order_sources(s, &g->sources);
     order_units(s, &g->units, number);
     size_t width = (size_t)g->sources.count;
     int32_t *weights = gt_arena_filled(s->arena, (size_t)g->units.count * width, GT_NONE);
-    gt_bucket bucket = {g->units.at, g->sources.at, weights, g->units.count, g->sources.count, 0};
+    gt_bucket bucket = {g->units.at, g->sources.at, weights, g->units.count, g->sources.count, 0, false};
     for (int32_t m = 0; m < g->units.count; m++) {
         const gt_unit *unit = &s->level->units.at[g->units.at[m]];
         int32_t *row = weights + (size_t)m * width;
@@ -199,7 +188,7 @@ static void claim(search *s, int32_t number) {
             const source *read = gt_is_open(unit->edges[e]) ? source_of(s, unit->edges[e].source) : NULL;
             if (read && read->group == number && row[read->column] == GT_NONE) {
                 row[read->column] = unit->edges[e].weight;
-                bucket.terms += claim_edge(s->level, unit, e);
+                bucket.terms += gt_claim_edge(s->level, unit, e);
             }
         }
     }
@@ -232,7 +221,7 @@ void gt_find_buckets(gt_level *level) {
     gt_extend_with_zeros(l->arena, &l->source_numbers, level->first_column + level->columns.ends.count);
     run_pass(&s, false, NEARLY_FULL); /* whole layers, */
     run_pass(&s, true, NEARLY_FULL);  /* products that overlap, */
-    run_pass(&s, false, DENSE_TERM);  /* and pruned layers */
+    run_pass(&s, false, 0);           /* and pruned layers */
     gt_arena_drop(l->arena, s.parents);
     gt_arena_drop(l->arena, s.sources.at);
     gt_arena_drop(l->arena, s.groups.at);

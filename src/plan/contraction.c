@@ -4,6 +4,8 @@
 
 #include "base/sort.h"
 
+enum { SHORT_LINE = 16 };
+
 void gt_extend_with_zeros(gt_arena *arena, gt_ints *list, int32_t count) {
     if (count <= list->count)
         return;
@@ -38,6 +40,21 @@ int32_t *gt_merge_biases(gt_lifter *l, gt_item *const *items, int32_t count) {
     return biases;
 }
 
+int32_t gt_claim_edge(gt_level *level, const gt_unit *unit, int32_t edge) {
+    unit->edges[edge] = (gt_term){GT_NONE, GT_NONE};
+    if (!unit->terms)
+        return 1;
+    int32_t claimed = 0;
+    for (int32_t p = 0; p < unit->positions; p++) {
+        int32_t term = unit->terms[(size_t)edge * (size_t)unit->positions + (size_t)p];
+        if (term != GT_NONE) {
+            level->lifter->terms.at[term] = unit->edges[edge];
+            claimed++;
+        }
+    }
+    return claimed;
+}
+
 /* Whether the weights already lie in U as a matrix, by rows or by columns. */
 static bool find_matrix(const gt_bucket *b, gt_product *product) {
     const int32_t *w = b->weights;
@@ -59,29 +76,35 @@ static bool find_matrix(const gt_bucket *b, gt_product *product) {
     return true;
 }
 
-/* A recurrence reads the same scattered weights at every step; they are packed once. */
-static int32_t pack_uniforms(gt_lifter *l, const int32_t *places, int32_t count) {
-    int32_t number = gt_intern(l->arena, &l->packed_weights, places, count);
-    if (number == l->packed_places.count) {
-        int32_t first = gt_write_gather(&l->writer, true, places, count);
-        GT_PUSH(l->arena, l->packed_places, first);
-    }
-    return l->packed_places.at[number];
+/* CUDA's kernels read a long line of weights in aligned vectors. */
+static int32_t pitch_for(const gt_lifter *l, int32_t length, int32_t lines) {
+    int32_t vector = l->request->precision == GT_BF16 ? 8 : 4, pitch = length + (-length & (vector - 1));
+    bool pads =
+        l->request->target == GT_FOR_CUDA && length > SHORT_LINE && (int64_t)pitch * lines <= INT32_MAX;
+    return pads ? pitch : length;
 }
 
 /* Lays the weights out in the direction that most of them run in already, so that copying them is quick. */
-static void pack_matrix(gt_lifter *l, const gt_bucket *b, gt_product *product) {
+static void pack_matrix(gt_lifter *l, const gt_bucket *b, bool offers, gt_product *product) {
     const int32_t *w = b->weights;
-    int32_t units = b->unit_count, sources = b->source_count, count = units * sources, lean = 0;
-    for (int32_t i = 0; i < count - sources; i++)
+    int32_t units = b->unit_count, sources = b->source_count, lean = 0;
+    for (int32_t i = 0; i < (units - 1) * sources; i++)
         lean += w[i] == GT_NONE ? 0 : (w[i + sources] == w[i] + 1) - (w[i + 1] == w[i] + 1);
-    product->source_stride = lean > 0 ? units : 1;
-    product->unit_stride = lean > 0 ? 1 : sources;
-    int32_t *turned = lean > 0 ? GT_TAKE(l->arena, int32_t, count) : NULL;
-    for (int32_t i = 0; turned && i < count; i++)
-        turned[i] = w[i % units * sources + i / units];
-    product->weights = pack_uniforms(l, turned ? turned : w, count);
-    gt_arena_drop(l->arena, turned);
+    bool by_unit = lean > 0 || (b->is_whole_level && units > 1 &&
+                                product->positions == 1); /* a layer's then stays put through edits */
+    int32_t lines = by_unit ? sources : units, pitch = pitch_for(l, by_unit ? units : sources, lines);
+    product->source_stride = by_unit ? pitch : 1;
+    product->unit_stride = by_unit ? 1 : pitch;
+    int32_t *matrix = gt_arena_filled(l->arena, (size_t)lines * (size_t)pitch, GT_NONE);
+    for (int32_t m = 0; m < units; m++)
+        for (int32_t k = 0; k < sources; k++, w++)
+            if (*w != GT_NONE)
+                matrix[k * product->source_stride + m * product->unit_stride] = *w;
+    int32_t pack = l->pack_places.count;
+    product->weights = gt_pack_places(l, matrix, lines * pitch);
+    if (offers && l->pack_places.count > pack)
+        gt_note_matrix(l, (gt_matrix_pack){pack, lines, by_unit ? units : sources, pitch});
+    gt_arena_drop(l->arena, matrix);
 }
 
 static int32_t gather_sources(gt_level *level, const gt_bucket *b, int32_t positions) {
@@ -90,18 +113,25 @@ static int32_t gather_sources(gt_level *level, const gt_bucket *b, int32_t posit
     GT_RESERVE(l->arena, slots, (int64_t)b->source_count * positions);
     for (int32_t k = 0, length; k < b->source_count; k++) {
         const int32_t *column =
-            positions == 1 ? &b->sources[k]
-                           : gt_interned(&level->columns, b->sources[k] - level->first_column, &length);
+            positions == 1 || b->sources[k] == GT_NONE
+                ? NULL
+                : gt_interned(&level->columns, b->sources[k] - level->first_column, &length);
         for (int32_t p = 0; p < positions; p++)
-            slots.at[slots.count++] = column[p];
+            slots.at[slots.count++] = column ? column[p] : b->sources[k];
     }
-    int32_t first = gt_write_gather(&l->writer, false, slots.at, slots.count);
+    int32_t first = gt_write_gather(&l->writer, slots.at, slots.count);
     gt_arena_drop(l->arena, slots.at);
     return first;
 }
 
+/* GT_NONE for a unit that the bucket lacks. */
 static int32_t row_of(const gt_level *level, const gt_bucket *b, int32_t positions, int32_t i) {
-    return level->ordered_rows[level->units.at[b->units[i / positions]].first_row + i % positions];
+    int32_t unit = b->units[i / positions];
+    return unit == GT_NONE ? GT_NONE : level->ordered_rows[level->units.at[unit].first_row + i % positions];
+}
+
+static int32_t place_of_row(const gt_level *level, int32_t row) {
+    return row == GT_NONE ? GT_NONE : gt_place_of(level->lifter, level->rows[row]->node);
 }
 
 /* Takes the biases that are the same at all of a unit's positions. Counts them in *taken. */
@@ -109,14 +139,15 @@ static int32_t claim_biases(gt_level *level, const gt_bucket *b, int32_t positio
     gt_lifter *l = level->lifter;
     int32_t *places = GT_TAKE(l->arena, int32_t, b->unit_count);
     for (int32_t m = 0; m < b->unit_count; m++) {
-        places[m] = level->biases[row_of(level, b, positions, m * positions)];
-        for (int32_t p = 1; p < positions; p++)
+        places[m] =
+            b->units[m] == GT_NONE ? GT_NONE : level->biases[row_of(level, b, positions, m * positions)];
+        for (int32_t p = 1; places[m] != GT_NONE && p < positions; p++)
             if (level->biases[row_of(level, b, positions, m * positions + p)] != places[m])
                 places[m] = GT_NONE;
         for (int32_t p = 0; places[m] != GT_NONE && p < positions; p++, ++*taken)
             level->biases[row_of(level, b, positions, m * positions + p)] = GT_NONE;
     }
-    int32_t first = *taken ? pack_uniforms(l, places, b->unit_count) : GT_NONE;
+    int32_t first = *taken ? gt_pack_places(l, places, b->unit_count) : GT_NONE;
     gt_arena_drop(l->arena, places);
     return first;
 }
@@ -127,17 +158,19 @@ static int32_t claim_biases(gt_level *level, const gt_bucket *b, int32_t positio
 static int32_t place_product(gt_level *level, const gt_bucket *b, gt_product *product) {
     gt_lifter *l = level->lifter;
     int32_t count = product->units * product->positions, housed = 0;
-    product->out = gt_place_of(l, level->rows[row_of(level, b, product->positions, 0)]->node);
+    product->out = place_of_row(level, row_of(level, b, product->positions, 0));
     product->accumulate = product->out != GT_NONE;
     for (int32_t i = 1; product->accumulate && i < count; i++)
         product->accumulate =
-            gt_place_of(l, level->rows[row_of(level, b, product->positions, i)]->node) == product->out + i;
+            place_of_row(level, row_of(level, b, product->positions, i)) == product->out + i;
     if (product->accumulate)
         return 0;
     product->out = gt_new_places(&l->writer, false, count);
     for (int32_t i = 0; i < count; i++) {
         int32_t row = row_of(level, b, product->positions, i);
-        if (gt_place_of(l, level->rows[row]->node) == GT_NONE) {
+        if (row == GT_NONE)
+            continue;
+        if (place_of_row(level, row) == GT_NONE) {
             gt_set_place(l, level->rows[row]->node, product->out + i);
             housed++;
         } else {
@@ -148,20 +181,29 @@ static int32_t place_product(gt_level *level, const gt_bucket *b, gt_product *pr
     return housed;
 }
 
-void gt_write_product(gt_level *level, const gt_bucket *b) {
+void gt_write_product(gt_level *level, const gt_bucket *bucket) {
     gt_lifter *l = level->lifter;
+    gt_bucket shaped = *bucket, *b = &shaped;
     int32_t positions = level->units.at[b->units[0]].positions;
-    gt_task task = {GT_TASK_PRODUCT,
-                    .product = {.units = b->unit_count, .sources = b->source_count, .positions = positions}};
+    gt_task task = {GT_TASK_PRODUCT, .product = {.positions = positions}};
     gt_product *product = &task.product;
-    if (!find_matrix(b, product))
-        pack_matrix(l, b, product);
+    bool may_share = false;
+    for (int32_t i = 0; i < b->unit_count * positions; i++) {
+        const gt_item *row = level->rows[row_of(level, b, positions, i)];
+        task.under_select |= row->under_select;
+        may_share |= row->may_share_weights;
+    }
+    may_share &= l->reshapes && !task.under_select; /* where a weight that is not finite may be harmless */
+    if (!(may_share && gt_try_sharing_matrix(l, b, &task)) && !find_matrix(b, product)) {
+        pack_matrix(l, b, may_share, product);
+        task.is_padded = true;
+    }
+    product->units = b->unit_count;
+    product->sources = b->source_count;
     int64_t biases = 0;
     product->bias = claim_biases(level, b, positions, &biases);
     product->in = gather_sources(level, b, positions);
     int32_t housed = place_product(level, b, product);
-    for (int32_t i = 0; i < product->units * positions; i++)
-        task.under_select |= level->rows[row_of(level, b, positions, i)]->under_select;
     gt_write_task(&l->writer, task);
     l->writer.program->most_positions = GT_MAX(l->writer.program->most_positions, positions);
     gt_plan_step step = {GT_STEP_DENSE,   2 * b->terms + biases - housed, b->terms, b->unit_count,
@@ -169,12 +211,12 @@ void gt_write_product(gt_level *level, const gt_bucket *b) {
     GT_PUSH(l->arena, l->writer.program->steps, step);
 }
 
-static bool has_terms_left(const gt_level *level, int32_t row) {
+static bool is_unfinished(const gt_level *level, int32_t row) {
     const gt_term *terms = level->lifter->terms.at + level->rows[row]->first;
     for (int32_t t = 0; t < level->rows[row]->count; t++)
         if (terms[t].source != GT_NONE)
             return true;
-    return level->biases[row] != GT_NONE;
+    return level->biases[row] != GT_NONE || place_of_row(level, row) == GT_NONE;
 }
 
 /* All that no product claimed: new rows in one task, additions to products' rows in another. */
@@ -189,7 +231,7 @@ static void write_remainder(gt_level *level) {
     for (int32_t row = 0; row < level->row_count; row++) {
         const gt_item *item = level->rows[row];
         if (!(next < level->spare_rows.count && spare_rows[spares[next]] == row) &&
-            !has_terms_left(level, row))
+            !is_unfinished(level, row))
             continue;
         gt_rows *rows = gt_place_of(l, item->node) == GT_NONE ? &fresh : &added;
         if (rows == &fresh)
@@ -223,7 +265,8 @@ void gt_write_contractions(gt_lifter *l, gt_item *const *items, int32_t count) {
             level.open_terms += gt_is_open(*term);
         }
     gt_find_units(&level);
-    gt_find_buckets(&level);
+    if (!gt_try_whole_level(&level))
+        gt_find_buckets(&level);
     write_remainder(&level);
 
     for (const gt_unit *unit = level.units.at; unit < level.units.at + level.units.count; unit++)

@@ -1,8 +1,9 @@
 /* contraction.h: the search for dense products among the weighted sums of one level.
  *
  * shared_weights.c joins rows that share weights into units, buckets.c finds units that read the
- * same sources, and contraction.c writes those as products and all that is left as a sparse sum.
- * A product only ever claims terms that it computes, so a poor match costs time, never a result. */
+ * same sources unless whole_level.c takes them all, and contraction.c writes those as products and all that
+ * is left as a sparse sum. A product only ever claims terms that it computes, so a poor match costs time,
+ * never a result. */
 #ifndef GT_CONTRACTION_H
 #define GT_CONTRACTION_H
 #include "plan/lifter.h"
@@ -47,12 +48,30 @@ void gt_extend_with_zeros(gt_arena *arena, gt_ints *list, int32_t count);
 /* Fills the level's units, ordered_rows and columns. */
 void gt_find_units(gt_level *level);
 
+/* Takes an edge's terms out of their rows, and gives how many they are. */
+int32_t gt_claim_edge(gt_level *level, const gt_unit *unit, int32_t edge);
+
 /* weights[m * source_count + k] is a place in U or GT_NONE. */
 typedef struct {
     const int32_t *units, *sources, *weights;
     int32_t unit_count, source_count;
     int64_t terms;
+    bool is_whole_level;
 } gt_bucket;
+
+/* The cost formula: whether this many terms run faster as a product of `cells`, with zeros for the rest.
+ * That may still need a gather; a whole level needs none, and leaves no sparse step behind. */
+bool gt_is_worth_zeros(const gt_lifter *l, double terms, double cells, int32_t positions,
+                       bool is_whole_level);
+
+/* Writes all of a level as one product, if it is what pruning leaves of one. */
+bool gt_try_whole_level(gt_level *level);
+
+/* Offers a new pack to the products that follow. */
+void gt_note_matrix(gt_lifter *l, gt_matrix_pack matrix);
+/* Points the product at such a pack, if it has the bucket's weights. The bucket then gets its shape, with
+ * GT_NONE for the units and sources that it lacks, and has no weights. */
+bool gt_try_sharing_matrix(gt_lifter *l, gt_bucket *bucket, gt_task *task);
 
 /* Claims the terms of each bucket that is worth a product, and calls gt_write_product on it. */
 void gt_find_buckets(gt_level *level);

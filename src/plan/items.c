@@ -5,7 +5,7 @@ enum {
     VARYING = GT_MARK_VARYING,
     LEAF_VALUE = 2, /* a const */
     LEARNED = 4,    /* uniform, and depends on a parameter */
-    READ = 8,
+    READ = GT_MARK_READ,
     READ_TWICE = 16,
     UNDER_SELECT = 32, /* some path to a root goes through a branch of a select */
     EXPOSED = 64,      /* some path does not */
@@ -110,6 +110,7 @@ static bool is_inner(const finder *f, gt_node node, gt_op op, gt_node root) {
 
 typedef struct {
     int32_t weighted, learned;
+    bool has_idle_unit, has_constant;
 } tally;
 
 static gt_term read_term(finder *f, gt_item *item, gt_node leaf, tally *seen) {
@@ -117,8 +118,10 @@ static gt_term read_term(finder *f, gt_item *item, gt_node leaf, tally *seen) {
     const gt_lifter *l = f->lifter;
     if (item->uniform)
         return (gt_term){GT_NONE, gt_refer(l, leaf)};
-    if (!varies(f, leaf))
+    if (!varies(f, leaf)) {
+        seen->has_constant |= !(f->marks[leaf] & LEARNED);
         return (gt_term){gt_refer(l, leaf), GT_NONE};
+    }
     if (item->kind != GT_ITEM_SUM || gt_op_of(g, leaf) != GT_OP_MULTIPLY)
         return (gt_term){GT_NONE, gt_reference_to(leaf)};
     gt_node source = gt_operand(g, leaf, 0), weight = gt_operand(g, leaf, 1);
@@ -148,8 +151,10 @@ static tally flatten(finder *f, gt_item *item) {
     tally seen = {0};
     for (gt_node node = item->node;;) {
         if (node == item->node || is_inner(f, node, op, item->node)) {
-            GT_PUSH(l->arena, f->stack, gt_operand(f->graph, node, 0));
-            node = gt_operand(f->graph, node, 1);
+            gt_node left = gt_operand(f->graph, node, 0), right = gt_operand(f->graph, node, 1);
+            seen.has_idle_unit |= !item->uniform && !varies(f, right) && !varies(f, left);
+            GT_PUSH(l->arena, f->stack, left);
+            node = right;
             item->nodes++;
             continue;
         }
@@ -181,6 +186,22 @@ static void split_products(finder *f, gt_item *item) {
     }
 }
 
+/* Pruning leaves these in short sums, where they would pass for a second bias. */
+static void drop_zeros(finder *f, gt_item *item) {
+    gt_lifter *l = f->lifter;
+    gt_ints *zeros = &l->writer.program->zeros;
+    gt_term *kept = l->terms.at + item->first;
+    for (const gt_term *term = kept; term < l->terms.at + l->terms.count; term++) {
+        int32_t slot = term->source == GT_NONE ? term->weight : GT_NONE;
+        if (slot < 0 || slot >= l->request->own_slots || !gt_holds_zero_constant(f->graph, slot))
+            *kept++ = *term;
+        else if (zeros->count == 0 || zeros->at[zeros->count - 1] != slot)
+            GT_PUSH(l->arena, *zeros, slot);
+    }
+    l->terms.count = (int32_t)(kept - l->terms.at);
+    item->count = l->terms.count - item->first;
+}
+
 static void add_item(finder *f, gt_item item) {
     GT_PUSH(f->lifter->arena, f->lifter->items, item);
     f->owners[item.node] = f->lifter->items.count;
@@ -209,8 +230,11 @@ static bool try_tree(finder *f, gt_node node, gt_op op) {
                                               : GT_ITEM_MIN);
     tally seen = flatten(f, &item);
     if (seen.learned > 0 || seen.weighted > FEW_FIXED_WEIGHTS ||
-        (seen.weighted > 0 && item.count > FEW_TERMS)) {
+        (seen.weighted > 0 && item.count > FEW_TERMS) || seen.has_idle_unit) {
         item.kind = GT_ITEM_CONTRACTION;
+        item.is_idle = seen.weighted == 0;
+        if (l->reshapes && seen.has_constant)
+            drop_zeros(f, &item);
     } else if (item.count <= FEW_TERMS) {
         l->terms.count = item.first;
         return false;
@@ -283,36 +307,14 @@ static void describe(finder *f, gt_item *item, int32_t owner) {
     item->count = l->terms.count - item->first;
 }
 
-static inline void wait_for(const finder *f, gt_item *item, int32_t reference) {
-    int32_t owner = reference < GT_NONE ? f->owners[-2 - reference] : 0;
-    if (owner <= 0)
-        return;
-    const gt_item *read = &f->lifter->items.at[owner - 1];
-    if (read->uniform == item->uniform &&
-        (read->depth > item->depth || (read->depth == item->depth && read->stage > item->stage))) {
-        item->depth = read->depth;
-        item->stage = read->stage;
-    }
-}
-
-static void find_level(const finder *f, gt_item *item) {
-    const gt_term *terms = f->lifter->terms.at + item->first;
-    for (int32_t i = 0; i < item->count; i++) {
-        wait_for(f, item, terms[i].weight);
-        wait_for(f, item, terms[i].source);
-    }
-    /* Uniform nodes order themselves inside their batch, so only sums separate their levels. */
-    bool deepens = item->uniform ? item->kind != GT_ITEM_NODE : item->kind == GT_ITEM_CONTRACTION;
-    item->depth += deepens;
-    item->stage = deepens ? 0 : item->uniform ? 1 : item->stage + 1;
-}
-
 void gt_find_items(gt_lifter *l, const gt_node *roots, int32_t count) {
     const gt_graph *g = l->graph;
     l->marks = GT_TAKE(l->arena, uint8_t, g->count);
     finder f = {.lifter = l, .graph = g, .marks = l->marks, .owners = GT_TAKE(l->arena, int32_t, g->count)};
     gt_order order = g->unordered ? gt_order_from(l->arena, g, roots, count) : gt_order_all(l->arena, g);
     mark_forward(&f, order);
+    if (l->reshapes)
+        gt_mark_idle_units(l, order);
     for (int32_t i = 0; i < count; i++) {
         f.marks[roots[i]] |= READ | READ_TWICE | EXPOSED;
         f.owners[roots[i]] = NEEDS_MEMORY;
@@ -333,8 +335,8 @@ void gt_find_items(gt_lifter *l, const gt_node *roots, int32_t count) {
         gt_item *item = &l->items.at[i];
         if (item->kind == GT_ITEM_MAP || item->kind == GT_ITEM_NODE)
             describe(&f, item, i + 1);
-        find_level(&f, item);
     }
+    gt_find_levels(l, f.owners);
     gt_arena_drop(l->arena, f.owners);
     gt_arena_drop(l->arena, order.nodes);
 }

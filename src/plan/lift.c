@@ -221,6 +221,7 @@ static void place_roots(gt_lifter *l, const gt_node *roots, int32_t count, int32
 
 void gt_lift(gt_lifter *l, const gt_node *roots, int32_t count, int32_t *slots) {
     gt_find_items(l, roots, count);
+    l->padding = gt_choose_padding(l);
     const bool *interpreted_expressions = find_interpreted_expressions(l);
     group rest = {GT_TAKE(l->arena, gt_item *, l->items.count), l->items.count};
     for (int32_t i = 0; i < rest.count; i++)

@@ -33,8 +33,21 @@ typedef struct {
     int32_t depth, stage; /* contractions on the longest path to it, and items since the last */
     int32_t expression;
     bool uniform, under_select, may_share_weights;
-    bool hidden; /* read only through branches of selects, so it may be NaN in a sound model */
+    bool is_idle; /* a contraction that has lost all its weighted terms */
+    bool hidden;  /* read only through branches of selects, so it may be NaN in a sound model */
 } gt_item;
+
+/* When a whole level runs as one product, with zeros for the weights that it lacks. */
+typedef enum {
+    GT_PAD_RARELY,  /* as any other product would */
+    GT_PAD_BY_COST, /* if that is cheaper than a sparse step */
+    GT_PAD_ALWAYS
+} gt_padding;
+
+/* A pack of weights, as lines of `length` that start `pitch` apart. */
+typedef struct {
+    int32_t pack, lines, length, pitch;
+} gt_matrix_pack;
 
 /* Nodes on their way into one interpreted task. Their places are consecutive. */
 typedef struct {
@@ -47,6 +60,9 @@ typedef struct {
     gt_writer writer;
     gt_arena *arena;
     const gt_graph *graph;
+    const gt_request *request;
+    bool
+        reshapes; /* may move slots and leave zeros out, since nothing reads them or their gradients from U */
     int32_t training_place;
     gt_ints flags;   /* training nodes with a place each after training_place, for their gradients */
     int32_t *places; /* by node: its place plus one, or 0 */
@@ -59,11 +75,16 @@ typedef struct {
     gt_ints source_numbers;
     gt_ints weight_readers;
     int32_t rows_seen;
-    gt_interner packed_weights;
-    gt_ints packed_places;
+    bool has_skips; /* some contraction weighs a value from before the one below it */
+    gt_padding padding;
+    gt_interner packs;
+    gt_ints pack_places;
+    GT_LIST(gt_matrix_pack) matrices; /* those whose weights have other readers */
+    gt_ints cells;                    /* by such a weight's place: that in its first matrix, or 0 */
+    bool *blanks;                     /* by column of x, once a product spans some that nothing reads */
 } gt_lifter;
 
-enum { GT_MARK_VARYING = 1 };
+enum { GT_MARK_VARYING = 1, GT_MARK_READ = 8 };
 
 static inline void gt_set_place(gt_lifter *l, gt_node node, int32_t place) {
     l->places[node] = place + 1;
@@ -99,6 +120,20 @@ static inline int32_t gt_refer(const gt_lifter *l, gt_node node) {
 
 /* Fills marks, items and terms. Items come out with readers before what they read. */
 void gt_find_items(gt_lifter *l, const gt_node *roots, int32_t count);
+
+/* Given the marks of what varies, marks the idle units too, and all that reads them. */
+void gt_mark_idle_units(gt_lifter *l, gt_order order);
+
+/* Gives each item its depth and stage. `owners` has each node's item, counted from 1. */
+void gt_find_levels(gt_lifter *l, const int32_t *owners);
+
+/* From the items and their levels. */
+gt_padding gt_choose_padding(const gt_lifter *l);
+
+/* The first of consecutive places that hold the values of these, with zeros for GT_NONE. */
+int32_t gt_pack_places(gt_lifter *l, const int32_t *places, int32_t count);
+/* Fills the packs, after all forward tasks. Places in U may change; those that the lifter has go stale. */
+gt_status gt_settle_packs(gt_lifter *l, gt_error *err);
 
 /* For each sum, the place in U of all its biases together, or GT_NONE. In the arena. */
 int32_t *gt_merge_biases(gt_lifter *l, gt_item *const *items, int32_t count);

@@ -33,6 +33,7 @@ static void write_literals(compilation *c) {
 static int32_t write_load(gt_lifter *l, const gt_nodes *leaves, gt_load load) {
     if (load.columns == 0)
         return GT_NONE;
+    load.blanks = GT_NONE;
     load.out = gt_new_places(&l->writer, false, load.columns);
     for (int32_t i = 0; i < GT_MIN(load.columns, leaves->count); i++)
         gt_set_place(l, leaves->at[i], load.out + i);
@@ -115,6 +116,10 @@ static gt_status write_forward(compilation *c, gt_error *err) {
         return write_reference(c, err);
     if (request->engine == GT_LIFTED && request->purpose != GT_TRACE) {
         gt_lift(l, c->roots.at, c->roots.count, c->slots);
+        GT_TRY(gt_settle_packs(l, err));
+        if (l->blanks) /* the first task loads x */
+            l->writer.program->tasks.at[0].load.blanks =
+                gt_write_set(&l->writer, l->blanks, l->graph->inputs.count);
         hoist_uniform_tasks(&l->writer);
         return GT_OK;
     }
@@ -138,16 +143,47 @@ static void list_watched(compilation *c) {
         GT_PUSH(l->arena, p->watched, (gt_node_place){l->flags.at[i], gt_flag_place(l, l->flags.at[i])});
 }
 
-/* The slots of the trainable parameters that the loss's gradient reaches, ascending. */
+/* The places of the trainable parameters that the loss's gradient reaches, ascending. */
 static gt_ints find_trained(compilation *c) {
     gt_lifter *l = &c->lifter;
     const gt_graph *g = l->graph;
-    const bool *reached = gt_reached(l->arena, g, &c->request->loss, 1, true);
-    gt_ints trained = {0};
+    const gt_program *p = l->writer.program;
+    bool *reached = gt_reached(l->arena, g, &c->request->loss, 1, true),
+         *is_trained = GT_TAKE(l->arena, bool, p->parameter_count);
     for (gt_node node = 0; node < g->count; node++)
         if (reached[node] && gt_is_trainable(g, node))
-            GT_PUSH(l->arena, trained, gt_leaf_number(g, node));
+            is_trained[gt_home_of(p->homes, gt_leaf_number(g, node))] = true;
+    gt_ints trained = {0};
+    for (int32_t place = 0; place < p->parameter_count; place++)
+        if (is_trained[place])
+            GT_PUSH(l->arena, trained, place);
+    gt_arena_drop(l->arena, reached);
+    gt_arena_drop(l->arena, is_trained);
     return trained;
+}
+
+/* Passing over the holes of a matrix is faster than listing its weights. */
+static void write_update(const gt_gradients *g, const gt_ints *trained) {
+    const gt_writer *w = &g->writer;
+    const gt_program *p = w->program;
+    gt_update_task update = {GT_NO_INDEX, trained->count, p->uniform_gradients, GT_NONE};
+    int32_t first = trained->at[0] / 8 * 8, span = trained->at[trained->count - 1] - first + 1,
+            with_gradients = 0;
+    if (p->homes) {
+        bool *held = GT_TAKE(w->arena, bool, p->parameter_count);
+        memset(held, true, (size_t)p->parameter_count);
+        for (int32_t i = 0; i < trained->count; i++)
+            held[trained->at[i]] = false;
+        update.held = gt_write_set(w, held, p->parameter_count);
+        gt_arena_drop(w->arena, held);
+        for (int32_t place = first; place < first + span; place++)
+            with_gradients += gt_flagged(g, true, place, GT_HAS_GRADIENT);
+    }
+    bool is_run = with_gradients > span / 2;
+    update.count = is_run ? span : trained->count;
+    update.slots = is_run ? gt_consecutive(first) : gt_write_index(w, trained->at, trained->count);
+    gt_write_task(w, (gt_task){GT_TASK_NORM, true, .update = update});
+    gt_write_task(w, (gt_task){GT_TASK_UPDATE, true, .update = update});
 }
 
 static void write_backward(compilation *c) {
@@ -189,12 +225,8 @@ static void write_backward(compilation *c) {
             gt_add_share(&g, &watched, p->watched.at[i].place, gt_gradient_place(&g, false, slot), GT_NONE);
     }
     gt_write_shares(&g, &watched);
-    if (trained.count > 0) {
-        gt_update_task update = {gt_write_index(w, trained.at, trained.count), trained.count,
-                                 p->uniform_gradients};
-        gt_write_task(w, (gt_task){GT_TASK_NORM, true, .update = update});
-        gt_write_task(w, (gt_task){GT_TASK_UPDATE, true, .update = update});
-    }
+    if (trained.count > 0)
+        write_update(&g, &trained);
 }
 
 static void write_results(compilation *c) {
@@ -218,6 +250,7 @@ static void keep_lists(gt_arena *arena, gt_program *p) {
                      p->expressions.ends.at,
                      p->steps.at,
                      p->literals.at,
+                     p->zeros.at,
                      p->traced.at,
                      p->watched.at,
                      p->reference.order.nodes,
@@ -241,7 +274,9 @@ static gt_status compile(gt_arena *arena, void *context, gt_error *err) {
     GT_TRY(check_targets_are_given(c, err));
     write_literals(c);
     p->reference.x = write_load(l, &g->inputs, (gt_load){.columns = g->inputs.count});
-    p->reference.y = write_load(l, &g->targets, (gt_load){0, request->target_columns, true, request->labels});
+    p->reference.y =
+        write_load(l, &g->targets,
+                   (gt_load){.columns = request->target_columns, .targets = true, .labels = request->labels});
     GT_TRY(write_forward(c, err));
     write_results(c);
     if (c->has_gradients)
@@ -256,9 +291,10 @@ gt_status gt_program_new(const gt_graph *g, const gt_request *request, gt_progra
         return GT_ENOMEM;
     program->purpose = request->purpose;
     program->precision = request->precision;
-    program->on_host = request->on_host;
     program->schedule = request->schedule;
-    compilation c = {.request = request, .lifter = {.writer = {.program = program}, .graph = g}};
+    compilation c = {.request = request,
+                     .lifter = {.writer = {.program = program}, .graph = g, .request = request}};
+    c.lifter.reshapes = request->target != GT_FOR_EXPORT && request->purpose != GT_BACKWARD;
     gt_status status = gt_with_arena(compile, &c, err);
     if (status == GT_OK)
         *out = program;
@@ -271,6 +307,7 @@ void gt_program_free(gt_program *program) {
     if (!program)
         return;
     gt_graph_free(&program->reference.graph);
+    gt_homes_assign(&program->homes, NULL);
     gt_arena_free(&program->arena);
     free(program);
 }

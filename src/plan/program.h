@@ -6,11 +6,18 @@
 #include "graph/walk.h"
 #include "kernels/step.h"
 #include "kernels/tasks.h"
+#include "plan/homes.h"
 
 typedef enum { GT_LIFTED, GT_SCALAR, GT_REFERENCE } gt_engine;
 typedef enum { GT_F32, GT_TF32, GT_BF16 } gt_precision;
 /* On a GPU. One that a program does not fit gives way to the one before it. */
 typedef enum { GT_ANY_SCHEDULE, GT_STEPS_SCHEDULE, GT_TILE_SCHEDULE, GT_RESIDENT_SCHEDULE } gt_schedule_kind;
+
+/* What will run a program. One for export keeps the slots where they are, and is never padded. */
+typedef enum { GT_FOR_EXPORT, GT_FOR_HOST, GT_FOR_OPENCL, GT_FOR_CUDA } gt_target_kind;
+
+/* Up to this many rows, a small model on CUDA waits on latency more than on arithmetic. */
+enum { GT_FEW_ROWS = 4096 };
 
 typedef enum {
     GT_PREDICT,  /* outputs */
@@ -57,9 +64,9 @@ struct gt_program {
     gt_purpose purpose;
     gt_precision precision;
     gt_schedule_kind schedule;
-    bool on_host;
     GT_LIST(gt_task) tasks;
     gt_ints tables;
+    int32_t set_words; /* of the tables; the rest is wiring */
     GT_LIST(gt_operand_places) operands;
     gt_interner expressions;
     GT_LIST(gt_plan_step) steps;
@@ -67,8 +74,10 @@ struct gt_program {
     int32_t slot_count, uniform_count;         /* the sizes of V and U */
     int32_t slot_gradients, uniform_gradients; /* from a value to its gradient */
     int32_t most_positions;                    /* of any product */
-    int32_t parameter_count;                   /* U starts with this many of the graph's slots, */
+    int32_t parameter_count;                   /* U starts with this many places for the graph's slots, */
     GT_LIST(float) literals;                   /* and goes on with these */
+    gt_homes *homes;                           /* NULL when each slot is the place of its number */
+    gt_ints zeros; /* slots of constants that were left out as 0; the program holds while they are */
 
     GT_LIST(gt_node_place) traced;  /* GT_TRACE: slots of V */
     GT_LIST(gt_node_place) watched; /* GT_BACKWARD: computed uniform nodes with a place in U */
@@ -93,7 +102,8 @@ typedef struct {
     int32_t own_nodes, own_slots; /* those after these were added for the loss, and will be taken back */
     gt_schedule_kind schedule;
     bool of_prediction; /* training nodes stay 0, though gradients are taken */
-    bool on_host;       /* where sparse terms cost less beside dense ones */
+    gt_target_kind target;
+    bool has_few_rows; /* known for training alone */
 } gt_request;
 
 /* The caller owns *out, which does not refer to the graph. */
@@ -122,6 +132,11 @@ static inline bool gt_weights_run_by_source(const gt_product *p) {
     return p->source_stride == 1 && p->unit_stride >= p->sources;
 }
 
+/* From the first weight to the last. */
+static inline int32_t gt_weight_extent(const gt_product *p) {
+    return (p->sources - 1) * p->source_stride + (p->units - 1) * p->unit_stride + 1;
+}
+
 static inline bool gt_adds_over_rows(const gt_task *task) {
     return task->kind == GT_TASK_OUTER || task->kind == GT_TASK_DOTS;
 }
@@ -140,6 +155,17 @@ static inline gt_stage gt_stage_of(const gt_task *task, bool rows_begun) {
 /* Of the data that it reads. */
 static inline int32_t gt_data_columns(const gt_load *load) {
     return load->labels ? 1 : load->columns;
+}
+
+/* Whether the index counts up from its base. */
+static inline bool gt_is_run(gt_index index) {
+    return index.table < 0 && index.base >= 0 && index.stride == 1;
+}
+
+/* The set `held` of its update. */
+static inline int32_t gt_held_places(const gt_program *program) {
+    const gt_task *last = program->tasks.count > 0 ? &program->tasks.at[program->tasks.count - 1] : NULL;
+    return last && last->kind == GT_TASK_UPDATE ? last->update.held : -1;
 }
 
 static inline bool gt_index_is_none(gt_index index) {

@@ -11,6 +11,30 @@ static gt_term *terms_of(const gt_level *level, int32_t row) {
     return level->lifter->terms.at + level->rows[row]->first;
 }
 
+static void join_sets(int32_t *parents, int32_t row, int32_t other) {
+    int32_t a = gt_find_set(parents, other), b = gt_find_set(parents, row);
+    parents[GT_MAX(a, b)] = GT_MIN(a, b);
+}
+
+/* A pruned filter may have no weight left at some positions, or at any. Those are known by its bias. */
+static void link_idle_rows(gt_level *level, int32_t *parents) {
+    gt_arena *arena = level->lifter->arena;
+    gt_map idle_rows = {0}; /* the first, by bias */
+    for (int32_t row = 0; row < level->row_count; row++)
+        if (level->rows[row]->is_idle && level->biases[row] != GT_NONE) {
+            int32_t *first = gt_map_entry(arena, &idle_rows, (uint64_t)level->biases[row]);
+            *first = *first < 0 ? row : *first;
+        }
+    for (int32_t row = 0; idle_rows.count > 0 && row < level->row_count; row++) {
+        bool may_join = level->biases[row] != GT_NONE &&
+                        (level->rows[row]->is_idle || level->rows[row]->may_share_weights);
+        int32_t first = may_join ? gt_map_find(&idle_rows, (uint64_t)level->biases[row]) : GT_NONE;
+        if (first >= 0)
+            join_sets(parents, row, first);
+    }
+    gt_map_drop(arena, &idle_rows);
+}
+
 /* For each row, the first one that it is linked to through weights. */
 static int32_t *link_rows(gt_level *level) {
     gt_lifter *l = level->lifter;
@@ -27,11 +51,11 @@ static int32_t *link_rows(gt_level *level) {
             int32_t *reader = &l->weight_readers.at[terms[t].weight]; /* counts rows of all levels, from 1 */
             if (*reader <= l->rows_seen)
                 *reader = l->rows_seen + row + 1;
-            int32_t a = gt_find_set(parents, *reader - l->rows_seen - 1), b = gt_find_set(parents, row);
-            parents[GT_MAX(a, b)] = GT_MIN(a, b);
+            join_sets(parents, row, *reader - l->rows_seen - 1);
         }
     }
     l->rows_seen += level->row_count;
+    link_idle_rows(level, parents);
     for (int32_t row = 0; row < level->row_count; row++)
         parents[row] = gt_find_set(parents, row);
     return parents;
@@ -61,7 +85,7 @@ static int32_t *rank_positions(gt_level *level) {
 static void unrank_partial_matches(gt_level *level, const int32_t *sets, int32_t *ranks) {
     bool *partial = GT_TAKE(level->lifter->arena, bool, level->row_count);
     for (int32_t row = 0; row < level->row_count; row++)
-        partial[sets[row]] |= sets[ranks[row]] != sets[ranks[sets[row]]];
+        partial[sets[row]] |= level->rows[row]->is_idle || sets[ranks[row]] != sets[ranks[sets[row]]];
     for (int32_t row = 0; row < level->row_count; row++)
         ranks[row] = partial[sets[row]] ? row : ranks[row];
     gt_arena_drop(level->lifter->arena, partial);

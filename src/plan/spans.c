@@ -45,8 +45,7 @@ static void add_index(const collector *c, bool uniform, bool writes, gt_index in
 static void add_product(const collector *c, const gt_product *p, bool outer) {
     add_range(c, false, READS, p->in, p->sources * p->positions);
     add_range(c, false, !outer, p->out, p->units * p->positions);
-    add_range(c, true, outer, p->weights,
-              (p->sources - 1) * p->source_stride + (p->units - 1) * p->unit_stride + 1);
+    add_range(c, true, outer, p->weights, gt_weight_extent(p));
     add_range(c, true, READS, p->bias, p->units);
 }
 
@@ -115,9 +114,12 @@ bool gt_may_overlap(const gt_span *a, const gt_span *b) {
 bool gt_must_wait(gt_arena *arena, const gt_program *p, const gt_task *task, gt_spans *running) {
     int32_t earlier = running->count;
     gt_add_spans(arena, p, task, running);
+    /* A gradient that is not added to has had no writer or reader yet, however its places interleave. */
+    bool is_first_writer = gt_adds_over_rows(task) &&
+                           !(task->kind == GT_TASK_OUTER ? task->product.accumulate : task->sum.accumulate);
     for (const gt_span *a = running->at; a < running->at + earlier; a++)
         for (const gt_span *b = running->at + earlier; b < running->at + running->count; b++)
-            if ((a->writes || b->writes) && gt_may_overlap(a, b)) {
+            if ((b->writes ? !is_first_writer : a->writes) && gt_may_overlap(a, b)) {
                 running->count -= earlier;
                 memmove(running->at, running->at + earlier, (size_t)running->count * sizeof *running->at);
                 return true;

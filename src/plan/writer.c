@@ -115,16 +115,28 @@ int32_t gt_write_rows(const gt_writer *w, gt_rows *rows) {
     return gt_at(w->program, sum.out, 0);
 }
 
-int32_t gt_write_gather(const gt_writer *w, bool uniform, const int32_t *places, int32_t count) {
-    gt_index source = gt_write_index(w, places, count);
-    if (source.table < 0 && source.stride == 1)
-        return source.base;
-    gt_sum sum = {count,
-                  gt_consecutive(gt_new_places(w, uniform, count)),
-                  gt_consecutive(0),
-                  source,
-                  .factor = GT_NO_INDEX,
-                  .bias = GT_NO_INDEX};
+void gt_write_copy(const gt_writer *w, bool uniform, gt_index source, int32_t out, int32_t count) {
+    gt_sum sum = {count,  gt_consecutive(out),   gt_consecutive(0),
+                  source, .factor = GT_NO_INDEX, .bias = GT_NO_INDEX};
     gt_write_task(w, (gt_task){GT_TASK_SUM, uniform, .sum = sum});
-    return sum.out.base;
+}
+
+int32_t gt_write_gather(const gt_writer *w, const int32_t *slots, int32_t count) {
+    gt_index source = gt_write_index(w, slots, count);
+    if (gt_is_run(source))
+        return source.base;
+    int32_t out = gt_new_places(w, false, count);
+    gt_write_copy(w, false, source, out, count);
+    return out;
+}
+
+int32_t gt_write_set(const gt_writer *w, const bool *members, int32_t count) {
+    int32_t length = (count + 31) / 32;
+    uint32_t *words = GT_TAKE(w->arena, uint32_t, length), any = 0;
+    for (int32_t i = 0; i < count; i++)
+        any |= words[i / 32] |= (uint32_t)members[i] << i % 32;
+    int32_t set = any ? gt_write_table(w, (const int32_t *)words, length) : GT_NONE;
+    w->program->set_words += any ? length : 0;
+    gt_arena_drop(w->arena, words);
+    return set;
 }

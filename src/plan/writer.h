@@ -37,6 +37,10 @@ void gt_add_entry(const gt_writer *w, gt_rows *rows, int32_t source, int32_t fac
 /* Writes the task, if there are rows, and empties them. Gives the first row's place.
  * Long rows are added in blocks, for accuracy and so that their work can be shared out. */
 int32_t gt_write_rows(const gt_writer *w, gt_rows *rows);
-/* Copies places (GT_NONE for zero) to consecutive ones, unless they already are. Gives the first. */
-int32_t gt_write_gather(const gt_writer *w, bool uniform, const int32_t *places, int32_t count);
+/* Copies places (GT_NONE for zero) to those from `out`. */
+void gt_write_copy(const gt_writer *w, bool uniform, gt_index source, int32_t out, int32_t count);
+/* The same for slots of V and new ones, unless they are consecutive already. Gives the first. */
+int32_t gt_write_gather(const gt_writer *w, const int32_t *slots, int32_t count);
+/* See kernels/tasks.h. */
+int32_t gt_write_set(const gt_writer *w, const bool *members, int32_t count);
 #endif

@@ -31,7 +31,8 @@ static gt_status bring_data(inference *job, gt_error *err) {
 }
 
 static gt_status begin(inference *job, gt_purpose purpose, gt_error *err) {
-    GT_TRY(gt_model_compile(job->model, purpose, job->loss, job->data->y_columns, &job->compiled, err));
+    GT_TRY(
+        gt_model_compile(job->model, purpose, job->loss, job->data->y_columns, false, &job->compiled, err));
     int64_t row_bytes = GT_MAX((int64_t)job->compiled->program->slot_count * (int64_t)sizeof(float), 1);
     int64_t rows = DEVICE_PART / row_bytes;
     if (job->model->settings.device->is_host)

@@ -4,8 +4,10 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "device/cuda/nccl.h"
 #include "device/gpu/schedule.h"
 #include "graph/edit.h"
+#include "train/by_slot.h"
 #include "train/optimizer.h"
 
 static void drop_compiled(const gt_model *model, gt_compiled *compiled) {
@@ -39,6 +41,7 @@ void gt_model_free(gt_model *model) {
     drop_device_memory(model);
     while (model->moments)
         gt_moments_release(model, model->moments->id);
+    gt_homes_assign(&model->saved.homes, NULL);
     gt_graph_free(&model->graph);
     free(model->gradients);
     free(model->watched);
@@ -49,21 +52,30 @@ static size_t staging_bytes(const gt_staging_area *area) {
     return area->buffer.bytes + (area->uplink ? (1 + GT_UPLINK_ROOMS) * area->uplink->landing.bytes : 0);
 }
 
+static size_t share_of(const gt_homes *homes) {
+    return homes ? ((size_t)homes->slot_count + (size_t)homes->place_count) * sizeof(float) /
+                       (size_t)homes->owners
+                 : 0;
+}
+
 size_t gt_model_bytes(const gt_model *model) {
     size_t bytes = gt_graph_bytes(&model->graph) + (size_t)model->gradient_count * sizeof(float);
     bytes += model->values.bytes + staging_bytes(&model->x) + staging_bytes(&model->y) + model->result.bytes +
              model->saved.buffer.bytes;
     for (const gt_compiled *c = model->cache; c < model->cache + GT_CACHED_PROGRAMS; c++)
-        bytes += c->program ? c->uniforms.bytes + (size_t)c->program->tables.capacity * sizeof(int32_t) : 0;
+        if (c->program)
+            bytes += c->uniforms.bytes + (size_t)c->program->tables.capacity * sizeof(int32_t) +
+                     share_of(c->program->homes);
     for (const gt_moments *moments = model->moments; moments; moments = moments->next)
-        bytes += moments->first.bytes + moments->second.bytes;
+        bytes += moments->first.bytes + moments->second.bytes + share_of(moments->homes);
     return bytes;
 }
 
 gt_status gt_model_pull(gt_model *model, gt_error *err) {
-    if (model->newest)
-        GT_TRY(gt_buffer_read(&model->newest->uniforms, 0, model->graph.values,
-                              (size_t)model->newest->program->parameter_count * sizeof(float), err));
+    const gt_compiled *c = model->newest;
+    if (c)
+        GT_TRY(gt_read_by_slot(&c->uniforms, c->program->homes, c->program->parameter_count,
+                               model->graph.values, err));
     model->newest = NULL;
     return GT_OK;
 }
@@ -122,8 +134,7 @@ void gt_model_adopt(gt_model *model, gt_graph *graph, bool same_slots) {
     model->gradients = NULL;
     model->gradient_count = model->watched_count = 0;
     for (gt_moments *moments = model->moments; moments && !same_slots; moments = moments->next) {
-        gt_buffer_free(&moments->first);
-        gt_buffer_free(&moments->second);
+        gt_moments_clear(moments);
         moments->steps = 0;
     }
     graph->revision = model->graph.revision + 1;
@@ -145,8 +156,12 @@ static bool has_labels(const gt_loss *loss, int32_t y_columns) {
     return loss && loss->kind == GT_LOSS_CROSS_ENTROPY && y_columns == 1;
 }
 
+static gt_target_kind target_of(const gt_device *device) {
+    return gt_is_card(device) ? GT_FOR_CUDA : device->is_host ? GT_FOR_HOST : GT_FOR_OPENCL;
+}
+
 gt_status gt_model_plan(gt_model *model, gt_purpose purpose, const gt_loss *loss, int32_t y_columns,
-                        gt_program **out, gt_error *err) {
+                        bool has_few_rows, gt_program **out, gt_error *err) {
     gt_graph *g = &model->graph;
     gt_request request = {purpose,
                           model->settings.engine,
@@ -158,7 +173,8 @@ gt_status gt_model_plan(gt_model *model, gt_purpose purpose, const gt_loss *loss
                           g->slot_count,
                           model->settings.schedule,
                           loss && loss->of_prediction,
-                          model->settings.device->is_host};
+                          target_of(model->settings.device),
+                          has_few_rows};
     request.target_columns = request.labels ? g->outputs.count : y_columns;
     gt_builder builder = gt_build(g, err);
     if (loss)
@@ -171,23 +187,35 @@ gt_status gt_model_plan(gt_model *model, gt_purpose purpose, const gt_loss *loss
 static gt_status fill_entry(gt_model *model, gt_compiled *c, const gt_loss *loss, int32_t y_columns,
                             gt_error *err) {
     gt_device *device = model->settings.device;
-    GT_TRY(gt_model_plan(model, (gt_purpose)c->key.purpose, loss, y_columns, &c->program, err));
-    const gt_program *p = c->program;
+    GT_TRY(gt_model_plan(model, (gt_purpose)c->key.purpose, loss, y_columns, c->key.has_few_rows, &c->program,
+                         err));
+    gt_program *p = c->program;
+    /* Those that agree share their homes, which makes that quick to see. */
+    for (const gt_compiled *other = model->cache; other < model->cache + GT_CACHED_PROGRAMS; other++)
+        if (other->program && gt_homes_equal(other->program->homes, p->homes))
+            gt_homes_assign(&p->homes, other->program->homes);
     GT_TRY(gt_buffer_new(device, (size_t)p->uniform_count * sizeof(float), &c->uniforms, err));
     GT_TRY(gt_buffer_write(&c->uniforms, (size_t)p->parameter_count * sizeof(float), p->literals.at,
                            (size_t)p->literals.count * sizeof(float), err));
     c->values_version = -1;
+    if (p->homes && p->purpose == GT_TRAIN)
+        c->housed_before = model->housed_programs++;
     return device->calls->load(device, p, &c->executable, err);
 }
 
 static gt_status refresh_values(gt_model *model, gt_compiled *c, gt_error *err) {
     if (c->values_version == model->values_version)
         return GT_OK;
-    size_t count = (size_t)c->program->parameter_count;
+    const gt_program *p = c->program;
+    if (model->newest && model->newest->program->homes != p->homes)
+        GT_TRY(gt_model_pull(model, err));
+    size_t count = (size_t)p->parameter_count;
     size_t on_device = model->newest ? GT_MIN(count, (size_t)model->newest->program->parameter_count) : 0;
     if (on_device > 0)
         GT_TRY(gt_buffer_copy(&c->uniforms, 0, &model->newest->uniforms, 0, on_device * sizeof(float), err));
-    if (count > on_device)
+    if (on_device == 0)
+        GT_TRY(gt_write_by_slot(&c->uniforms, p->homes, p->parameter_count, model->graph.values, err));
+    else if (count > on_device) /* only without homes */
         GT_TRY(gt_buffer_write(&c->uniforms, on_device * sizeof(float), model->graph.values + on_device,
                                (count - on_device) * sizeof(float), err));
     c->values_version = model->values_version;
@@ -210,20 +238,26 @@ static bool serves(const gt_model *model, const gt_compiled *c, const gt_program
     const gt_program_key *own = &c->key;
     /* New nodes change no other program, but a trace shows them all. */
     bool shows_all = key->purpose != GT_TRACE || c->node_count == model->graph.count;
-    return c->program && shows_all && own->purpose == key->purpose && own->loss_kind == key->loss_kind &&
+    for (int32_t i = 0;
+         c->program && c->values_version != model->values_version && i < c->program->zeros.count; i++)
+        if (!gt_holds_zero_constant(&model->graph, c->program->zeros.at[i]))
+            return false;
+    return c->program && shows_all && own->has_few_rows == key->has_few_rows &&
+           own->purpose == key->purpose && own->loss_kind == key->loss_kind &&
            own->loss_node == key->loss_node && own->delta == key->delta &&
            own->of_prediction == key->of_prediction && own->class_weights == key->class_weights &&
            own->target_columns == key->target_columns;
 }
 
 gt_status gt_model_compile(gt_model *model, gt_purpose purpose, const gt_loss *loss, int32_t y_columns,
-                           gt_compiled **out, gt_error *err) {
+                           bool has_few_rows, gt_compiled **out, gt_error *err) {
     if (model->cache_revision != model->graph.revision) {
         GT_TRY(gt_model_pull(model, err));
         drop_programs(model);
         model->cache_revision = model->graph.revision;
     }
     gt_program_key key = key_of(purpose, loss, y_columns);
+    key.has_few_rows = has_few_rows;
     gt_compiled *c = model->cache;
     for (gt_compiled *other = c + 1; other < model->cache + GT_CACHED_PROGRAMS && !serves(model, c, &key);
          other++)

@@ -22,7 +22,7 @@ typedef struct {
     uint64_t class_weights; /* a hash */
     float delta;
     int32_t purpose, loss_kind, loss_node, target_columns;
-    bool of_prediction;
+    bool of_prediction, has_few_rows;
 } gt_program_key;
 
 /* A part of a training program, from gt_program_halve. */
@@ -40,13 +40,15 @@ typedef struct {
     int32_t node_count;
     bool has_run;
     int64_t values_version, last_use;
+    int64_t housed_before, steps; /* see gt_model.housed_programs; the steps that it has been given */
 } gt_compiled;
 
-/* An optimizer's state, by slot. */
+/* An optimizer's state, in the homes of the last program that it served. */
 typedef struct gt_moments {
     struct gt_moments *next;
     int64_t id, steps;
     gt_buffer first, second;
+    gt_homes *homes;
 } gt_moments;
 
 typedef struct {
@@ -75,7 +77,8 @@ typedef struct {
 
     gt_compiled cache[GT_CACHED_PROGRAMS];
     int64_t cache_revision, uses, values_version;
-    gt_compiled *newest; /* holds values that the graph does not have yet */
+    int64_t housed_programs; /* for training, with homes: how many have been made */
+    gt_compiled *newest;     /* holds values that the graph does not have yet */
     gt_buffer values, report, result;
     gt_staging_area x, y;
 
@@ -84,6 +87,7 @@ typedef struct {
     gt_report epoch; /* the loss so far, so that how an epoch is cut into calls changes no bit */
     struct {
         gt_buffer buffer; /* parameters, then both moments */
+        gt_homes *homes;
         int32_t count;
         int64_t steps, moments_id;
     } saved;
@@ -124,12 +128,13 @@ void gt_model_adopt(gt_model *model, gt_graph *graph, bool same_slots);
 
 /* Adds the loss over the graph's outputs; the caller takes the nodes back with gt_build_undo. */
 gt_node gt_model_lower_loss(gt_builder *builder, const gt_loss *loss, bool prefer_logits);
-/* The program for a purpose, loaded, with current parameters. `loss` may be NULL. */
+/* The program for a purpose, loaded, with current parameters. `loss` may be NULL. `has_few_rows` is that of
+ * gt_request. */
 gt_status gt_model_compile(gt_model *model, gt_purpose purpose, const gt_loss *loss, int32_t y_columns,
-                           gt_compiled **out, gt_error *err);
+                           bool has_few_rows, gt_compiled **out, gt_error *err);
 /* The same program, not loaded or cached. The caller owns it. */
 gt_status gt_model_plan(gt_model *model, gt_purpose purpose, const gt_loss *loss, int32_t y_columns,
-                        gt_program **out, gt_error *err);
+                        bool has_few_rows, gt_program **out, gt_error *err);
 /* Makes room for steps of `rows` rows, and starts the report as `report`, or as zeros for NULL. The run has
  * no data yet. */
 gt_status gt_model_begin_run(gt_model *model, const gt_compiled *compiled, int32_t rows,

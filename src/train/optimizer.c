@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "train/by_slot.h"
+
 gt_update gt_optimizer_update(const gt_optimizer *o, int64_t step, double factor) {
     double rate = o->rate * factor;
     bool corrects = o->rule == GT_RULE_ADAM;
@@ -37,6 +39,12 @@ gt_moments *gt_moments_find(const gt_model *model, int64_t id) {
     return moments;
 }
 
+void gt_moments_clear(gt_moments *moments) {
+    gt_buffer_free(&moments->first);
+    gt_buffer_free(&moments->second);
+    gt_homes_assign(&moments->homes, NULL);
+}
+
 void gt_moments_release(gt_model *model, int64_t id) {
     gt_moments **link = &model->moments;
     while (*link && (*link)->id != id)
@@ -45,8 +53,7 @@ void gt_moments_release(gt_model *model, int64_t id) {
     if (!moments)
         return;
     *link = moments->next;
-    gt_buffer_free(&moments->first);
-    gt_buffer_free(&moments->second);
+    gt_moments_clear(moments);
     free(moments);
 }
 
@@ -62,7 +69,44 @@ static gt_status reserve_one(gt_buffer *buffer, gt_device *device, size_t bytes,
     return status;
 }
 
-gt_status gt_moments_reserve(gt_moments *moments, gt_device *device, int32_t count, gt_error *err) {
+static gt_status rehouse_one(const gt_buffer *from, const gt_homes *old, const gt_homes *new, gt_buffer *to,
+                             gt_error *err) {
+    if (!from->device)
+        return GT_OK;
+    int32_t old_places = (int32_t)(from->bytes / sizeof(float)),
+            places = gt_places_for(new, gt_slots_in(old, old_places));
+    float *values = gt_allocate((size_t)gt_slots_in(new, places), sizeof *values, err);
+    gt_status status = values ? gt_read_by_slot(from, old, old_places, values, err) : GT_ENOMEM;
+    if (status == GT_OK)
+        status = gt_buffer_new(from->device, (size_t)places * sizeof *values, to, err);
+    if (status == GT_OK)
+        status = gt_write_by_slot(to, new, places, values, err);
+    free(values);
+    return status;
+}
+
+gt_status gt_moments_rehouse(gt_moments *moments, gt_homes *homes, gt_error *err) {
+    if (gt_homes_equal(moments->homes, homes)) {
+        gt_homes_assign(&moments->homes, homes);
+        return GT_OK;
+    }
+    gt_moments moved = {0};
+    gt_status status = rehouse_one(&moments->first, moments->homes, homes, &moved.first, err);
+    if (status == GT_OK)
+        status = rehouse_one(&moments->second, moments->homes, homes, &moved.second, err);
+    gt_moments_clear(status == GT_OK ? moments : &moved);
+    if (status == GT_OK) {
+        moments->first = moved.first;
+        moments->second = moved.second;
+        gt_homes_assign(&moments->homes, homes);
+    }
+    return status;
+}
+
+gt_status gt_moments_reserve(gt_moments *moments, gt_device *device, const gt_program *program,
+                             gt_error *err) {
+    int32_t count = program->parameter_count;
+    GT_TRY(gt_moments_rehouse(moments, program->homes, err));
     GT_TRY(reserve_one(&moments->first, device, (size_t)count * sizeof(float), err));
     return reserve_one(&moments->second, device, (size_t)count * sizeof(float), err);
 }
@@ -111,8 +155,8 @@ static gt_status move_all(gt_arena *arena, void *context, gt_error *err) {
 
 gt_status gt_moments_renumber(gt_model *model, const int32_t *new_slots, int32_t count, gt_error *err) {
     size_t buffers = 0;
-    for (const gt_moments *moments = model->moments; moments; moments = moments->next)
-        buffers += 2;
+    for (gt_moments *moments = model->moments; moments; moments = moments->next, buffers += 2)
+        GT_TRY(gt_moments_rehouse(moments, NULL, err));
     renumbering job = {model, new_slots, count, gt_allocate(buffers, sizeof(gt_buffer), err)};
     if (!job.moved)
         return GT_ENOMEM;

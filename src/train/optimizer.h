@@ -17,8 +17,13 @@ gt_status gt_moments_new(gt_model *model, gt_moments **out, gt_error *err);
 /* NULL when there is none. */
 gt_moments *gt_moments_find(const gt_model *model, int64_t id);
 void gt_moments_release(gt_model *model, int64_t id);
-/* Brings the state to the device, with at least `count` slots; new ones are zero. */
-gt_status gt_moments_reserve(gt_moments *moments, gt_device *device, int32_t count, gt_error *err);
+/* Frees both moments, which then count as zeros. */
+void gt_moments_clear(gt_moments *moments);
+/* Puts the state in other homes; NULL for the order of the slots. On failure it stays as it was. */
+gt_status gt_moments_rehouse(gt_moments *moments, gt_homes *homes, gt_error *err);
+/* Brings the state to the device, laid out as the program's parameters are; new ones are zero. */
+gt_status gt_moments_reserve(gt_moments *moments, gt_device *device, const gt_program *program,
+                             gt_error *err);
 /* Moves all of the model's state to new slots (-1 for none), of which there are `count`. */
 gt_status gt_moments_renumber(gt_model *model, const int32_t *new_slots, int32_t count, gt_error *err);
 #endif

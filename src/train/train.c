@@ -4,7 +4,13 @@
 #include <stdlib.h>
 
 #include "base/random.h"
+#include "device/cuda/nccl.h"
+#include "train/by_slot.h"
 #include "train/stream.h"
+
+/* A model that is pruned again and again changes its sizes each time. From the second time, a program has to
+ * last this long before it is worth kernels with its sizes built in. Both kinds give the same bits. */
+enum { SETTLED_STEPS = 100000 };
 
 int32_t gt_rows_of_step(const gt_training *t, int32_t i) {
     return (int32_t)GT_MIN(t->batch_size, t->data->rows - (int64_t)(t->first_step + i) * t->batch_size);
@@ -30,6 +36,7 @@ static gt_status save(gt_model *model, const gt_compiled *compiled, const gt_mom
     GT_TRY(gt_buffer_reserve(&model->saved.buffer, model->settings.device, GT_LENGTH(parts) * bytes, err));
     for (size_t i = 0; i < GT_LENGTH(parts); i++)
         GT_TRY(gt_buffer_copy(&model->saved.buffer, i * bytes, parts[i], 0, bytes, err));
+    gt_homes_assign(&model->saved.homes, compiled->program->homes);
     model->saved.count = compiled->program->parameter_count;
     model->saved.steps = moments->steps;
     model->saved.moments_id = moments->id;
@@ -42,9 +49,11 @@ gt_status gt_model_rewind(gt_model *model, gt_error *err) {
     if (!saved->device)
         return GT_OK;
     GT_TRY(gt_model_pull(model, err));
-    GT_TRY(gt_buffer_read(saved, 0, model->graph.values, bytes, err));
-    gt_model_touch(model);
     gt_moments *moments = gt_moments_find(model, model->saved.moments_id);
+    if (moments)
+        GT_TRY(gt_moments_rehouse(moments, model->saved.homes, err));
+    GT_TRY(gt_read_by_slot(saved, model->saved.homes, model->saved.count, model->graph.values, err));
+    gt_model_touch(model);
     if (!moments)
         return GT_OK;
     moments->steps = model->saved.steps;
@@ -106,15 +115,18 @@ static gt_status bring_data(gt_model *model, const gt_training *t, int32_t rows,
 
 gt_status gt_begin_steps(gt_model *model, const gt_training *t, int32_t rows, gt_compiled **out, gt_run *run,
                          int32_t *chunk_steps, gt_error *err) {
-    GT_TRY(gt_model_compile(model, GT_TRAIN, t->loss, t->data->y_columns, out, err));
-    const gt_compiled *compiled = *out;
+    bool has_few_rows = gt_is_card(model->settings.device) && t->batch_size <= GT_FEW_ROWS;
+    GT_TRY(gt_model_compile(model, GT_TRAIN, t->loss, t->data->y_columns, has_few_rows, out, err));
+    gt_compiled *compiled = *out;
     if (model->newest && model->newest != compiled) /* it may hold slots that this program lacks */
         GT_TRY(gt_model_pull(model, err));
-    GT_TRY(gt_moments_reserve(t->moments, model->settings.device, compiled->program->parameter_count, err));
+    GT_TRY(gt_moments_reserve(t->moments, model->settings.device, compiled->program, err));
     GT_TRY(gt_model_begin_run(model, compiled, rows, t->first_step > 0 ? &model->epoch : NULL, run, err));
     GT_TRY(bring_data(model, t, rows, run, chunk_steps, err));
     run->usual_rows = t->batch_size;
     run->is_long = t->is_long;
+    run->is_passing = compiled->housed_before > 0 && compiled->steps < SETTLED_STEPS;
+    compiled->steps += t->step_count;
     run->first_moments = t->moments->first;
     run->second_moments = t->moments->second;
     return t->saves ? save(model, compiled, t->moments, err) : GT_OK;

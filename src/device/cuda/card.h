@@ -45,6 +45,8 @@ gt_status gt_cuda_status(const gt_card *card, int result, const char *call, gt_e
 /* The card keeps the modules. */
 gt_status gt_cuda_modules_of(gt_card *card, const char *const *texts, int count, void **modules,
                              gt_error *err);
+/* Gives NULL if the card does not have it yet. */
+gt_status gt_cuda_loaded_module(gt_card *card, const char *text, void **module, gt_error *err);
 gt_status gt_cuda_static_kernel(gt_card *card, const char *name, void **function, gt_error *err);
 /* `overlaps` lets the kernel be set up while the last one runs; it must then await that one. */
 gt_status gt_cuda_launch(gt_card *card, void *function, const gt_launch *shape, bool overlaps,

@@ -13,7 +13,7 @@ typedef struct {
     int architecture;
     const char *text; /* NULL for a static module */
     int static_number;
-    bool unoptimised;
+    bool unoptimised, only_if_loaded;
     gt_cache_key key;
     void *program, *binary, *module;
     gt_status status;
@@ -84,7 +84,7 @@ static gt_status find_binary(gt_arena *arena, void *context, gt_error *err) {
     c->key = gt_cache_key_of(toolchain, text);
     for (const gt_cuda_module *module = c->card->modules; module && !c->module; module = module->next)
         c->module = memcmp(&module->key, &c->key, sizeof c->key) == 0 ? module->handle : NULL;
-    if (c->module || (c->binary = gt_cache_read(c->key, &bytes)))
+    if (c->module || c->only_if_loaded || (c->binary = gt_cache_read(c->key, &bytes)))
         return GT_OK;
     GT_TRY(run_nvrtc(arena, c, text, target, &bytes, err));
     gt_cache_write(c->key, c->binary, bytes);
@@ -138,6 +138,13 @@ gt_status gt_cuda_modules_of(gt_card *card, const char *const *texts, int count,
         *(i < count ? &modules[i] : &card->static_modules[i - count]) = all[i].module;
     free(all);
     return status;
+}
+
+gt_status gt_cuda_loaded_module(gt_card *card, const char *text, void **module, gt_error *err) {
+    compilation c = {card, &card->nvrtc, card->architecture, text, .only_if_loaded = true};
+    GT_TRY(gt_with_arena(find_binary, &c, err));
+    *module = c.module;
+    return GT_OK;
 }
 
 gt_status gt_cuda_static_kernel(gt_card *card, const char *name, void **function, gt_error *err) {

@@ -11,7 +11,9 @@ static const int32_t graph_steps[GRAPH_SIZES] = {64, 8, 1};
 /* All that a schedule and its graphs are made for. Compared as bytes. */
 typedef struct {
     void *v, *u, *report, *x, *y, *result, *first_moments, *second_moments;
-    int32_t rows, usual_rows, is_long, clips;
+    int32_t rows, usual_rows;
+    int16_t is_long, is_passing;
+    int32_t clips;
 } binding;
 
 typedef struct {
@@ -112,7 +114,11 @@ static gt_status find_kernels(const cuda_executable *e, const gt_run *run, prepa
         } else if (launch->module == GT_STATIC_MODULE) {
             GT_TRY(gt_cuda_static_kernel(card, launch->name, &k->function, err));
         } else {
-            GT_TRY(GT_CU(card, cuModuleGetFunction, &k->function, p->modules[launch->module], launch->name));
+            void *faster = NULL;
+            if (launch->faster_module)
+                GT_TRY(gt_cuda_loaded_module(card, launch->faster_module, &faster, err));
+            GT_TRY(GT_CU(card, cuModuleGetFunction, &k->function,
+                         faster ? faster : p->modules[launch->module], launch->name));
         }
         if (launch->shared_bytes > 0) /* always the same, since programs share kernels */
             GT_TRY(GT_CU(card, cuFuncSetAttribute, k->function, GT_CU_FUNCTION_DYNAMIC_SHARED,
@@ -140,7 +146,7 @@ static gt_status prepare(const cuda_executable *e, const gt_run *run, preparatio
 /* The data may move without a new schedule, since only the graphs hold its address. */
 static bool shares_schedule(const binding *a, const binding *b) {
     return a->v == b->v && a->rows == b->rows && a->usual_rows == b->usual_rows && a->is_long == b->is_long &&
-           a->clips == b->clips;
+           a->is_passing == b->is_passing && a->clips == b->clips;
 }
 
 static gt_status find_preparation(cuda_executable *e, const gt_run *run, preparation **out, gt_error *err) {
@@ -155,6 +161,7 @@ static gt_status find_preparation(cuda_executable *e, const gt_run *run, prepara
                       run->rows,
                       run->usual_rows,
                       run->is_long,
+                      run->is_passing,
                       run->steps[0].update.clip_norm > 0};
     preparation *p = e->preparations;
     for (preparation *other = p + 1;

@@ -37,7 +37,7 @@ bool gt_is_block_work(const gt_scheduler *s, int64_t work) {
 
 /* Sizes are written into the kernel where the wiring is all regular, and so unlikely to change. */
 bool gt_lists_tasks(const gt_scheduler *s) {
-    return s->program->tables.count > 0 || s->task_count > MOST_WRITTEN_TASKS;
+    return s->program->tables.count > s->program->set_words || s->task_count > MOST_WRITTEN_TASKS;
 }
 
 gt_fusion gt_describe_fusion(const gt_scheduler *s, int32_t first, int32_t end, int32_t tile_rows,
@@ -149,9 +149,15 @@ void gt_launch_fusion(gt_scheduler *s, const gt_fusion *fusion, gt_beats beats, 
     fused->slot_count = s->program->slot_count;
     if (fusion->listed)
         write_listing(&(listing){s, fusion, .beats = beats}, fused);
-    int32_t module = gt_add_module(s, gt_fused_kernel(s->arena, s->program, &s->variants, fusion));
+    const char *text = gt_fused_kernel(s->arena, s->program, &s->variants, fusion, NULL), *faster = NULL;
+    if (s->run->is_passing && !fusion->listed) {
+        faster = text;
+        text = gt_fused_kernel(s->arena, s->program, &s->variants, fusion, &fused->sizes);
+    }
+    int32_t module = gt_add_module(s, text);
     gt_launch *launch = gt_add_launch(s, "gt_fused_kernel", blocks, fused, sizeof *fused);
     launch->module = module;
+    launch->faster_module = faster;
     launch->threads = fusion->threads;
     launch->shared_bytes = (int32_t)((shared_floats + fused->listing_size) * (int64_t)sizeof(float));
 }

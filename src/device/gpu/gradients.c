@@ -19,20 +19,35 @@ static bool joins_group(gt_scheduler *s, const gt_task *task) {
     return s->tunes ? gt_uses_panels(s, &mm) : mm.tile > 0 && mm.parts == 1 && !s->limits->separates_products;
 }
 
+static bool writes_only_parameters(const gt_scheduler *s, const gt_task *task) {
+    const gt_program *p = s->program;
+    gt_spans spans = {0};
+    gt_add_spans(s->arena, p, task, &spans);
+    bool only = true;
+    for (const gt_span *span = spans.at; span < spans.at + spans.count; span++)
+        only &= !span->writes || span->end <= p->uniform_gradients + p->parameter_count;
+    gt_arena_drop(s->arena, spans.at);
+    return only;
+}
+
 /* Every trained parameter gets a gradient, so equal counts mean that these are the same places. That holds
- * only while no other form has taken over a task: frozen weights could make up for its count. */
+ * only while no other form has taken over a task: frozen weights could make up for its count. Where places
+ * are held, all untrained parameters are among them, and the count does not matter. */
 static bool can_update_in_place(gt_scheduler *s) {
     const gt_task *last = s->tasks[s->task_count - 1];
+    if (s->clips || s->narrowed_parameters >= 0 || last->kind != GT_TASK_UPDATE ||
+        s->task_count != s->program->tasks.count)
+        return false;
     int64_t written = 0;
     for (int32_t i = s->end_row_task; i < s->task_count - 2; i++) {
         const gt_task *task = s->tasks[i];
         bool outer = task->kind == GT_TASK_OUTER;
-        if (!joins_group(s, task) || (outer ? task->product.accumulate : task->sum.accumulate))
+        if (!joins_group(s, task) || (outer ? task->product.accumulate : task->sum.accumulate) ||
+            !writes_only_parameters(s, task))
             return false;
         written += outer ? (int64_t)task->product.units * task->product.sources : task->sum.count;
     }
-    return !s->clips && s->narrowed_parameters < 0 && s->mirrors < 0 && last->kind == GT_TASK_UPDATE &&
-           s->task_count == s->program->tasks.count && written == last->update.count;
+    return last->update.held >= 0 || written == last->update.count;
 }
 
 static void launch_with_panels(gt_scheduler *s, pending *p, int32_t blocks) {

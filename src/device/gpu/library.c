@@ -17,11 +17,12 @@ static gt_launch *launch_narrowing(gt_scheduler *s, gt_narrowing n) {
 }
 
 /* One copy of all the parameters is made before a run's first step, and then kept up by the update. */
-static bool has_lasting_copy(gt_scheduler *s, const gt_narrowing *n) {
+static bool has_lasting_copy(gt_scheduler *s, const gt_task *task, const gt_narrowing *n) {
     const gt_task *last = s->tasks[s->task_count - 1];
     int32_t count = s->program->parameter_count;
-    if (n->from.space != GT_IN_U || (n->from.first | n->from.stride | n->length) % 8 != 0 ||
-        n->from.first + (int64_t)(n->lines - 1) * n->from.stride + n->length > count ||
+    if (n->from.space != GT_IN_U ||
+        (n->from.first | n->from.stride | (task->is_padded ? 0 : n->length)) % 8 != 0 ||
+        n->from.first + (int64_t)(n->lines - 1) * n->from.stride + whole_eights(n->length) > count ||
         (last->kind == GT_TASK_UPDATE && !gt_is_long_update(s, last)))
         return false;
     if (s->narrowed_parameters < 0) {
@@ -32,7 +33,8 @@ static bool has_lasting_copy(gt_scheduler *s, const gt_narrowing *n) {
     return true;
 }
 
-static gt_narrowed narrow(gt_scheduler *s, gt_matrix matrix, int32_t count, int32_t depth) {
+static gt_narrowed narrow(gt_scheduler *s, const gt_task *task, gt_matrix matrix, int32_t count,
+                          int32_t depth) {
     bool by_depth = matrix.depth_stride == 1;
     gt_narrowing n = {{matrix.space, matrix.first, by_depth ? matrix.stride : matrix.depth_stride, 1},
                       by_depth ? count : depth,
@@ -42,7 +44,7 @@ static gt_narrowed narrow(gt_scheduler *s, gt_matrix matrix, int32_t count, int3
         if (r->storage.narrowed >= 0 && r->storage.first == matrix.first &&
             (int64_t)r->count * s->run->rows == (int64_t)count * depth)
             return (gt_narrowed){r->storage.narrowed, 0, n.from.stride};
-    if (has_lasting_copy(s, &n))
+    if (has_lasting_copy(s, task, &n))
         return (gt_narrowed){s->narrowed_parameters, matrix.first, n.from.stride};
     for (const gt_narrowing *made = s->narrowings.at; made < s->narrowings.at + s->narrowings.count; made++)
         if (memcmp(made, &n, offsetof(gt_narrowing, to)) == 0)
@@ -56,8 +58,10 @@ static gt_narrowed narrow(gt_scheduler *s, gt_matrix matrix, int32_t count, int3
 
 /* The library's fast kernels need whole eights along every run. The bf16 copies have zeros to spare, and a
  * result that has none takes a detour. */
-static bool pad(gt_scheduler *s, gt_library_product *product) {
+static bool pad(gt_scheduler *s, const gt_task *task, gt_library_product *product) {
     gt_matmul *mm = &product->matmul;
+    if (task->is_padded && mm->c.space == GT_IN_U && mm->c.stride % 8 == 0)
+        mm->n = whole_eights(mm->n);
     bool detours = mm->n % 8 != 0 || (mm->c.space == GT_IN_U && (mm->c.first | mm->c.stride) % 4 != 0);
     if (mm->a.depth_stride == 1)
         mm->depth = whole_eights(mm->depth);
@@ -82,10 +86,10 @@ void gt_launch_library_product(gt_scheduler *s, const gt_task *task, gt_matmul m
         mm.accumulate = product.matmul.accumulate = true;
     }
     if (gt_narrows(s)) {
-        product.narrowed[0] = narrow(s, mm.a, mm.m, mm.depth);
-        product.narrowed[1] = narrow(s, mm.b, mm.n, mm.depth);
+        product.narrowed[0] = narrow(s, task, mm.a, mm.m, mm.depth);
+        product.narrowed[1] = narrow(s, task, mm.b, mm.n, mm.depth);
     }
-    bool detours = gt_narrows(s) && pad(s, &product);
+    bool detours = gt_narrows(s) && pad(s, task, &product);
     gt_add_launch(s, "library", 0, &product, sizeof product)->module = GT_LIBRARY;
     mm.a = product.matmul.c;
     if (detours)

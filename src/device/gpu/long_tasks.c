@@ -57,7 +57,7 @@ bool gt_try_long_sum(gt_scheduler *s, const gt_task *task) {
 
 bool gt_is_long_update(const gt_scheduler *s, const gt_task *task) {
     const gt_update_task *update = &task->update;
-    return s->tunes && s->mirrors < 0 && update->count >= LEAST_VALUES && gt_is_run(update->slots) &&
+    return s->tunes && update->count >= LEAST_VALUES && gt_is_run(update->slots) &&
            (update->slots.base | update->gradient_offset) % 4 == 0;
 }
 

@@ -33,8 +33,9 @@ gt_matmul gt_matmul_of(const gt_scheduler *s, const gt_task *task) {
     gt_matrix in = {GT_IN_V, p->in, columns, 1}, out = {GT_IN_V, p->out, columns, 1};
     if (gt_reads_data(s, task))
         in = (gt_matrix){GT_IN_DATA, p->in - s->gathered->load.out, 1, s->gathered->load.columns};
-    gt_matmul mm = {.bias = p->bias, .accumulate = p->accumulate};
+    gt_matmul mm = {.bias = p->bias, .accumulate = p->accumulate, .blanks = -1};
     if (task->kind == GT_TASK_PRODUCT) {
+        mm.blanks = in.space == GT_IN_DATA ? s->gathered->load.blanks : -1;
         mm.m = p->units, mm.n = columns, mm.depth = p->sources;
         mm.a = (gt_matrix){GT_IN_U, p->weights, p->unit_stride, p->source_stride};
         mm.b = (gt_matrix){in.space, in.first, in.depth_stride, in.stride};

@@ -65,7 +65,8 @@ static gt_status make_schedule(gt_arena *arena, void *context, gt_error *err) {
     order_tasks(s);
     schedule->kind = most_fused(s);
     if (schedule->kind != GT_RESIDENT_SCHEDULE || !gt_try_resident(s)) {
-        gt_launch_uniform_values(s);
+        for (int32_t i = 0; i < s->first_row_task; i++)
+            gt_launch_task(s, s->tasks[i]);
         int32_t first_row_launch = schedule->launches.count;
         launch_row_tasks(s);
         gt_launch_packing(s, first_row_launch);
@@ -75,6 +76,7 @@ static gt_status make_schedule(gt_arena *arena, void *context, gt_error *err) {
             scratch = gt_reserve_workspace(s, s->scratch_floats);
     schedule->listing_start = s->reserved_units * GT_WORKSPACE_UNIT;
     for (int32_t i = 0; i < schedule->launches.count; i++) {
+        schedule->launches.at[i].spread.held = gt_held_places(s->program);
         schedule->launches.at[i].spread.packed = packed;
         schedule->launches.at[i].spread.scratch = scratch;
         schedule->launches.at[i].spread.listing = (int32_t)s->reserved_units;
@@ -89,7 +91,6 @@ gt_status gt_schedule_new(const gt_program *program, const gt_run *run, const gt
                       .limits = limits,
                       .schedule = out,
                       .map_module = GT_STATIC_MODULE,
-                      .mirrors = -1,
                       .narrowed_parameters = -1};
     s.clips = run->steps[0].update.clip_norm > 0;
     s.tunes = limits->has_warps && (run->is_long || program->schedule != GT_ANY_SCHEDULE);

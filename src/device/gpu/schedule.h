@@ -36,6 +36,7 @@ typedef struct {
     gt_spread spread; /* but for its step */
     void *argument;
     size_t argument_bytes;
+    const char *faster_module; /* or NULL: gives the same bits, but is not worth compiling */
 } gt_launch;
 
 typedef struct {

@@ -20,7 +20,6 @@ typedef struct {
     int32_t map_module;                     /* GT_STATIC_MODULE until a map needs its own kernel */
     int64_t reserved_units, scratch_floats; /* of the workspace */
     gt_ints packed;                         /* places in U */
-    int32_t mirrors;                        /* see gt_mirrored_update; -1 for none */
     GT_LIST(gt_region) regions;
     GT_LIST(gt_narrowing) narrowings; /* launched so far */
     int32_t narrowed_parameters;      /* a place in the workspace, or -1 */
@@ -40,11 +39,6 @@ static inline int32_t gt_power_of_two(int64_t least) {
 
 static inline int32_t gt_pieces(int64_t count, int64_t size) {
     return (int32_t)((count + size - 1) / size);
-}
-
-/* Whether the index counts up from its base. */
-static inline bool gt_is_run(gt_index index) {
-    return index.table < 0 && index.base >= 0 && index.stride == 1;
 }
 
 /* The bytes of shared memory that a launch may ask for. */
@@ -77,10 +71,6 @@ gt_index gt_list_index(gt_scheduler *s, const gt_ints *values);
 int32_t gt_pack_uniforms(gt_scheduler *s, const gt_ints *places);
 /* Inserts the one launch that packs them all. */
 void gt_launch_packing(gt_scheduler *s, int32_t position);
-
-bool gt_is_uniform_copy(const gt_task *task);
-/* Launches the uniform tasks before the rows'; see mirrors.c. */
-void gt_launch_uniform_values(gt_scheduler *s);
 
 /* A launch or a few for one task. */
 void gt_launch_task(gt_scheduler *s, const gt_task *task);

@@ -89,7 +89,8 @@ static void launch_nodes(gt_scheduler *s, const gt_task *task) {
 
 static void launch_sum(gt_scheduler *s, const gt_task *task) {
     const gt_sum *sum = &task->sum;
-    if (gt_is_uniform_copy(task))
+    if (task->uniform && gt_has_single_entries(sum) && gt_index_is_none(sum->factor) &&
+        gt_index_is_none(sum->bias))
         gt_add_launch(s, "gt_copy_kernel", gt_pieces(sum->count, (int64_t)GT_BLOCK * GT_UPDATES_IN_FLIGHT),
                       sum, sizeof *sum);
     else if (!gt_try_staged_sum(s, task) && !gt_try_long_sum(s, task))
@@ -97,13 +98,12 @@ static void launch_sum(gt_scheduler *s, const gt_task *task) {
 }
 
 static void launch_update(gt_scheduler *s, const gt_task *task) {
-    gt_mirrored_update update = {task->update, s->mirrors};
     if (gt_is_long_update(s, task))
         gt_launch_long_update(s, task);
     else
         gt_add_launch(s, "gt_update_kernel",
-                      gt_pieces(task->update.count, (int64_t)GT_BLOCK * GT_UPDATES_IN_FLIGHT), &update,
-                      sizeof update);
+                      gt_pieces(task->update.count, (int64_t)GT_BLOCK * GT_UPDATES_IN_FLIGHT), &task->update,
+                      sizeof task->update);
 }
 
 void gt_launch_task(gt_scheduler *s, const gt_task *task) {

@@ -3,7 +3,20 @@
 #define GT_CPU_UPDATE_H
 #include "device/cpu/vector/functions.h"
 
-enum { PARAMETERS_AT_A_TIME = 128 };
+enum { PARAMETERS_AT_A_TIME = 128, WORD = 32 };
+
+/* By bits, since compilers make a branch of a choice between floats. */
+INLINE float unless_held(unsigned word, int32_t i, float value, float otherwise) {
+#define FOUR_BITS(from) 1U << (from), 2U << (from), 4U << (from), 8U << (from)
+    static const unsigned bits[WORD] = {FOUR_BITS(0),  FOUR_BITS(4),  FOUR_BITS(8),  FOUR_BITS(12),
+                                        FOUR_BITS(16), FOUR_BITS(20), FOUR_BITS(24), FOUR_BITS(28)};
+    typedef union {
+        float number;
+        unsigned bits;
+    } either;
+    const unsigned held = word & bits[i] ? ~0U : 0;
+    return (either){.bits = ((either){otherwise}.bits & held) | ((either){value}.bits & ~held)}.number;
+}
 
 static void run_loss(const gt_job *job) {
     const gt_loss_task *loss = &job->task->loss;
@@ -29,15 +42,37 @@ INLINE double sum_squares(const gt_job *job, gt_index slots, int32_t first, int3
     return total;
 }
 
+/* The end of the run of places from `first` that have their bits in one word of a set. */
+INLINE int32_t end_of_word(int32_t first, int32_t end) {
+    return GT_MIN((first | (WORD - 1)) + 1, end);
+}
+
+static double sum_unheld_squares(const gt_job *job, int32_t first, int32_t end) {
+    const gt_update_task *task = &job->task->update;
+    const float *gradients = job->u + task->gradient_offset;
+    double chains[WORD] = {0}, total = 0;
+    for (int32_t stop; first < end; first = stop) {
+        const unsigned word = gt_word_of_set(task->held, job->program->tables.at, first) >> first % WORD;
+        stop = end_of_word(first, end);
+#pragma omp simd
+        for (int32_t i = 0; i < stop - first; i++)
+            chains[i] += GT_WIDE_SQUARE(unless_held(word, i, gradients[first + i], 0));
+    }
+    for (int i = 0; i < WORD; i++)
+        total += chains[i];
+    return total;
+}
+
 static void run_norm(const gt_job *job) {
     const gt_update_task *task = &job->task->update;
     gt_report *report = job->run->report.memory;
     for (int64_t part = job->part.begin; part < job->part.end; part++) {
         int32_t first = (int32_t)(part * task->count / GT_PARTIAL_SUMS),
                 end = (int32_t)((part + 1) * task->count / GT_PARTIAL_SUMS);
-        report->squared_norm[part] = task->slots.table < 0 && task->slots.stride == 1
-                                         ? sum_squares(job, (gt_index){task->slots.base, 1, -1}, first, end)
-                                         : sum_squares(job, task->slots, first, end);
+        int32_t base = task->slots.base;
+        report->squared_norm[part] = !gt_is_run(task->slots) ? sum_squares(job, task->slots, first, end)
+                                     : task->held < 0 ? sum_squares(job, (gt_index){base, 1, -1}, first, end)
+                                                      : sum_unheld_squares(job, base + first, base + end);
     }
 }
 
@@ -66,6 +101,50 @@ OUTLINE bool update_run(const gt_update *update, float clip, const parameters *a
     case GT_RULE_NESTEROV: return update_by(GT_RULE_NESTEROV, *update, clip, p, count);
     case GT_RULE_ADAM: return update_by(GT_RULE_ADAM, *update, clip, p, count);
     default: return update_by(GT_RULE_RMSPROP, *update, clip, p, count);
+    }
+}
+
+/* Place i has bit i of the word, and makes flaws[i] NaN if its new value is not finite. `rule` is a constant.
+ */
+INLINE void update_word(int rule, const gt_update update, float clip, parameters p, int32_t count,
+                        unsigned word, float *flaws) {
+#pragma omp simd
+    for (int32_t i = 0; i < count; i++) {
+        float first = p.first[i], second = p.second[i];
+        float value = gt_updated(rule, &update, p.values[i], clip * p.gradients[i], &first, &second);
+        flaws[i] += unless_held(word, i, value - value, 0);
+        p.values[i] = unless_held(word, i, value, p.values[i]);
+        if (rule != GT_RULE_RMSPROP)
+            p.first[i] = unless_held(word, i, first, p.first[i]);
+        if (rule == GT_RULE_ADAM || rule == GT_RULE_RMSPROP)
+            p.second[i] = unless_held(word, i, second, p.second[i]);
+    }
+}
+
+INLINE bool update_words(int rule, const gt_job *job, float clip, const parameters all, gt_range places) {
+    const gt_update update = job->step->update;
+    const int32_t *words = job->program->tables.at + job->task->update.held;
+    float flaws[WORD] = {0}, flaw = 0;
+    for (int32_t at = places.begin, stop; at < places.end; at = stop) {
+        const unsigned word = gt_word_of_set(0, words, at);
+        parameters p = {all.values + at, all.gradients + at, all.first + at, all.second + at};
+        stop = end_of_word(at, places.end);
+        if (stop - at < WORD)
+            update_word(rule, update, clip, p, stop - at, word >> at % WORD, flaws);
+        else if (word != ~0U)
+            update_word(rule, update, clip, p, WORD, word, flaws);
+    }
+    for (int i = 0; i < WORD; i++)
+        flaw += flaws[i];
+    return flaw != 0;
+}
+
+OUTLINE bool update_unheld(const gt_job *job, float clip, const parameters *all, gt_range places) {
+    switch (job->step->update.rule) {
+    case GT_RULE_SGD: return update_words(GT_RULE_SGD, job, clip, *all, places);
+    case GT_RULE_NESTEROV: return update_words(GT_RULE_NESTEROV, job, clip, *all, places);
+    case GT_RULE_ADAM: return update_words(GT_RULE_ADAM, job, clip, *all, places);
+    default: return update_words(GT_RULE_RMSPROP, job, clip, *all, places);
     }
 }
 
@@ -110,9 +189,11 @@ static void run_update(const gt_job *job) {
                       job->run->second_moments.memory};
     gt_range part = job->part;
     bool failed = false;
-    if (task->slots.table < 0 && task->slots.stride == 1)
-        failed =
-            update_run(&job->step->update, clip, &all, task->slots.base + part.begin, part.end - part.begin);
+    int32_t base = task->slots.base;
+    if (gt_is_run(task->slots) && task->held >= 0)
+        failed = update_unheld(job, clip, &all, (gt_range){base + part.begin, base + part.end});
+    else if (gt_is_run(task->slots))
+        failed = update_run(&job->step->update, clip, &all, base + part.begin, part.end - part.begin);
     else
         for (int32_t at = part.begin; at < part.end; at += PARAMETERS_AT_A_TIME)
             failed |= update_scattered(job, clip, &all, at, GT_MIN(PARAMETERS_AT_A_TIME, part.end - at));

@@ -1,0 +1,71 @@
+/* An idle unit has lost all its inputs, and is its bias plus a constant 0. That makes it uniform, with its
+ * activation and the products that read it. Computing those apart would cost a few steps that the layer's
+ * other units do not need, so it is taken to vary as they do. */
+#include "plan/lifter.h"
+
+/* By node. */
+enum { FROM_IDLE = 1, IN_LONG_SUM = 2, STAYS_UNIFORM = 4 };
+
+static bool is_zero(const gt_graph *g, gt_node node) {
+    return gt_op_of(g, node) == GT_OP_CONST && gt_holds_zero_constant(g, gt_leaf_number(g, node));
+}
+
+static bool is_idle(const gt_lifter *l, gt_node node) {
+    const gt_graph *g = l->graph;
+    if (l->marks[node] & GT_MARK_VARYING || gt_op_of(g, node) != GT_OP_ADD)
+        return false;
+    gt_node a = gt_operand(g, node, 0), b = gt_operand(g, node, 1);
+    return is_zero(g, a) ? is_zero(g, b) || gt_is_parameter(g, b) : is_zero(g, b) && gt_is_parameter(g, a);
+}
+
+/* Whether the node adds what comes from idle units to a uniform value that does not, as a layer does that
+ * is called on constants. */
+static bool mixes(const gt_lifter *l, const uint8_t *uses, gt_node node) {
+    gt_node a = gt_operand(l->graph, node, 0), b = gt_operand(l->graph, node, 1),
+            other = uses[a] & FROM_IDLE ? b : a;
+    return uses[node] & FROM_IDLE && !(uses[other] & FROM_IDLE) && gt_op_of(l->graph, other) != GT_OP_CONST;
+}
+
+/* A weight that varied would take its product off every fast path, and so would all that it is computed from.
+ */
+static uint8_t *find_uses(const gt_lifter *l, gt_order order) {
+    const gt_graph *g = l->graph;
+    uint8_t *uses = GT_TAKE(l->arena, uint8_t, g->count);
+    for (int32_t place = 0; place < order.count; place++) {
+        gt_node node = gt_order_at(&order, place);
+        uses[node] = is_idle(l, node) ? FROM_IDLE : 0;
+        for (int which = 0; !(l->marks[node] & GT_MARK_VARYING) && which < gt_arity_of(g, node); which++)
+            uses[node] |= uses[gt_operand(g, node, which)];
+    }
+    for (int32_t place = order.count - 1; place >= 0; place--) {
+        gt_node node = gt_order_at(&order, place);
+        gt_op op = gt_op_of(g, node);
+        bool varies = l->marks[node] & GT_MARK_VARYING;
+        bool is_long =
+            op == GT_OP_ADD && (uses[node] & IN_LONG_SUM || gt_op_of(g, gt_operand(g, node, 0)) == op ||
+                                gt_op_of(g, gt_operand(g, node, 1)) == op);
+        bool stays = varies ? op == GT_OP_MULTIPLY && uses[node] & IN_LONG_SUM
+                            : uses[node] & STAYS_UNIFORM || (op == GT_OP_ADD && mixes(l, uses, node));
+        for (int which = 0; which < gt_op_arity[op]; which++)
+            uses[gt_operand(g, node, which)] |= (is_long ? IN_LONG_SUM : 0) | (stays ? STAYS_UNIFORM : 0);
+    }
+    return uses;
+}
+
+void gt_mark_idle_units(gt_lifter *l, gt_order order) {
+    const gt_graph *g = l->graph;
+    int32_t first = 0;
+    while (first < order.count && !is_idle(l, gt_order_at(&order, first)))
+        first++;
+    if (first == order.count)
+        return;
+    uint8_t *uses = find_uses(l, order);
+    for (int32_t place = first; place < order.count; place++) {
+        gt_node node = gt_order_at(&order, place);
+        bool varies = is_idle(l, node) && !(uses[node] & STAYS_UNIFORM);
+        for (int which = 0; which < gt_arity_of(g, node); which++)
+            varies |= l->marks[gt_operand(g, node, which)] & GT_MARK_VARYING;
+        l->marks[node] |= varies ? GT_MARK_VARYING : 0;
+    }
+    gt_arena_drop(l->arena, uses);
+}
