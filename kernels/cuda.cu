@@ -21,6 +21,19 @@ typedef unsigned long long gt_size;
 #define GT_LOAD_FRESH(address) __ldcg(address)
 #define GT_LOAD4(address) (*(const float4 *)(address))
 
+/* The exact forms call a subroutine for zeros and tiny numbers, which idle weights' moments are. */
+GT_INLINE float gt_quick_root(float a) {
+    asm("sqrt.approx.f32 %0, %0;" : "+f"(a));
+    return a;
+}
+
+GT_INLINE float gt_quick_ratio(float a, float b) {
+    asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+}
+#define GT_QUICK_ROOT gt_quick_root
+#define GT_QUICK_RATIO gt_quick_ratio
+
 /* Lets the next kernel be set up meanwhile, and waits for the last one's writes. Every kernel calls
  * it before it touches memory that a kernel writes. */
 GT_INLINE void gt_await_previous_kernel(void) {

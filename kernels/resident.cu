@@ -40,6 +40,7 @@ template <typename T> GT_INLINE T *gt_in_block(T *place, int block) {
 typedef struct {
     int first, count; /* of the trained parameters */
     float *first_moments, *second_moments;
+    unsigned long long held; /* a bit for each of this thread's; shared memory holds far fewer than 64 */
 } gt_share;
 
 GT_INLINE void gt_fetch_columns(float *to, const float *data, const int *data_rows, int rows, int columns) {
@@ -63,9 +64,9 @@ GT_INLINE float gt_cluster_clip(const gt_team *t, gt_update_task task, gt_share 
     __shared__ float block_total;
     float total = 0;
     for (int i = GT_THREAD; i < share.count; i += GT_FUSED_THREADS) {
-        int slot = GT_AT(t, task.slots, share.first + i);
-        float gradient = gt_gather_gradient(t->u + slot + task.gradient_offset);
-        total += gt_is_in_set(task.held, t->tables, slot) ? 0 : gradient * gradient;
+        float gradient =
+            gt_gather_gradient(t->u + GT_AT(t, task.slots, share.first + i) + task.gradient_offset);
+        total += share.held >> i / GT_FUSED_THREADS & 1 ? 0 : gradient * gradient;
     }
     total = gt_group_sum(total, GT_FUSED_THREADS, scratch);
     if (GT_THREAD == 0)
@@ -80,14 +81,11 @@ GT_INLINE bool gt_update_share(const gt_team *t, gt_update_task task, gt_share s
     enum { TOGETHER = 2 };
     gt_update update = t->step->update;
     for (int first = GT_THREAD; first - GT_THREAD % GT_WARP < share.count;
-         first += TOGETHER * GT_FUSED_THREADS) {
+         first += TOGETHER * GT_FUSED_THREADS, share.held >>= TOGETHER) {
         float *parameters[TOGETHER], gradients[TOGETHER];
-        bool skipped[TOGETHER];
 #pragma unroll
         for (int n = 0, i = first; n < TOGETHER; n++, i += GT_FUSED_THREADS) {
-            const int slot = i < share.count ? GT_AT(t, task.slots, share.first + i) : 0;
-            parameters[n] = t->u + slot;
-            skipped[n] = i >= share.count || gt_is_in_set(task.held, t->tables, slot);
+            parameters[n] = t->u + (i < share.count ? GT_AT(t, task.slots, share.first + i) : 0);
             gradients[n] =
                 i < share.count ? clip * gt_gather_gradient(parameters[n] + task.gradient_offset) : 0;
         }
@@ -95,7 +93,7 @@ GT_INLINE bool gt_update_share(const gt_team *t, gt_update_task task, gt_share s
             break;
 #pragma unroll
         for (int n = 0, i = first; n < TOGETHER; n++, i += GT_FUSED_THREADS) {
-            if (skipped[n])
+            if (i >= share.count || share.held >> n & 1)
                 continue;
             float value = gt_updated(update.rule, &update, *parameters[n], gradients[n],
                                      &share.first_moments[i], &share.second_moments[i]);
@@ -143,8 +141,10 @@ extern "C" __global__ GT_CLUSTER_SHAPE __launch_bounds__(GT_FUSED_THREADS,
     for (int i = GT_THREAD; i < fused.uniform_count; i += GT_FUSED_THREADS)
         own_u[i] = u[i];
     for (int i = GT_THREAD; i < share.count; i += GT_FUSED_THREADS) {
-        share.first_moments[i] = first_moments[GT_AT(t, task.slots, share.first + i)];
-        share.second_moments[i] = second_moments[GT_AT(t, task.slots, share.first + i)];
+        const int slot = GT_AT(t, task.slots, share.first + i);
+        share.first_moments[i] = first_moments[slot];
+        share.second_moments[i] = second_moments[slot];
+        share.held |= (unsigned long long)gt_is_held(t, slot) << i / GT_FUSED_THREADS;
     }
     if (GT_THREAD == 0) {
         own_report.failed_step = report->failed_step;
