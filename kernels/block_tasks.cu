@@ -59,6 +59,13 @@ GT_INLINE void gt_block_load(const gt_team *t, gt_load load, int data_row) {
     GT_EACH_ITEM (t, column, load.columns) {
         GT_V(t, load.out + column, t->row) = gt_loaded(t, load, data_row, column);
     }
+    if (load.blanks < 0)
+        return;
+#pragma unroll 4
+    GT_EACH_ITEM (t, column, load.columns) {
+        if (gt_is_in_set(load.blanks, t->tables, column))
+            GT_V(t, load.out + column, t->row) = 0;
+    }
 }
 
 GT_INLINE void gt_block_loss(const gt_team *t, gt_loss_task loss, int batch_rows) {

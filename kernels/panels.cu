@@ -51,7 +51,7 @@ template <int TILE> struct gt_panel {
                   first_line = by_depth ? first : begin;
         const float *start =
             (gathers ? t->x + matrix.first : gt_matrix_start(t, matrix)) + (by_depth ? begin : first);
-        if (gt_is_aligned4(start, stride) && count == TILE && depth == padded)
+        if (__builtin_expect(gt_is_aligned4(start, stride) && count == TILE && depth == padded, 1))
             return start_aligned_copy<true>(start, stride, first_line, depth, lane_bits,
                                             gathers ? data_rows : nullptr);
         if (gt_is_aligned4(start, stride))
@@ -140,9 +140,6 @@ GT_INLINE void gt_panel_block(const gt_team *t, const gt_matmul *mm, int block, 
     const gt_panel<TILE> a = {mm->a, own.i0, min(mm->m - own.i0, TILE), held + 4, shared},
                          b = {mm->b, own.j0, min(mm->n - own.j0, TILE), held + 4, shared + TILE * (held + 4)};
     const bool a_is_data = a.matrix.space == GT_IN_DATA, gathers = a_is_data || b.matrix.space == GT_IN_DATA;
-    __shared__ gt_update update; /* registers are short */
-    if (update_offset && GT_THREAD < sizeof update / sizeof(float))
-        gt_start_copy1((float *)&update + GT_THREAD, (const float *)&t->step->update + GT_THREAD, 1);
     float sums[4][4] = {};
     for (int begin = 0; begin < mm->depth; begin += held) {
         int depth = min(held, mm->depth - begin);
@@ -159,7 +156,7 @@ GT_INLINE void gt_panel_block(const gt_team *t, const gt_matmul *mm, int block, 
             a.start_copy(t, begin, depth, data_rows);
         if (a_is_data || !gathers)
             b.start_copy(t, begin, depth, data_rows);
-        if (!FOR_GRADIENT && mm->blanks >= 0)
+        if (__builtin_expect(!FOR_GRADIENT && mm->blanks >= 0, 0))
             b.await_and_blank(t, mm->blanks, begin, depth);
         else
             gt_await_copies();
@@ -171,6 +168,7 @@ GT_INLINE void gt_panel_block(const gt_team *t, const gt_matmul *mm, int block, 
                               : gt_multiply_panels<TILE, false, false>(a, b, depth, sums);
         GT_BARRIER();
     }
+    const gt_update update = t->step->update; /* only now, since registers are short */
 #pragma unroll
     for (int e = 0; e < 16; e++) {
         const int slice = GT_THREAD / (across * across), i = a.entry(GT_THREAD / across % across, e / 4);

@@ -14,14 +14,16 @@ GT_KERNEL gt_load_kernel(GT_PARAMETERS, gt_load load) {
     GT_BARRIER();
     for (int first = GT_BLOCK_NUMBER / spread.row_blocks * GT_LOAD_COLUMNS; first < load.columns;
          first += GT_BLOCK_COUNT / spread.row_blocks * GT_LOAD_COLUMNS) {
+        const int own = min(first + GT_THREAD % GT_LOAD_COLUMNS, load.columns - 1);
+        const unsigned blanks = gt_word_of_set(load.blanks, tables, own);
         float held[HELD];
 #pragma unroll
         for (int n = 0; n < HELD; n++)
-            held[n] = gt_loaded(&t, load, data_rows[(GT_THREAD + n * GT_BLOCK) / GT_LOAD_COLUMNS],
-                                min(first + GT_THREAD % GT_LOAD_COLUMNS, load.columns - 1));
+            held[n] = gt_loaded(&t, load, data_rows[(GT_THREAD + n * GT_BLOCK) / GT_LOAD_COLUMNS], own);
 #pragma unroll
         for (int n = 0; n < HELD; n++)
-            turned[GT_THREAD % GT_LOAD_COLUMNS][(GT_THREAD + n * GT_BLOCK) / GT_LOAD_COLUMNS] = held[n];
+            turned[GT_THREAD % GT_LOAD_COLUMNS][(GT_THREAD + n * GT_BLOCK) / GT_LOAD_COLUMNS] =
+                gt_is_in_word(blanks, own) ? 0 : held[n];
         GT_BARRIER();
         gt_await_previous_kernel();
 #pragma unroll

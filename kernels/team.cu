@@ -84,10 +84,9 @@ GT_INLINE int gt_data_row(GT_GLOBAL const gt_step *step, int row) {
     return gt_shuffled_row(step->shuffle_key, step->shuffled_rows, step->first_row - step->absent_rows + row);
 }
 
-/* What a load puts in one column's slot for one row of the data. */
+/* What a load puts in one column's slot for one row of the data, unless that is a blank. */
 GT_INLINE float gt_loaded(const gt_team *t, gt_load load, int data_row, int column) {
     if (load.labels)
         return t->y[data_row] == (float)(column + 1);
-    float value = (load.targets ? t->y : t->x)[(gt_size)data_row * load.columns + column];
-    return gt_is_in_set(load.blanks, t->tables, column) ? 0 : value;
+    return (load.targets ? t->y : t->x)[(gt_size)data_row * load.columns + column];
 }
