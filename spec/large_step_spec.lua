@@ -1,5 +1,6 @@
 -- The forms that a GPU keeps for large or rounded steps. Each must move the parameters as its oracle does.
 local gt = require "gtrain"
+local pruning = require "spec.pruning"
 local support = require "spec.support"
 
 local REFERENCE = { engine = "reference", device = "cpu" }
@@ -91,6 +92,7 @@ describe("narrow layers in bf16", function()
 
   on_each_device({
     { "train, with a short last batch", function() return stack({ 32, 64, 64, 3 }, 700) end, 300 },
+    { "train what pruning leaves", function() return pruning.fray(stack({ 29, 64, 40, 3 }, 700), 0.6) end, 300 },
     { "take many rounds of rows", function() return stack({ 4, 9, 1 }, 50001) end, 40000 },
     { "take any width and formula", function() return stack({ 7, 17, 100, 33 }, 300, { activation = mish }) end, 150 },
     { "classify, with dropout and a frozen layer", function()
@@ -150,6 +152,14 @@ describe("wide layers", function()
   on_each_device({
     { "train in bf16", wide { 256, 392, 400, 352 }, "bf16", 2e-2 },
     { "train in bf16 at odd widths", wide { 251, 397, 353 }, "bf16", 2e-2 },
+    { "train what pruning leaves in bf16", function()
+      return pruning.fray(wide { 251, 397, 400, 353 }(), 0.5)
+    end, "bf16", 2e-2 },
+    { "train what pruning leaves in tf32, with clipping", function()
+      local case = pruning.fray(wide { 256, 392, 352 }(), 0.5)
+      case.clip_norm = 0.01
+      return case
+    end, "tf32", 3e-3 },
     { "train in tf32", wide { 256, 392, 352 }, "tf32", 3e-3 },
     { "train a frozen matrix's bias, when just as many weights are frozen elsewhere", function()
       local case, frozen = stack({ 8, 256, 256, 4 }, 768), {}

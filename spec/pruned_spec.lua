@@ -1,6 +1,7 @@
 -- A pruned layer runs as the matrix that it was, with zeros. Nothing of those may show in a result.
 local engines = require "spec.engines"
 local gt = require "gtrain"
+local pruning = require "spec.pruning"
 local random = require "spec.random_graphs"
 local support = require "spec.support"
 
@@ -20,31 +21,12 @@ local function stack(widths, settings)
   return g
 end
 
--- Prunes all that is left of the weights from one source, or into one unit.
-local function cut(g, number, source, unit)
-  local layer, nodes = g:layer(number), {}
-  local shape = layer:mask "weights":shape()
-  for k = 1, source and shape[2] or shape[1] do nodes[#nodes + 1] = layer:node("weights", source or k, unit or k) end
-  g:prune(nodes)
-end
+local cut = pruning.cut
 
-local UNREAD = { 1, 6, 7 }
-
--- Has unread inputs, which hold NaN, and in each layer a unit without inputs and one without readers.
 local function ragged(widths, rows, fraction, settings)
   gt.seed(rows)
-  local g = stack(widths, settings)
-  g:prune { fraction = fraction }
-  local x = gt.randn { rows, widths[1] }
-  for _, column in ipairs(UNREAD) do
-    cut(g, 1, column)
-    for row = 1, rows, 2 do x:set(row, column, 0 / 0) end
-  end
-  for number = 1, #widths - 1 do
-    cut(g, number, nil, 2)
-    if number > 1 then cut(g, number, 3) end
-  end
-  return { graph = g, x = x, y = gt.rand { rows, widths[#widths] } }
+  local x, y = gt.randn { rows, widths[1] }, gt.rand { rows, widths[#widths] }
+  return pruning.fray({ graph = stack(widths, settings), x = x, y = y }, fraction)
 end
 
 local OPTIMIZERS = {
@@ -90,7 +72,8 @@ describe("a pruned model", function()
       assert.equal("dense, map, dense, map, dense", kinds(g))
     end)
 
-    for _, schedule in ipairs(device:find "^cuda" and { "steps", "tile", "resident" } or { "steps" }) do
+    -- The CPU ignores the schedule, but writes the kernels of one for CI to compile.
+    for _, schedule in ipairs(device:find "^cuda" and { "steps", "tile", "resident" } or { "tile" }) do
       local options = { device = device, schedule = schedule }
       local function assert_trains_alike(case, optimizer, batch_size)
         local actual = trained(case, options, optimizer, batch_size)
@@ -256,7 +239,8 @@ describe("a pruned model", function()
       broken.y:set(37, 1, 0 / 0)
       local function run(diverges)
         local g <close> = case.graph:clone { device = device }
-        local options = { loss = "mse", batch_size = 8, optimizer = gt.optim.adam {}, shuffle = false, progress = false }
+        local options = { loss = "mse", batch_size = 8, shuffle = false, progress = false }
+        options.optimizer = gt.optim.adam {}
         g:fit(case, options)
         if diverges then support.assert_raises("row 37, column 1 of y", function() g:fit(broken, options) end) end
         g:fit(case, options)
