@@ -28,17 +28,17 @@ local function percents_in(word)
   local percents = {}
   for text in (word:match "^%-%-keep=(.*)" or ""):gmatch "[^,]+" do
     local percent = tonumber(text)
-    if not (percent and percent > 0 and percent < 100) then return nil end
+    if not (percent and percent > 0 and percent < 100) then return {} end
     percents[#percents + 1] = percent
   end
-  return percents[1] and percents
+  return percents
 end
 
 local names, percents, options, only_lists = {}, {}, {}, false
 for _, word in ipairs(arg) do
   if word:find "^%-%-schedule=" then
     options.schedule = word:match "=(.*)"
-  elseif percents_in(word) then
+  elseif #percents_in(word) > 0 then
     percents = percents_in(word)
   elseif word == "--list" then
     only_lists = true

@@ -147,7 +147,8 @@ static bool is_worth_a_product(const search *s, group *g, double least_fill, int
                            false))
         return false;
     return terms >= s->level_terms || (terms >= MANY_TERMS && units >= 4 && sources >= 4) ||
-           (terms * LEVEL_SHARE >= s->level_terms && units >= 2 && units * sources >= 4);
+           (!s->level->is_one_layer && terms * LEVEL_SHARE >= s->level_terms && units >= 2 &&
+            units * sources >= 4);
 }
 
 /* Consecutive slots need no gather. Failing that, the order of the weights may save theirs. */

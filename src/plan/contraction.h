@@ -23,6 +23,7 @@ typedef struct {
     int32_t row_count;
     int32_t *biases;    /* by row; GT_NONE once a product has it */
     int64_t open_terms; /* weighted, and not yet claimed */
+    bool is_one_layer;  /* as far as its wiring tells, so any small products in it are there by chance */
     int32_t *ordered_rows;
     GT_LIST(gt_unit) units;
     gt_interner columns;

@@ -11,7 +11,7 @@ static const double SHARED_WEIGHTS = 0.4; /* a sparse step has to gather their g
 
 /* What a product costs besides: if it may need gathers, if not, and if it saves CUDA's training from tables.
  */
-static const double GATHERS = 8192, NO_GATHERS = 64, NO_TABLES = -6000;
+static const double GATHERS = 8192, NO_GATHERS = 16, NO_TABLES = -6000;
 
 /* The same for all of a small model at few rows. */
 static const double SMALL_MODEL = 1 << 21, SMALL_MODEL_TERM = 0.1, SMALL_MODEL_NO_TABLES = -12000;

@@ -178,7 +178,8 @@ bool gt_try_whole_level(gt_level *level) {
     s.sources = GT_TAKE(l->arena, source, s.span);
     count_readers(&s);
     gt_ints slots = {0};
-    bool takes = !has_parts(&s) && list_sources(&s, &slots) && (int64_t)s.units * slots.count <= INT32_MAX &&
+    level->is_one_layer = !has_parts(&s) && list_sources(&s, &slots);
+    bool takes = level->is_one_layer && (int64_t)s.units * slots.count <= INT32_MAX &&
                  gt_is_worth_zeros(l, (double)level->open_terms, (double)level->row_count * slots.count,
                                    level->units.at[0].positions, true);
     if (takes)

@@ -192,7 +192,7 @@ static gt_status fill_entry(gt_model *model, gt_compiled *c, const gt_loss *loss
     gt_program *p = c->program;
     /* Those that agree share their homes, which makes that quick to see. */
     for (const gt_compiled *other = model->cache; other < model->cache + GT_CACHED_PROGRAMS; other++)
-        if (other->program && gt_homes_equal(other->program->homes, p->homes))
+        if (other != c && other->program && gt_homes_equal(other->program->homes, p->homes))
             gt_homes_assign(&p->homes, other->program->homes);
     GT_TRY(gt_buffer_new(device, (size_t)p->uniform_count * sizeof(float), &c->uniforms, err));
     GT_TRY(gt_buffer_write(&c->uniforms, (size_t)p->parameter_count * sizeof(float), p->literals.at,
