@@ -4,6 +4,7 @@
 #include "plan/contraction.h"
 
 enum {
+    FREE_ZEROS = 256,       /* of units without edges, which cost less than a step for those would */
     BLOCK_SOURCES = 4,      /* neighbours with the same readers, which chance rarely gives */
     MOST_BLANKED = 1 << 20, /* weights of a product that would gain little by leaving unread inputs out, */
     BLANK_SHARE = 16        /* unless they are more than one in this many */
@@ -165,6 +166,15 @@ static bool has_even_positions(const gt_level *level) {
     return true;
 }
 
+static bool is_worth_a_product(const survey *s, int32_t sources) {
+    const gt_level *level = s->level;
+    int32_t positions = level->units.at[0].positions;
+    double cells = (double)level->row_count * sources, idle = (double)s->idle_units * positions * sources;
+    return (int64_t)s->units * sources <= INT32_MAX &&
+           gt_is_worth_zeros(level->lifter, (double)level->open_terms,
+                             idle <= FREE_ZEROS ? cells - idle : cells, positions, true);
+}
+
 bool gt_try_whole_level(gt_level *level) {
     gt_lifter *l = level->lifter;
     if (!l->reshapes || level->open_terms == 0 || !has_even_positions(level) || has_hidden_row(level))
@@ -179,9 +189,7 @@ bool gt_try_whole_level(gt_level *level) {
     count_readers(&s);
     gt_ints slots = {0};
     level->is_one_layer = !has_parts(&s) && list_sources(&s, &slots);
-    bool takes = level->is_one_layer && (int64_t)s.units * slots.count <= INT32_MAX &&
-                 gt_is_worth_zeros(l, (double)level->open_terms, (double)level->row_count * slots.count,
-                                   level->units.at[0].positions, true);
+    bool takes = level->is_one_layer && is_worth_a_product(&s, slots.count);
     if (takes)
         claim(&s, &slots);
     gt_arena_drop(l->arena, slots.at);
