@@ -32,6 +32,11 @@ describe("OpenCL", function()
     assert.equal(1, status)
   end)
 
+  it("leaves the list of drivers whole for child processes", function()
+    local script = [[-e 'require "gtrain".devices() os.execute "echo $OCL_ICD_FILENAMES"']]
+    assert.equal("none.so:nor.so\n", (support.run(script, nil, { OCL_ICD_FILENAMES = "none.so:nor.so" })))
+  end)
+
   support.each_device(function(device)
     if not device:find "^opencl" then return end
 

@@ -62,17 +62,30 @@ static void add_devices(const gt_opencl *cl, void *platform, gt_cl_devices *foun
     }
 }
 
+/* CUDA's loader splits this variable where it lies, which would leave child processes only the first driver.
+ */
+static unsigned find_platforms(const gt_opencl *cl, void **platforms) {
+    char *drivers = getenv("OCL_ICD_FILENAMES");
+    size_t length = drivers ? strlen(drivers) : 0;
+    unsigned count = 0;
+    int failure = cl->clGetPlatformIDs(MOST_PLATFORMS, platforms, &count);
+    for (size_t i = 0; i < length; i++)
+        if (drivers[i] == '\0')
+            drivers[i] = ':';
+    return failure ? 0 : GT_MIN(count, MOST_PLATFORMS);
+}
+
 static gt_status find_devices(const gt_opencl *cl, gt_cl_devices *found, gt_error *err) {
     void *platforms[MOST_PLATFORMS];
-    unsigned count = 0;
+    unsigned count = find_platforms(cl, platforms);
     *found = (gt_cl_devices){0};
-    if (cl->clGetPlatformIDs(MOST_PLATFORMS, platforms, &count) != 0 || count == 0)
+    if (count == 0)
         return GT_FAIL(
             err, GT_EDEVICE,
             "no working OpenCL driver is registered (in /etc/OpenCL/vendors, or $OCL_ICD_VENDORS); "
             "install the GPU maker's, or pocl-opencl-icd for the processor");
     gt_explain(err, "the OpenCL drivers see no device");
-    for (unsigned i = 0; i < GT_MIN(count, MOST_PLATFORMS); i++)
+    for (unsigned i = 0; i < count; i++)
         add_devices(cl, platforms[i], found, err);
     return found->count > 0 ? GT_OK : GT_EDEVICE;
 }
