@@ -117,7 +117,7 @@ static int32_t gather_sources(gt_level *level, const gt_bucket *b, int32_t posit
                 ? NULL
                 : gt_interned(&level->columns, b->sources[k] - level->first_column, &length);
         for (int32_t p = 0; p < positions; p++)
-            slots.at[slots.count++] = column ? column[p] : b->sources[k];
+            GT_PUSH(l->arena, slots, column ? column[p] : b->sources[k]);
     }
     int32_t first = gt_write_gather(&l->writer, slots.at, slots.count);
     gt_arena_drop(l->arena, slots.at);
