@@ -64,7 +64,7 @@ GT_INLINE float gt_clip_factor(float clip_norm, GT_GLOBAL const gt_report *repor
     return factor > 1 ? 1 : factor;
 }
 
-/* A device may have these within two units in the last place for much less. */
+/* A device may have a faster way to these. */
 #ifndef GT_QUICK_ROOT
 #define GT_QUICK_ROOT(a) sqrt(a)
 #define GT_QUICK_RATIO(a, b) ((a) / (b))
