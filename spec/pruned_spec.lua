@@ -275,13 +275,49 @@ describe("a pruned model", function()
       assert.same(gt.ones(8):map(function() return 16 end):totable(), g:predict(gt.ones(8)):totable())
     end)
 
-    it("keeps a NaN in one head out of another", function()
-      local g <close> = gt.graph { device = device }
-      local large, small = gt.DenseMat { units = 30 }(g:input(30)), gt.DenseMat { units = 1 }(g:input(2))
-      g:output { small[1], table.unpack(large) }
-      local x = gt.ones(32)
-      x[32] = 0 / 0
-      support.assert_close(g:layer(1):get "weights":columns(1, 1):sum(), g:predict(x)[2])
-    end)
+    -- Each head has its units and its inputs' numbers. Only the last head reads the last input.
+    for _, heads in ipairs {
+      { name = "of unlike sizes", { 30, 1, 30 }, { 1, 31, 32 } },
+      { name = "with few inputs", { 32, 1, 3 }, { 32, 4, 6 } },
+      { name = "of one unit", { 1, 1, 3 }, { 1, 4, 5 } },
+      { name = "that share an input", { 8, 1, 2, also = 5 }, { 8, 3, 4, also = 5 }, { 8, 5, 7 } },
+      { name = "of one own input", { 8, 1, 1, also = 3 }, { 8, 2, 3 }, { 8, 3, 3 }, { 8, 3, 4 } },
+      { name = "that are pruned", fraction = 0.3, { 12, 1, 12 }, { 12, 13, 24 } },
+    } do
+      it("keeps a NaN in one head out of another, with heads " .. heads.name, function()
+        gt.seed(5)
+        local g <close> = gt.graph { device = device }
+        local inputs, outputs = g:input(heads[#heads][3]), {}
+        for _, head in ipairs(heads) do
+          local sources = { table.unpack(inputs, head[2], head[3]) }
+          sources[#sources + 1] = inputs[head.also]
+          table.move(gt.DenseMat { units = head[1] }(sources), 1, head[1], #outputs + 1, outputs)
+        end
+        g:output(outputs)
+        if heads.fraction then g:prune { fraction = heads.fraction } end
+        local x = gt.ones(#inputs)
+        x[#inputs] = 0 / 0
+        support.assert_close(g:layer(1):get "weights":columns(1, 1):sum(), g:predict(x)[1])
+      end)
+    end
+
+    for name, activation in pairs {
+      root = function(z) return z:sqrt() end,
+      power = function(z) return z ^ 0.3 end,
+    } do
+      it("trains the layers below a unit without inputs, where a " .. name .. " has no finite slope", function()
+        gt.seed(1)
+        local g = gt.sequential {
+          input_dim = 4, device = "cpu",
+          gt.DenseMat { units = 8, activation = "sigmoid" },
+          gt.DenseMat { units = 6, bias = false, initializer = function(i) return i end, activation = activation },
+          gt.DenseMat { units = 1, initializer = function() return 0.01 end },
+        }
+        cut(g, 2, nil, 3)
+        local case = { graph = g, x = gt.randn { 8, 4 }, y = gt.rand(8) }
+        local optimizer = OPTIMIZERS.adamw
+        assert_alike(trained(case, REFERENCE, optimizer, 4), trained(case, { device = device }, optimizer, 4))
+      end)
+    end
   end)
 end)

@@ -103,13 +103,10 @@ static void group_units(search *s) {
     }
 }
 
-static bool has_hidden_row(const gt_level *level, const gt_ints *units) {
-    for (int32_t m = 0; m < units->count; m++) {
-        const gt_unit *unit = &level->units.at[units->at[m]];
-        for (int32_t p = 0; p < unit->positions; p++)
-            if (level->rows[level->ordered_rows[unit->first_row + p]]->hidden)
-                return true;
-    }
+static bool has_hidden_unit(const gt_level *level, const gt_ints *units) {
+    for (int32_t m = 0; m < units->count; m++)
+        if (gt_is_hidden(level, &level->units.at[units->at[m]]))
+            return true;
     return false;
 }
 
@@ -139,8 +136,7 @@ static bool is_worth_a_product(const search *s, group *g, double least_fill, int
     if (s->level->lifter->has_skips && positions == 1 && edges < 2 * sources &&
         !are_consecutive(s, &g->sources))
         return false;
-    /* A zero for an absent weight would carry a NaN out of the branch that a select hides it in. */
-    if (edges < units * sources && has_hidden_row(s->level, &g->units))
+    if (edges < units * sources && has_hidden_unit(s->level, &g->units))
         return false;
     int64_t terms = edges * positions;
     if (!gt_is_worth_zeros(s->level->lifter, (double)terms, (double)(units * sources) * positions, positions,

@@ -193,7 +193,8 @@ void gt_write_product(gt_level *level, const gt_bucket *bucket) {
         task.under_select |= row->under_select;
         may_share |= row->may_share_weights;
     }
-    may_share &= l->reshapes && !task.under_select; /* where a weight that is not finite may be harmless */
+    may_share &=
+        l->may_move_slots && !task.under_select; /* where a weight that is not finite may be harmless */
     if (!(may_share && gt_try_sharing_matrix(l, b, &task)) && !find_matrix(b, product)) {
         pack_matrix(l, b, may_share, product);
         task.is_padded = true;

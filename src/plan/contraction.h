@@ -36,6 +36,14 @@ static inline bool gt_is_open(gt_term term) {
     return term.source >= 0 && term.weight >= 0;
 }
 
+/* Then a zero for an absent weight would carry a NaN out of the branch that a select hides it in. */
+static inline bool gt_is_hidden(const gt_level *level, const gt_unit *unit) {
+    for (int32_t p = 0; p < unit->positions; p++)
+        if (level->rows[level->ordered_rows[unit->first_row + p]]->hidden)
+            return true;
+    return false;
+}
+
 /* A union-find step: the root of the set that `member` is in. */
 static inline int32_t gt_find_set(int32_t *parents, int32_t member) {
     while (parents[member] != member)

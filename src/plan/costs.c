@@ -9,12 +9,12 @@ static const double CHEAP_TERMS[] = {[GT_TF32] = 0.03, [GT_BF16] = 0.01};
 
 static const double SHARED_WEIGHTS = 0.4; /* a sparse step has to gather their gradients from all positions */
 
-/* What a product costs besides: if it may need gathers, if not, and if it saves CUDA's training from tables.
- */
-static const double GATHERS = 8192, NO_GATHERS = 16, NO_TABLES = -6000;
+/* What a product costs besides its entries. */
+static const double WITH_GATHERS = 8192, WITHOUT_GATHERS = 16;
+static const double WITHOUT_TABLES = -6000; /* a gain: CUDA trains faster when no step reads a table */
 
-/* The same for all of a small model at few rows. */
-static const double SMALL_MODEL = 1 << 21, SMALL_MODEL_TERM = 0.1, SMALL_MODEL_NO_TABLES = -12000;
+/* At few rows, a model of up to so many entries is judged as a whole, by these costs. */
+static const double SMALL_MODEL = 1 << 21, SMALL_MODEL_TERM = 0.1, SMALL_MODEL_WITHOUT_TABLES = -12000;
 
 static double dense_term(const gt_request *request, double cells, int32_t positions) {
     if (request->target == GT_FOR_CUDA && request->precision != GT_F32 && cells <= MOST_CHEAP_CELLS)
@@ -28,9 +28,9 @@ bool gt_is_worth_zeros(const gt_lifter *l, double terms, double cells, int32_t p
     const gt_request *request = l->request;
     if (is_whole_level && l->padding == GT_PAD_ALWAYS && cells <= SMALL_MODEL)
         return true;
-    double besides = !is_whole_level || l->padding == GT_PAD_RARELY                   ? GATHERS
-                     : request->target == GT_FOR_CUDA && request->purpose == GT_TRAIN ? NO_TABLES
-                                                                                      : NO_GATHERS;
+    double besides = !is_whole_level || l->padding == GT_PAD_RARELY                   ? WITH_GATHERS
+                     : request->target == GT_FOR_CUDA && request->purpose == GT_TRAIN ? WITHOUT_TABLES
+                                                                                      : WITHOUT_GATHERS;
     return terms >= GT_MIN(dense_term(request, cells, positions) * cells + besides, HALF_FULL * cells);
 }
 
@@ -61,5 +61,5 @@ gt_padding gt_choose_padding(const gt_lifter *l) {
     gt_arena_drop(l->arena, levels);
     if (cells > SMALL_MODEL)
         return GT_PAD_BY_COST;
-    return terms >= SMALL_MODEL_TERM * cells + SMALL_MODEL_NO_TABLES ? GT_PAD_ALWAYS : GT_PAD_RARELY;
+    return terms >= SMALL_MODEL_TERM * cells + SMALL_MODEL_WITHOUT_TABLES ? GT_PAD_ALWAYS : GT_PAD_RARELY;
 }

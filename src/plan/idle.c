@@ -26,8 +26,17 @@ static bool mixes(const gt_lifter *l, const uint8_t *uses, gt_node node) {
     return uses[node] & FROM_IDLE && !(uses[other] & FROM_IDLE) && gt_op_of(l->graph, other) != GT_OP_CONST;
 }
 
-/* A weight that varied would take its product off every fast path, and so would all that it is computed from.
- */
+/* Whether its slope by what comes from idle units may be infinite, which the zeros of their rows would turn
+ * into NaN for the layer below. */
+static bool may_be_steep(const gt_graph *g, const uint8_t *uses, gt_node node) {
+    gt_op op = gt_op_of(g, node);
+    if (op == GT_OP_DIVIDE)
+        return uses[gt_operand(g, node, 1)] & FROM_IDLE;
+    return (op == GT_OP_SQRT || op == GT_OP_LOG || op == GT_OP_POWER) &&
+           uses[gt_operand(g, node, 0)] & FROM_IDLE;
+}
+
+/* A weight stays uniform, with all that it is computed from, or its product would leave every fast path. */
 static uint8_t *find_uses(const gt_lifter *l, gt_order order) {
     const gt_graph *g = l->graph;
     uint8_t *uses = GT_TAKE(l->arena, uint8_t, g->count);
@@ -46,6 +55,7 @@ static uint8_t *find_uses(const gt_lifter *l, gt_order order) {
                                 gt_op_of(g, gt_operand(g, node, 1)) == op);
         bool stays = varies ? op == GT_OP_MULTIPLY && uses[node] & IN_LONG_SUM
                             : uses[node] & STAYS_UNIFORM || (op == GT_OP_ADD && mixes(l, uses, node));
+        stays |= may_be_steep(g, uses, node);
         for (int which = 0; which < gt_op_arity[op]; which++)
             uses[gt_operand(g, node, which)] |= (is_long ? IN_LONG_SUM : 0) | (stays ? STAYS_UNIFORM : 0);
     }

@@ -233,7 +233,7 @@ static bool try_tree(finder *f, gt_node node, gt_op op) {
         (seen.weighted > 0 && item.count > FEW_TERMS) || seen.has_idle_unit) {
         item.kind = GT_ITEM_CONTRACTION;
         item.is_idle = seen.weighted == 0;
-        if (l->reshapes && seen.has_constant)
+        if (l->may_move_slots && seen.has_constant)
             drop_zeros(f, &item);
     } else if (item.count <= FEW_TERMS) {
         l->terms.count = item.first;
@@ -313,7 +313,7 @@ void gt_find_items(gt_lifter *l, const gt_node *roots, int32_t count) {
     finder f = {.lifter = l, .graph = g, .marks = l->marks, .owners = GT_TAKE(l->arena, int32_t, g->count)};
     gt_order order = g->unordered ? gt_order_from(l->arena, g, roots, count) : gt_order_all(l->arena, g);
     mark_forward(&f, order);
-    if (l->reshapes)
+    if (l->may_move_slots)
         gt_mark_idle_units(l, order);
     for (int32_t i = 0; i < count; i++) {
         f.marks[roots[i]] |= READ | READ_TWICE | EXPOSED;

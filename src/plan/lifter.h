@@ -61,8 +61,7 @@ typedef struct {
     gt_arena *arena;
     const gt_graph *graph;
     const gt_request *request;
-    bool
-        reshapes; /* may move slots and leave zeros out, since nothing reads them or their gradients from U */
+    bool may_move_slots; /* and leave zeros out, since nothing reads them or their gradients from U */
     int32_t training_place;
     gt_ints flags;   /* training nodes with a place each after training_place, for their gradients */
     int32_t *places; /* by node: its place plus one, or 0 */
@@ -130,10 +129,15 @@ void gt_find_levels(gt_lifter *l, const int32_t *owners);
 /* From the items and their levels. */
 gt_padding gt_choose_padding(const gt_lifter *l);
 
+enum { GT_PACK_ALIGNMENT = 8 };
+
 /* The first of consecutive places that hold the values of these, with zeros for GT_NONE. */
 int32_t gt_pack_places(gt_lifter *l, const int32_t *places, int32_t count);
 /* Fills the packs, after all forward tasks. Places in U may change; those that the lifter has go stale. */
 gt_status gt_settle_packs(gt_lifter *l, gt_error *err);
+
+/* Makes the forward tasks read and write U at moved[place]. */
+void gt_renumber_uniforms(const gt_writer *w, const int32_t *moved);
 
 /* For each sum, the place in U of all its biases together, or GT_NONE. In the arena. */
 int32_t *gt_merge_biases(gt_lifter *l, gt_item *const *items, int32_t count);

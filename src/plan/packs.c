@@ -3,7 +3,7 @@
  * every step. */
 #include "plan/lifter.h"
 
-enum { ALIGNMENT = 8, SPARE_PLACES = 64 };
+enum { SPARE_PLACES = 64 };
 
 /* What is known of a slot. */
 enum {
@@ -105,7 +105,7 @@ static bool try_housing(move *m, int32_t pack) {
 static void place_pack(move *m, int32_t pack) {
     int32_t count;
     const int32_t *slots = gt_interned(&m->lifter->packs, pack, &count);
-    align(m, ALIGNMENT);
+    align(m, GT_PACK_ALIGNMENT);
     for (int32_t i = 0; i < count; i++) {
         m->moved[m->lifter->pack_places.at[pack] + i] = m->next + i;
         if (slots[i] != GT_NONE)
@@ -124,7 +124,7 @@ static void place_slots(move *m) {
         if (state & HOUSED || !(state & (IS_READ | IN_PLACE)))
             continue;
         if ((state & IN_PLACE) == STARTS_RUN)
-            align(m, ALIGNMENT);
+            align(m, GT_PACK_ALIGNMENT);
         m->moved[slot] = m->next++;
     }
     for (int32_t slot = 0; slot < m->program->parameter_count; slot++)
@@ -133,79 +133,10 @@ static void place_slots(move *m) {
     align(m, SPARE_PLACES);
 }
 
-static void move_place(const move *m, int32_t *place) {
-    *place = *place < 0 ? *place : m->moved[*place];
-}
-
-static void move_index(const move *m, gt_index *index, int32_t count) {
-    if (index->table >= 0) {
-        for (int32_t i = 0; i < count; i++)
-            move_place(m, &m->program->tables.at[index->table + i]);
-    } else if (index->base >= 0) {
-        int32_t *places = GT_TAKE(m->lifter->arena, int32_t, count);
-        for (int32_t i = 0; i < count; i++)
-            places[i] = m->moved[gt_at(m->program, *index, i)];
-        *index = gt_write_index(&m->lifter->writer, places, count);
-        gt_arena_drop(m->lifter->arena, places);
-    }
-}
-
-static void move_sum(const move *m, gt_sum *sum, bool uniform) {
-    int32_t entries = gt_at(m->program, sum->start, sum->count);
-    move_index(m, &sum->bias, sum->count);
-    if (uniform || sum->uniform_factors)
-        move_index(m, &sum->factor, entries);
-    if (uniform) {
-        move_index(m, &sum->source, entries);
-        move_index(m, &sum->out, sum->count);
-    }
-}
-
-static void move_map(const move *m, const gt_map_task *map) {
-    int32_t length, operand = map->operands;
-    const int32_t *code = gt_interned(&m->program->expressions, map->expression, &length);
-    for (int32_t i = 0; i < length; i++) {
-        if (gt_instruction_op(code[i]) == GT_OP_CONST)
-            move_index(m, &m->program->operands.at[operand].at, map->lanes);
-        operand += gt_op_arity[gt_instruction_op(code[i])] == 0;
-    }
-}
-
-static void move_nodes(const move *m, const gt_nodes_task *nodes, bool uniform) {
-    int32_t *code = m->program->tables.at + nodes->code;
-    for (int32_t i = gt_instruction_count(m->program, nodes); i > 0; i--, code += GT_CODE_SIZE) {
-        for (int field = GT_CODE_A; field <= GT_CODE_C && (uniform || code[GT_CODE_OP] == GT_OP_CONST);
-             field++)
-            move_place(m, &code[field]);
-        if (uniform)
-            move_place(m, &code[GT_CODE_OUT]);
-    }
-}
-
-/* Forward tasks only, among which no map is uniform. */
-static void move_task(const move *m, gt_task *task) {
-    switch (task->kind) {
-    case GT_TASK_PRODUCT:
-        move_place(m, &task->product.weights);
-        move_place(m, &task->product.bias);
-        break;
-    case GT_TASK_SUM: move_sum(m, &task->sum, task->uniform); break;
-    case GT_TASK_MAP: move_map(m, &task->map); break;
-    case GT_TASK_NODES: move_nodes(m, &task->nodes, task->uniform); break;
-    case GT_TASK_EXTREME:
-        if (task->uniform) {
-            move_index(m, &task->extreme.source, gt_at(m->program, task->extreme.start, task->extreme.count));
-            move_place(m, &task->extreme.out);
-        }
-        break;
-    default: break;
-    }
-}
-
 gt_status gt_settle_packs(gt_lifter *l, gt_error *err) {
     gt_program *p = l->writer.program;
     move m = {.lifter = l, .program = p};
-    bool may_move = l->reshapes && (l->pack_places.count > 0 || l->graph->unordered), gains = false;
+    bool may_move = l->may_move_slots && (l->pack_places.count > 0 || l->graph->unordered), gains = false;
     if (may_move) {
         m.states = GT_TAKE(l->arena, uint8_t, p->parameter_count);
         m.moved = gt_arena_filled(l->arena, (size_t)p->uniform_count, GT_NONE);
@@ -226,8 +157,7 @@ gt_status gt_settle_packs(gt_lifter *l, gt_error *err) {
     for (int32_t place = p->parameter_count; place < p->uniform_count; place++)
         if (m.moved[place] == GT_NONE)
             m.moved[place] = m.next++;
-    for (gt_task *task = p->tasks.at; task < p->tasks.at + p->tasks.count; task++)
-        move_task(&m, task);
+    gt_renumber_uniforms(&l->writer, m.moved);
     p->parameter_count = p->homes->place_count;
     p->uniform_count = m.next;
     gt_arena_drop(l->arena, m.moved);

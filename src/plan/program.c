@@ -167,8 +167,8 @@ static void write_update(const gt_gradients *g, const gt_ints *trained) {
     const gt_writer *w = &g->writer;
     const gt_program *p = w->program;
     gt_update_task update = {GT_NO_INDEX, trained->count, p->uniform_gradients, GT_NONE};
-    int32_t first = trained->at[0] / 8 * 8, span = trained->at[trained->count - 1] - first + 1,
-            with_gradients = 0;
+    int32_t first = trained->at[0] / GT_PACK_ALIGNMENT * GT_PACK_ALIGNMENT,
+            span = trained->at[trained->count - 1] - first + 1, with_gradients = 0;
     if (p->homes) {
         bool *held = GT_TAKE(w->arena, bool, p->parameter_count);
         memset(held, true, (size_t)p->parameter_count);
@@ -294,7 +294,7 @@ gt_status gt_program_new(const gt_graph *g, const gt_request *request, gt_progra
     program->schedule = request->schedule;
     compilation c = {.request = request,
                      .lifter = {.writer = {.program = program}, .graph = g, .request = request}};
-    c.lifter.reshapes = request->target != GT_FOR_EXPORT && request->purpose != GT_BACKWARD;
+    c.lifter.may_move_slots = request->target != GT_FOR_EXPORT && request->purpose != GT_BACKWARD;
     gt_status status = gt_with_arena(compile, &c, err);
     if (status == GT_OK)
         *out = program;

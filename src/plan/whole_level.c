@@ -5,17 +5,22 @@
 
 enum {
     FREE_ZEROS = 256,       /* of units without edges, which cost less than a step for those would */
-    BLOCK_SOURCES = 4,      /* neighbours with the same readers, which chance rarely gives */
+    BLOCK_EDGES = 4,        /* of neighbours that are wired alike, which chance rarely gives */
     MOST_BLANKED = 1 << 20, /* weights of a product that would gain little by leaving unread inputs out, */
     BLANK_SHARE = 16        /* unless they are more than one in this many */
 };
-static const double MOST = 0.75;
+static const double NEARLY_ALL = 0.75;
 
 typedef struct {
-    int32_t readers, first_unit;
+    int32_t readers, first_unit, last_unit;
     uint64_t signature; /* of the set of its readers */
     int32_t column;
 } source;
+
+/* Units and sources that edges link. */
+typedef struct {
+    int64_t units, sources, edges;
+} island;
 
 typedef struct {
     gt_level *level;
@@ -24,7 +29,8 @@ typedef struct {
     int64_t edges;
     source *sources;
     int32_t read_sources, idle_units;
-    bool is_connected, has_even_units;
+    int32_t islands, full_islands, looped_islands;
+    bool has_even_units;
 } survey;
 
 static gt_term *edges_end(const gt_unit *unit) {
@@ -69,14 +75,33 @@ static void widen_span(survey *s) {
         *s = wider;
 }
 
+static void count_islands(survey *s, int32_t *parents, const int32_t *lengths) {
+    island *islands = GT_TAKE(s->level->lifter->arena, island, s->units);
+    for (int32_t m = 0; m < s->units; m++) {
+        island *own = &islands[gt_find_set(parents, m)];
+        own->units++;
+        own->edges += lengths[m];
+    }
+    for (const source *read = s->sources; read < s->sources + s->span; read++)
+        if (read->readers > 0)
+            islands[gt_find_set(parents, read->first_unit)].sources++;
+    for (const island *i = islands; i < islands + s->units; i++)
+        if (i->edges > 0) {
+            s->islands++;
+            s->full_islands += i->edges >= i->units * i->sources;
+            s->looped_islands += i->edges >= i->units + i->sources;
+        }
+    gt_arena_drop(s->level->lifter->arena, islands);
+}
+
 static void count_readers(survey *s) {
     const gt_level *level = s->level;
-    int32_t *parents = GT_TAKE(level->lifter->arena, int32_t, s->units), sets = s->units, last_length = 0;
+    gt_arena *arena = level->lifter->arena;
+    int32_t *parents = GT_TAKE(arena, int32_t, s->units), *lengths = GT_TAKE(arena, int32_t, s->units);
     s->has_even_units = true;
     for (int32_t m = 0; m < s->units; m++) {
         const gt_unit *unit = &level->units.at[m];
         uint64_t mark = gt_mix(0, (uint64_t)m);
-        int32_t length = 0;
         parents[m] = m;
         for (const gt_term *edge = unit->edges; edge < edges_end(unit); edge++) {
             if (!gt_is_open(*edge))
@@ -84,31 +109,53 @@ static void count_readers(survey *s) {
             source *read = &s->sources[edge->source - s->first];
             s->read_sources += read->readers == 0;
             read->first_unit = read->readers++ ? read->first_unit : m;
+            read->last_unit = m;
             read->signature += mark;
             int32_t own = gt_find_set(parents, m), other = gt_find_set(parents, read->first_unit);
-            sets -= own != other;
             parents[own] = other;
-            length++;
+            lengths[m]++;
         }
-        s->idle_units += length == 0;
-        s->has_even_units &= m == 0 || length == last_length;
-        last_length = length;
+        s->idle_units += lengths[m] == 0;
+        s->has_even_units &= lengths[m] == lengths[0];
     }
-    s->is_connected = sets - s->idle_units == 1;
-    gt_arena_drop(level->lifter->arena, parents);
+    count_islands(s, parents, lengths);
+    gt_arena_drop(arena, lengths);
+    gt_arena_drop(arena, parents);
 }
 
-/* Whether the level was built as several products, or with sources of each unit's own. */
-static bool has_parts(const survey *s) {
-    int64_t terms = s->edges, in_blocks = 0;
-    if (s->is_connected && (double)terms >= MOST * s->read_sources * (s->units - s->idle_units))
-        return false;
+/* A block is neighbouring sources with the same readers, or one source whose readers are neighbours. */
+static int64_t count_edges_in_blocks(const survey *s) {
+    int64_t total = 0;
     for (int32_t k = 0, end = 0; k < s->span; k = end) {
-        while (end < s->span && s->sources[end].signature == s->sources[k].signature)
+        const source *read = &s->sources[k];
+        while (end < s->span && s->sources[end].signature == read->signature)
             end++;
-        in_blocks += end - k >= BLOCK_SOURCES ? (int64_t)(end - k) * s->sources[k].readers : 0;
+        int64_t edges = (int64_t)(end - k) * read->readers;
+        if (edges >= BLOCK_EDGES && (end - k > 1 || read->last_unit - read->first_unit < read->readers))
+            total += edges;
     }
-    return (double)in_blocks >= MOST * (double)terms || (terms == s->read_sources && s->has_even_units);
+    return total;
+}
+
+/* What pruning splits off a layer is small, so it has no loop and may be full by chance. CUDA's fastest
+ * training needs those in the layer's product, and a value that is not finite ends training in any case. */
+static bool has_built_islands(const survey *s) {
+    const gt_request *request = s->level->lifter->request;
+    bool trains_on_cuda = request->target == GT_FOR_CUDA && request->purpose == GT_TRAIN;
+    return s->looped_islands > 1 ||
+           (s->islands > 1 && s->full_islands == s->islands && (s->looped_islands > 0 || !trains_on_cuda));
+}
+
+/* Whether the level was built as several products, or with sources of each unit's own. Zeros between those
+ * would carry a NaN from one to another. */
+static bool has_parts(const survey *s) {
+    double edges = (double)s->edges;
+    if (has_built_islands(s))
+        return true;
+    if (s->islands == 1 && edges >= NEARLY_ALL * s->read_sources * (s->units - s->idle_units))
+        return false;
+    return (double)count_edges_in_blocks(s) >= NEARLY_ALL * edges ||
+           (s->edges == s->read_sources && s->has_even_units);
 }
 
 /* Gives false if they have a gap that is not an unread input. */
@@ -151,10 +198,9 @@ static void claim(const survey *s, const gt_ints *slots) {
     gt_arena_drop(l->arena, units);
 }
 
-/* A zero for an absent weight would carry a NaN out of the branch that a select hides it in. */
-static bool has_hidden_row(const gt_level *level) {
-    for (int32_t row = 0; row < level->row_count; row++)
-        if (level->rows[row]->hidden)
+static bool has_hidden_unit(const gt_level *level) {
+    for (int32_t m = 0; m < level->units.count; m++)
+        if (gt_is_hidden(level, &level->units.at[m]))
             return true;
     return false;
 }
@@ -177,7 +223,7 @@ static bool is_worth_a_product(const survey *s, int32_t sources) {
 
 bool gt_try_whole_level(gt_level *level) {
     gt_lifter *l = level->lifter;
-    if (!l->reshapes || level->open_terms == 0 || !has_even_positions(level) || has_hidden_row(level))
+    if (!l->may_move_slots || level->open_terms == 0 || !has_even_positions(level) || has_hidden_unit(level))
         return false;
     survey s = {level, .units = level->units.count};
     find_span(&s);
