@@ -37,6 +37,13 @@ end
 
 local function weight(s, i, j) return s.g:layer(2):node("weights", i, j) end
 
+-- The next step moves the moments from one pruned form to another.
+local function prune_twice(s)
+  s.g:prune(weight(s, 1, 1))
+  step(s)
+  s.g:prune { weight(s, 2, 2), s.g:layer(2):node("bias", 1) }
+end
+
 local function contents(path)
   local file <close> = assert(io.open(path, "rb"))
   return file:read "a"
@@ -102,6 +109,11 @@ operations.all = {
     run = function() return train_new { engine = "reference", input_dim = 2, gt.LayerNorm() } end },
   { name = "a layer's call", run = function(s) s.g:output(gt.DenseMat { units = 2 }(s.g:outputs())) end },
   { name = "prune", run = function(s) return s.g:prune { fraction = 0.5 } end },
+  { name = "a step after pruning", prepare = prune_twice, run = step },
+  { name = "fit after pruning", prepare = prune_twice, keeps_epoch = true,
+    run = function(s) return fit(s, { validation = DATA, patience = 1 }) end },
+  { name = "compact after pruning", prepare = prune_twice, run = function(s) s.g:compact() end },
+  { name = "a checkpoint after pruning", prepare = prune_twice, keeps_epoch = true, run = checkpoint },
   { name = "grow", run = function(s) return s.g:layer(1):grow(2) end },
   { name = "tie", only_lua = true, run = function(s) s.g:tie(weight(s, 1, 1), weight(s, 2, 2)) end },
   { name = "connect", run = function(s) s.g:connect(s.g:inputs()[1], s.g:outputs()[2], 0.5) end },

@@ -38,8 +38,7 @@ bool gt_is_wide_product(const gt_fusion *fusion, const gt_task *task) {
     return (p->weights | (p->unit_stride == 1 ? p->source_stride : p->unit_stride)) % 4 == 0;
 }
 
-/* Appends a struct of ints. With `sizes`, the larger ones go there while it has room, and are read from it.
- */
+/* Appends a struct of ints. With `sizes`, the larger ones are read from there, while it has room. */
 static void append_arguments(gt_string *text, const void *values, size_t bytes, gt_loose_sizes *sizes) {
     for (size_t at = 0; at < bytes; at += sizeof(int)) {
         int value;

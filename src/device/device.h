@@ -60,7 +60,7 @@ struct gt_device {
     char name[24];                            /* "cpu", "cuda:0" */
     char description[128];                    /* the maker's name for it */
     size_t memory_bytes;
-    bool is_host;
+    bool is_host, is_cuda;
     int last_schedule;     /* a GPU's: the gt_schedule_kind of its last run */
     int64_t kernels_built; /* modules compiled or read from the cache so far */
     int64_t chunks_streamed;

@@ -15,7 +15,7 @@ struct gt_run {
     int32_t rows;       /* of every step */
     int32_t usual_rows; /* at least `rows`: those of a full batch */
     bool is_long;       /* many steps are to come, so kernels made for this program will pay */
-    bool is_passing;    /* but the next edit is near, so they should also serve the program after it */
+    bool expects_edit;  /* so those kernels should also serve the program after it */
     int32_t step_count;
     const gt_step *steps; /* on the host, needed only during the call; all clip, or none does */
 };

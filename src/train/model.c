@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/random.h"
-#include "device/cuda/nccl.h"
 #include "device/gpu/schedule.h"
 #include "graph/edit.h"
 #include "train/by_slot.h"
@@ -37,11 +36,16 @@ static void drop_device_memory(gt_model *model) {
     gt_uplink_free(&model->y.uplink);
 }
 
+static void drop_saved(gt_model *model) {
+    gt_buffer_free(&model->saved.buffer);
+    gt_homes_assign(&model->saved.homes, NULL);
+}
+
 void gt_model_free(gt_model *model) {
     drop_device_memory(model);
     while (model->moments)
         gt_moments_release(model, model->moments->id);
-    gt_homes_assign(&model->saved.homes, NULL);
+    drop_saved(model);
     gt_graph_free(&model->graph);
     free(model->gradients);
     free(model->watched);
@@ -61,7 +65,7 @@ static size_t share_of(const gt_homes *homes) {
 size_t gt_model_bytes(const gt_model *model) {
     size_t bytes = gt_graph_bytes(&model->graph) + (size_t)model->gradient_count * sizeof(float);
     bytes += model->values.bytes + staging_bytes(&model->x) + staging_bytes(&model->y) + model->result.bytes +
-             model->saved.buffer.bytes;
+             model->saved.buffer.bytes + share_of(model->saved.homes);
     for (const gt_compiled *c = model->cache; c < model->cache + GT_CACHED_PROGRAMS; c++)
         if (c->program)
             bytes += c->uniforms.bytes + (size_t)c->program->tables.capacity * sizeof(int32_t) +
@@ -116,7 +120,7 @@ gt_status gt_model_compact(gt_model *model, gt_error *err) {
         if (gradients)
             move_gradients(model, new_slots, gradients, compacted.slot_count);
         drop_programs(model);
-        gt_buffer_free(&model->saved.buffer);
+        drop_saved(model);
         gt_graph_free(&model->graph);
         model->graph = compacted;
     } else {
@@ -129,7 +133,7 @@ gt_status gt_model_compact(gt_model *model, gt_error *err) {
 
 void gt_model_adopt(gt_model *model, gt_graph *graph, bool same_slots) {
     drop_programs(model);
-    gt_buffer_free(&model->saved.buffer);
+    drop_saved(model);
     free(model->gradients);
     model->gradients = NULL;
     model->gradient_count = model->watched_count = 0;
@@ -157,7 +161,7 @@ static bool has_labels(const gt_loss *loss, int32_t y_columns) {
 }
 
 static gt_target_kind target_of(const gt_device *device) {
-    return gt_is_card(device) ? GT_FOR_CUDA : device->is_host ? GT_FOR_HOST : GT_FOR_OPENCL;
+    return device->is_cuda ? GT_FOR_CUDA : device->is_host ? GT_FOR_HOST : GT_FOR_OPENCL;
 }
 
 gt_status gt_model_plan(gt_model *model, gt_purpose purpose, const gt_loss *loss, int32_t y_columns,
@@ -199,7 +203,7 @@ static gt_status fill_entry(gt_model *model, gt_compiled *c, const gt_loss *loss
                            (size_t)p->literals.count * sizeof(float), err));
     c->values_version = -1;
     if (p->homes && p->purpose == GT_TRAIN)
-        c->housed_before = model->housed_programs++;
+        c->follows_pruned_form = model->housed_programs++ > 0;
     return device->calls->load(device, p, &c->executable, err);
 }
 

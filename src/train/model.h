@@ -39,8 +39,8 @@ typedef struct {
     gt_buffer uniforms;
     int32_t node_count;
     bool has_run;
-    int64_t values_version, last_use;
-    int64_t housed_before, steps; /* see gt_model.housed_programs; the steps that it has been given */
+    bool follows_pruned_form; /* it trains with homes, and so did an earlier program */
+    int64_t values_version, last_use, steps;
 } gt_compiled;
 
 /* An optimizer's state, in the homes of the last program that it served. */

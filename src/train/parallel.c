@@ -62,7 +62,7 @@ static gt_status prepare_together(job *j, gt_error *err) {
     gt_device *device = j->model->settings.device;
     const char *refusal = getenv("GTRAIN_NO_NCCL");
     gt_note note = {.topic = GT_ABOUT_CARDS};
-    note.words[USES_NCCL] = gt_is_card(device) && !(refusal && *refusal);
+    note.words[USES_NCCL] = device->is_cuda && !(refusal && *refusal);
     note.words[IS_JOINED] = note.words[USES_NCCL] && gt_nccl_is_joined(device);
     note.words[MAKE] = gt_hash_bytes(0, device->description, strlen(device->description));
     note.status = prepare(j, &note.error);

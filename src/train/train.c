@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/random.h"
-#include "device/cuda/nccl.h"
 #include "train/by_slot.h"
 #include "train/stream.h"
 
@@ -115,7 +114,7 @@ static gt_status bring_data(gt_model *model, const gt_training *t, int32_t rows,
 
 gt_status gt_begin_steps(gt_model *model, const gt_training *t, int32_t rows, gt_compiled **out, gt_run *run,
                          int32_t *chunk_steps, gt_error *err) {
-    bool has_few_rows = gt_is_card(model->settings.device) && t->batch_size <= GT_FEW_ROWS;
+    bool has_few_rows = model->settings.device->is_cuda && t->batch_size <= GT_FEW_ROWS;
     GT_TRY(gt_model_compile(model, GT_TRAIN, t->loss, t->data->y_columns, has_few_rows, out, err));
     gt_compiled *compiled = *out;
     if (model->newest && model->newest != compiled) /* it may hold slots that this program lacks */
@@ -125,7 +124,7 @@ gt_status gt_begin_steps(gt_model *model, const gt_training *t, int32_t rows, gt
     GT_TRY(bring_data(model, t, rows, run, chunk_steps, err));
     run->usual_rows = t->batch_size;
     run->is_long = t->is_long;
-    run->is_passing = compiled->housed_before > 0 && compiled->steps < SETTLED_STEPS;
+    run->expects_edit = compiled->follows_pruned_form && compiled->steps < SETTLED_STEPS;
     compiled->steps += t->step_count;
     run->first_moments = t->moments->first;
     run->second_moments = t->moments->second;

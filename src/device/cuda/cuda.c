@@ -169,6 +169,7 @@ static gt_status open_card(int index, gt_device **out, gt_error *err) {
     if (!card)
         return GT_ENOMEM;
     card->device.calls = &calls;
+    card->device.is_cuda = true;
     card->device.user_kernels = &gt_cuda_user_kernels;
     card->device.uplinks = &gt_cuda_uplinks;
     gt_status status = start(card, index, err);

@@ -19,10 +19,6 @@ static gt_status status_of(const gt_nccl *nccl, int result, const char *call, gt
                                  nccl->ncclGetErrorString(result), nccl->ncclGetLastError(NULL));
 }
 
-bool gt_is_card(const gt_device *device) {
-    return device->calls->run == gt_cuda_run;
-}
-
 bool gt_nccl_is_joined(const gt_device *device) {
     const gt_nccl_group *group = ((const gt_card *)device)->group;
     return group && group->communicator;

@@ -1,4 +1,5 @@
-/* nccl.h: sums over the cards of several processes, by NCCL, which is found at run time. */
+/* nccl.h: sums over the cards of several processes, by NCCL, which is found at run time.
+ * Each call needs a device that `is_cuda`. */
 #ifndef GT_NCCL_H
 #define GT_NCCL_H
 #include "device/device.h"
@@ -7,9 +8,6 @@
 typedef struct {
     char bytes[128];
 } gt_nccl_id;
-
-/* The calls below need a device for which this holds. */
-bool gt_is_card(const gt_device *device);
 
 bool gt_nccl_is_joined(const gt_device *device);
 /* Loads the library, and leaves any earlier group. One rank passes `id`, and hands it to the others. */

@@ -150,7 +150,7 @@ void gt_launch_fusion(gt_scheduler *s, const gt_fusion *fusion, gt_beats beats, 
     if (fusion->listed)
         write_listing(&(listing){s, fusion, .beats = beats}, fused);
     const char *text = gt_fused_kernel(s->arena, s->program, &s->variants, fusion, NULL), *faster = NULL;
-    if (s->run->is_passing && !fusion->listed) {
+    if (s->run->expects_edit && !fusion->listed) {
         faster = text;
         text = gt_fused_kernel(s->arena, s->program, &s->variants, fusion, &fused->sizes);
     }

@@ -62,8 +62,7 @@ static void add_devices(const gt_opencl *cl, void *platform, gt_cl_devices *foun
     }
 }
 
-/* CUDA's loader splits this variable where it lies, which would leave child processes only the first driver.
- */
+/* CUDA's loader splits this variable in place, which would leave child processes only the first driver. */
 static unsigned find_platforms(const gt_opencl *cl, void **platforms) {
     char *drivers = getenv("OCL_ICD_FILENAMES");
     size_t length = drivers ? strlen(drivers) : 0;

@@ -104,8 +104,7 @@ OUTLINE bool update_run(const gt_update *update, float clip, const parameters *a
     }
 }
 
-/* Place i has bit i of the word, and makes flaws[i] NaN if its new value is not finite. `rule` is a constant.
- */
+/* Place i has bit i of the word, and a new value that is not finite makes flaws[i] NaN. `rule` is fixed. */
 INLINE void update_word(int rule, const gt_update update, float clip, parameters p, int32_t count,
                         unsigned word, float *flaws) {
 #pragma omp simd
