@@ -36,10 +36,11 @@ end
 
 local names, percents, options, only_lists = {}, {}, {}, false
 for _, word in ipairs(arg) do
+  local kept = percents_in(word)
   if word:find "^%-%-schedule=" then
     options.schedule = word:match "=(.*)"
-  elseif #percents_in(word) > 0 then
-    percents = percents_in(word)
+  elseif #kept > 0 then
+    percents = kept
   elseif word == "--list" then
     only_lists = true
   elseif groups[word] then

@@ -28,9 +28,9 @@ bool gt_is_worth_zeros(const gt_lifter *l, double terms, double cells, int32_t p
     const gt_request *request = l->request;
     if (is_whole_level && l->padding == GT_PAD_ALWAYS && cells <= SMALL_MODEL)
         return true;
-    double besides = !is_whole_level || l->padding == GT_PAD_RARELY                   ? WITH_GATHERS
-                     : request->target == GT_FOR_CUDA && request->purpose == GT_TRAIN ? WITHOUT_TABLES
-                                                                                      : WITHOUT_GATHERS;
+    double besides = !is_whole_level || l->padding == GT_PAD_RARELY ? WITH_GATHERS
+                     : gt_trains_on_cuda(request)                   ? WITHOUT_TABLES
+                                                                    : WITHOUT_GATHERS;
     return terms >= GT_MIN(dense_term(request, cells, positions) * cells + besides, HALF_FULL * cells);
 }
 

@@ -13,7 +13,7 @@ typedef enum { GT_F32, GT_TF32, GT_BF16 } gt_precision;
 /* On a GPU. One that a program does not fit gives way to the one before it. */
 typedef enum { GT_ANY_SCHEDULE, GT_STEPS_SCHEDULE, GT_TILE_SCHEDULE, GT_RESIDENT_SCHEDULE } gt_schedule_kind;
 
-/* What will run a program. One for export keeps the slots where they are, and is never padded. */
+/* What will run a program. One for export keeps the slots where they are. */
 typedef enum { GT_FOR_EXPORT, GT_FOR_HOST, GT_FOR_OPENCL, GT_FOR_CUDA } gt_target_kind;
 
 /* Up to this many rows, a small model on CUDA waits on latency more than on arithmetic. */
@@ -106,6 +106,10 @@ typedef struct {
     bool has_few_rows; /* known for training alone */
 } gt_request;
 
+static inline bool gt_trains_on_cuda(const gt_request *request) {
+    return request->target == GT_FOR_CUDA && request->purpose == GT_TRAIN;
+}
+
 /* The caller owns *out, which does not refer to the graph. */
 gt_status gt_program_new(const gt_graph *g, const gt_request *request, gt_program **out, gt_error *err);
 /* Accepts NULL. */
@@ -139,6 +143,11 @@ static inline int32_t gt_weight_extent(const gt_product *p) {
 
 static inline bool gt_adds_over_rows(const gt_task *task) {
     return task->kind == GT_TASK_OUTER || task->kind == GT_TASK_DOTS;
+}
+
+/* For a task that adds over the rows: whether it adds to what its places hold. */
+static inline bool gt_accumulates(const gt_task *task) {
+    return task->kind == GT_TASK_OUTER ? task->product.accumulate : task->sum.accumulate;
 }
 
 typedef enum { GT_BEFORE_ROWS, GT_BY_ROW, GT_AFTER_ROWS } gt_stage;

@@ -115,8 +115,7 @@ bool gt_must_wait(gt_arena *arena, const gt_program *p, const gt_task *task, gt_
     int32_t earlier = running->count;
     gt_add_spans(arena, p, task, running);
     /* A gradient that is not added to has had no writer or reader yet, however its places interleave. */
-    bool is_first_writer = gt_adds_over_rows(task) &&
-                           !(task->kind == GT_TASK_OUTER ? task->product.accumulate : task->sum.accumulate);
+    bool is_first_writer = gt_adds_over_rows(task) && !gt_accumulates(task);
     for (const gt_span *a = running->at; a < running->at + earlier; a++)
         for (const gt_span *b = running->at + earlier; b < running->at + running->count; b++)
             if ((b->writes ? !is_first_writer : a->writes) && gt_may_overlap(a, b)) {

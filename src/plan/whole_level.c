@@ -140,8 +140,7 @@ static int64_t count_edges_in_blocks(const survey *s) {
 /* What pruning splits off a layer is small, so it has no loop and may be full by chance. CUDA's fastest
  * training needs those in the layer's product, and a value that is not finite ends training in any case. */
 static bool has_built_islands(const survey *s) {
-    const gt_request *request = s->level->lifter->request;
-    bool trains_on_cuda = request->target == GT_FOR_CUDA && request->purpose == GT_TRAIN;
+    bool trains_on_cuda = gt_trains_on_cuda(s->level->lifter->request);
     return s->looped_islands > 1 ||
            (s->islands > 1 && s->full_islands == s->islands && (s->looped_islands > 0 || !trains_on_cuda));
 }

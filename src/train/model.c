@@ -26,26 +26,26 @@ static void drop_programs(gt_model *model) {
     model->newest = NULL;
 }
 
+static void drop_saved(gt_model *model) {
+    gt_buffer_free(&model->saved.buffer);
+    gt_homes_assign(&model->saved.homes, NULL);
+}
+
 static void drop_device_memory(gt_model *model) {
+    drop_saved(model);
     drop_programs(model);
-    gt_buffer *buffers[] = {&model->values,   &model->report, &model->x.buffer,
-                            &model->y.buffer, &model->result, &model->saved.buffer};
+    gt_buffer *buffers[] = {&model->values, &model->report, &model->x.buffer, &model->y.buffer,
+                            &model->result};
     for (size_t i = 0; i < GT_LENGTH(buffers); i++)
         gt_buffer_free(buffers[i]);
     gt_uplink_free(&model->x.uplink);
     gt_uplink_free(&model->y.uplink);
 }
 
-static void drop_saved(gt_model *model) {
-    gt_buffer_free(&model->saved.buffer);
-    gt_homes_assign(&model->saved.homes, NULL);
-}
-
 void gt_model_free(gt_model *model) {
     drop_device_memory(model);
     while (model->moments)
         gt_moments_release(model, model->moments->id);
-    drop_saved(model);
     gt_graph_free(&model->graph);
     free(model->gradients);
     free(model->watched);

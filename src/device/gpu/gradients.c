@@ -42,8 +42,7 @@ static bool can_update_in_place(gt_scheduler *s) {
     for (int32_t i = s->end_row_task; i < s->task_count - 2; i++) {
         const gt_task *task = s->tasks[i];
         bool outer = task->kind == GT_TASK_OUTER;
-        if (!joins_group(s, task) || (outer ? task->product.accumulate : task->sum.accumulate) ||
-            !writes_only_parameters(s, task))
+        if (!joins_group(s, task) || gt_accumulates(task) || !writes_only_parameters(s, task))
             return false;
         written += outer ? (int64_t)task->product.units * task->product.sources : task->sum.count;
     }
