@@ -85,6 +85,25 @@ describe("a finaliser", function()
     assert.same({ before, before }, { g:size().nodes, gt.load(path):size().nodes })
   end)
 
+  -- Profilers and coverage tools set hooks. Growing a list never collects, which leaves that to the hook.
+  it("that runs within a debug hook frees tensors and graphs", function()
+    assert.equal("true\t0", probe.run [[
+      local function make() return { gt.zeros(1), gt.sequential { input_dim = 2, gt.DenseMat { units = 1 } } } end
+      make()
+      collectgarbage()
+      collectgarbage()
+      local before, list, in_hook = probe.live(), {}, nil
+      local kept = { make(), setmetatable({}, { __gc = function() in_hook = debug.getinfo(1).namewhat == "hook" end }) }
+      debug.sethook(function() end, "l")
+      collectgarbage()
+      kept = nil
+      for i = 1, 1e6 do list[i] = i end
+      debug.sethook()
+      collectgarbage()
+      collectgarbage()
+      print(in_hook, probe.live() - before)]])
+  end)
+
   it("may use what another made while Lua closes #unsanitized", function()
     local chunk = [[
       last = setmetatable({}, { __gc = function() print((late + 1):sum()) end })

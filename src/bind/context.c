@@ -73,27 +73,31 @@ static bool holds_first(lua_State *L) {
     return holds;
 }
 
+/* Within a debug hook Lua calls the collector's call a hook too. A finaliser itself runs without hooks. */
 static bool is_called_by_collector(lua_State *L) {
     lua_Debug frame;
-    return lua_getstack(L, 0, &frame) && lua_getinfo(L, "n", &frame) &&
-           strcmp(frame.namewhat, "metamethod") == 0 && strcmp(frame.name, "__gc") == 0;
+    if (!lua_getstack(L, 0, &frame) || !lua_getinfo(L, "n", &frame))
+        return false;
+    return strcmp(frame.namewhat, "hook") == 0 ||
+           (strcmp(frame.namewhat, "metamethod") == 0 && strcmp(frame.name, "__gc") == 0);
 }
 
-bool gt_postpone_finaliser(lua_State *L) {
+static bool is_held_by_interrupted_call(lua_State *L) {
     lua_Debug frame;
-    if (!gt_in_finaliser(L))
-        return false;
-    if (!is_called_by_collector(L))
-        return true;
     if (!lua_getstack(L, 1, &frame) || !lua_getinfo(L, "S", &frame) || *frame.what != 'C')
         return false;
     for (int slot = 1; lua_getlocal(L, &frame, slot); slot++)
-        if (holds_first(L)) {
-            lua_getmetatable(L, 1);
-            lua_setmetatable(L, 1); /* marks it for finalisation again */
+        if (holds_first(L))
             return true;
-        }
     return false;
+}
+
+bool gt_postpone_finaliser(lua_State *L) {
+    if (!gt_in_finaliser(L) || (is_called_by_collector(L) && !is_held_by_interrupted_call(L)))
+        return false;
+    lua_getmetatable(L, 1);
+    lua_setmetatable(L, 1); /* marks it for finalisation, unless it still is */
+    return true;
 }
 
 void gt_account(lua_State *L, int64_t bytes) {
