@@ -8,6 +8,7 @@
 
 #include "allocators.h"
 #include "base/memory_limit.h"
+#include "bind/graph.h"
 #include "bind/module.h"
 #include "device/gpu/kernel_cache.h"
 
@@ -93,11 +94,28 @@ static int l_control_group_limit(lua_State *L) {
     return limit != SIZE_MAX;
 }
 
+/* From now on the CPU gets the programs that CUDA would. */
+static int l_plan_as_cuda(lua_State *L) {
+    gt_host_device(L)->is_cuda = true;
+    return 0;
+}
+
+/* (graph): the tasks of the program that last trained it, and the words of wiring that they read. */
+static int l_training_size(lua_State *L) {
+    const gt_compiled *trained = gt_check_graph(L, 1, "training_size")->model.newest;
+    luaL_argcheck(L, trained, 1, "it has not just been trained");
+    lua_pushinteger(L, trained->program->tasks.count);
+    lua_pushinteger(L, trained->program->tables.count - trained->program->set_words);
+    return 2;
+}
+
 static int open_probe(lua_State *L) {
     static const luaL_Reg functions[] = {{"in_threads", l_in_threads},
                                          {"cache_read", l_cache_read},
                                          {"cache_write", l_cache_write},
                                          {"control_group_limit", l_control_group_limit},
+                                         {"plan_as_cuda", l_plan_as_cuda},
+                                         {"training_size", l_training_size},
                                          {NULL, NULL}};
     luaL_newlib(L, functions);
     return 1;

@@ -41,7 +41,7 @@ typedef struct {
 typedef enum {
     GT_PAD_RARELY,  /* as any other product would */
     GT_PAD_BY_COST, /* if that is cheaper than a sparse step */
-    GT_PAD_ALWAYS
+    GT_PAD_ALWAYS   /* only in CUDA's training of a small model */
 } gt_padding;
 
 /* A pack of weights, as lines of `length` that start `pitch` apart. */

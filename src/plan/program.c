@@ -5,6 +5,8 @@
 #include "plan/adjoint.h"
 #include "plan/lifter.h"
 
+enum { FEW_PLACES = 4096 }; /* to update: passing over them all costs CUDA less than any table */
+
 typedef struct {
     const gt_request *request;
     gt_lifter lifter;
@@ -163,7 +165,7 @@ static gt_ints find_trained(compilation *c) {
 }
 
 /* Passing over the holes of a matrix is faster than listing its weights. */
-static void write_update(const gt_gradients *g, const gt_ints *trained) {
+static void write_update(const gt_request *request, const gt_gradients *g, const gt_ints *trained) {
     const gt_writer *w = &g->writer;
     const gt_program *p = w->program;
     gt_update_task update = {GT_NO_INDEX, trained->count, p->uniform_gradients, GT_NONE};
@@ -179,7 +181,7 @@ static void write_update(const gt_gradients *g, const gt_ints *trained) {
         for (int32_t place = first; place < first + span; place++)
             with_gradients += gt_flagged(g, true, place, GT_HAS_GRADIENT);
     }
-    bool is_run = with_gradients > span / 2;
+    bool is_run = with_gradients > span / 2 || (p->homes && gt_trains_on_cuda(request) && span <= FEW_PLACES);
     update.count = is_run ? span : trained->count;
     update.slots = is_run ? gt_consecutive(first) : gt_write_index(w, trained->at, trained->count);
     gt_write_task(w, (gt_task){GT_TASK_NORM, true, .update = update});
@@ -226,7 +228,7 @@ static void write_backward(compilation *c) {
     }
     gt_write_shares(&g, &watched);
     if (trained.count > 0)
-        write_update(&g, &trained);
+        write_update(c->request, &g, &trained);
 }
 
 static void write_results(compilation *c) {

@@ -5,6 +5,8 @@
 
 enum {
     FREE_ZEROS = 256,       /* of units without edges, which cost less than a step for those would */
+    CHANCE_EDGES = 128,     /* of a level so small that it may look built of parts by chance, */
+    CHANCE_UNITS = 8,       /* or as if each of its units had sources of its own */
     BLOCK_EDGES = 4,        /* of neighbours that are wired alike, which chance rarely gives */
     MOST_BLANKED = 1 << 20, /* weights of a product that would gain little by leaving unread inputs out, */
     BLANK_SHARE = 16        /* unless they are more than one in this many */
@@ -137,8 +139,11 @@ static int64_t count_edges_in_blocks(const survey *s) {
     return total;
 }
 
-/* What pruning splits off a layer is small, so it has no loop and may be full by chance. CUDA's fastest
- * training needs those in the layer's product, and a value that is not finite ends training in any case. */
+static bool has_own_sources(const survey *s) {
+    return s->edges == s->read_sources && s->has_even_units;
+}
+
+/* What pruning splits off a layer is small, so it has no loop and may be full by chance. */
 static bool has_built_islands(const survey *s) {
     bool trains_on_cuda = gt_trains_on_cuda(s->level->lifter->request);
     return s->looped_islands > 1 ||
@@ -146,15 +151,17 @@ static bool has_built_islands(const survey *s) {
 }
 
 /* Whether the level was built as several products, or with sources of each unit's own. Zeros between those
- * would carry a NaN from one to another. */
+ * would carry a NaN from one to another. In doubt CUDA's training takes one product, which its fastest
+ * kernels need, since a value that is not finite all but always ends training in any case. */
 static bool has_parts(const survey *s) {
     double edges = (double)s->edges;
+    if (s->level->lifter->padding == GT_PAD_ALWAYS && s->edges <= CHANCE_EDGES)
+        return has_own_sources(s) && s->units > CHANCE_UNITS;
     if (has_built_islands(s))
         return true;
     if (s->islands == 1 && edges >= NEARLY_ALL * s->read_sources * (s->units - s->idle_units))
         return false;
-    return (double)count_edges_in_blocks(s) >= NEARLY_ALL * edges ||
-           (s->edges == s->read_sources && s->has_even_units);
+    return (double)count_edges_in_blocks(s) >= NEARLY_ALL * edges || has_own_sources(s);
 }
 
 /* Gives false if they have a gap that is not an unread input. */

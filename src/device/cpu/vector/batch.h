@@ -50,6 +50,13 @@ INLINE void load_square(const float *const *rows, int32_t column, int count, flo
             store(out + (size_t)i * width, square[i]);
 }
 
+static void clear_blanks(const gt_job *job) {
+    const gt_load *task = &job->task->load;
+    for (int32_t column = job->part.begin; column < job->part.end; column++)
+        if (gt_is_in_set(task->blanks, job->program->tables.at, column))
+            memset(gt_slot(job, task->out + column), 0, job->width * sizeof(float));
+}
+
 static void run_load(const gt_job *job) {
     const float *rows[GT_WIDEST_TILE];
     gt_range part = job->part;
@@ -69,6 +76,8 @@ static void run_load(const gt_job *job) {
                 load_square(rows + row, column, part.end - column, out + (size_t)column * width + row, width);
         }
     }
+    if (job->task->load.blanks >= 0)
+        clear_blanks(job);
 }
 
 static void run_store(const gt_job *job) {
