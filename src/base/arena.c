@@ -3,16 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#if defined __has_feature
-#if __has_feature(address_sanitizer)
-#include <sanitizer/asan_interface.h>
-#define GT_SANITIZED 1
-#endif
-#endif
-#ifndef GT_SANITIZED
-#define ASAN_POISON_MEMORY_REGION(address, bytes)
-#define ASAN_UNPOISON_MEMORY_REGION(address, bytes)
-#endif
+#include "base/poison.h"
 
 struct gt_arena_block {
     gt_arena_block *previous, *next;

@@ -4,11 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
-#endif
-
 #include "base/memory.h"
+#include "base/poison.h"
 #include "device/cpu/processor.h"
 
 enum { ALIGNMENT = 64 }; /* so that no vector straddles two cache lines */
@@ -22,9 +19,7 @@ static gt_status allocate(gt_device *device, size_t bytes, void **memory, gt_err
     size_t offset = ALIGNMENT - (uintptr_t)block % ALIGNMENT;
     block[offset - 1] = (unsigned char)offset;
     *memory = block + offset;
-#ifdef __SANITIZE_ADDRESS__
     ASAN_POISON_MEMORY_REGION(block + offset + bytes, ALIGNMENT - offset);
-#endif
     return GT_OK;
 }
 
