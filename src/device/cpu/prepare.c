@@ -23,7 +23,7 @@ static gt_sum_form form_of(const gt_program *p, const gt_task *task) {
     bool unweighted = gt_index_is_none(sum->factor), unbiased = gt_index_is_none(sum->bias);
     if (sum->source.table < 0)
         return GT_ANY_SUM;
-    if (sum->start.table < 0 && sum->start.stride == 1 && unweighted && unbiased && !sum->accumulate)
+    if (gt_has_single_entries(sum) && unweighted && unbiased && !sum->accumulate)
         return GT_COPIES;
     if (task->uniform || !(unweighted || sum->uniform_factors) || lacks_a_source(p, sum))
         return GT_ANY_SUM;

@@ -109,7 +109,7 @@ OUTLINE vector dot_numbers(const gt_job *job, const float *v, int32_t first, int
 
 INLINE void set_results(const gt_job *job, int32_t first, const float *totals, int count, bool accumulate) {
     const gt_index index = job->task->sum.out;
-    if (index.table < 0 && index.stride == 1 && !accumulate) {
+    if (gt_is_run(index) && !accumulate) {
         copy_floats(job->u + index.base + first, totals, (size_t)count);
         return;
     }
@@ -123,7 +123,7 @@ INLINE void set_results(const gt_job *job, int32_t first, const float *totals, i
 static void dot_some(const gt_job *job, const float *v, int32_t first, int32_t count, float *out,
                      bool accumulate) {
     const gt_sum *sum = &job->task->sum;
-    bool singles = sum->start.table < 0 && sum->start.stride == 1 && job->width > 1;
+    bool singles = gt_has_single_entries(sum) && job->width > 1;
     for (int32_t i = 0; i < count; i += LANES) {
         if (singles && sum->source.table >= 0 && sum->factor.table >= 0)
             i += dot_pairs_from(job, v, first + i, count - i, accumulate ? out + i : NULL, out + i);

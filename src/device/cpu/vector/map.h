@@ -27,7 +27,7 @@ INLINE float *place_of_lane(const stretch *s, gt_index index, int32_t lane) {
 }
 
 INLINE bool is_unbroken(const stretch *s, gt_index index) {
-    return (index.table < 0 && index.stride == 1) || s->count == s->rows;
+    return gt_is_run(index) || s->count == s->rows;
 }
 
 static const float *read_leaf(const stretch *s, gt_op op, gt_index index, float *room) {
