@@ -23,7 +23,7 @@ template <int TILE> struct gt_panel {
         if (!runs_by_depth()) {
             const int floats = IS_WHOLE ? 4 : min(max(count - at, 0), 4);
             start += floats ? at : 0;
-#pragma unroll 4
+#pragma unroll(IS_WHOLE ? 4 : 1)
             for (int line = own; line < depth; line += step)
                 gt_start_copy4(held + line * TILE + at,
                                start + (gt_size)(data_rows ? data_rows[line] : first_line + line) * stride,
@@ -35,7 +35,7 @@ template <int TILE> struct gt_panel {
         for (int line = own; line < TILE; line += step) {
             const int real = IS_WHOLE ? line : min(line, count - 1);
             const float *from = start + (gt_size)(data_rows ? data_rows[real] : first_line + real) * stride;
-#pragma unroll 4
+#pragma unroll(IS_WHOLE ? 4 : 1)
             for (int n = at; n < depth; n += 4 << lane_bits)
                 gt_start_copy4(held + line * pitch + n, from + n, IS_WHOLE ? 4 : min(depth - n, 4));
         }
@@ -143,10 +143,8 @@ GT_INLINE void gt_panel_block(const gt_team *t, const gt_matmul *mm, int block, 
     float sums[4][4] = {};
     for (int begin = 0; begin < mm->depth; begin += held) {
         int depth = min(held, mm->depth - begin);
-        if (a_is_data)
-            a.start_gather(t, begin, depth, data_rows);
-        else if (gathers)
-            b.start_gather(t, begin, depth, data_rows);
+        if (gathers) /* one call, since each is long to compile */
+            gt_panel<TILE>(a_is_data ? a : b).start_gather(t, begin, depth, data_rows);
         if (begin == 0) {
             gt_request_parameters(t, mm, TILE, update_offset, &own);
             gt_await_previous_kernel();

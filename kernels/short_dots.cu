@@ -46,10 +46,3 @@ GT_INLINE void gt_short_dots_block(const gt_team *t, const gt_short_dots *dots, 
     else if (owns && !held && !failed)
         gt_update_parameter(t, &update, out - update_offset, parameter, own);
 }
-
-/* For a group that has nothing else. It needs few registers, so more blocks fit. */
-extern "C" __global__
-__launch_bounds__(GT_BLOCK, 5) void gt_short_dots_kernel(GT_PARAMETERS, GT_BY_VALUE gt_gradient_group group) {
-    gt_team t = gt_grid_team(GT_ARGUMENTS);
-    gt_short_dots_block(&t, &group.short_dots, GT_BLOCK_NUMBER, group.update_offset);
-}

@@ -58,7 +58,7 @@ static void launch_with_panels(gt_scheduler *s, pending *p, int32_t blocks) {
     bool alone = group->matmul_count + group->dots_count == 0;
     gt_launch *launch = gt_add_launch(s, alone ? "gt_short_dots_kernel" : "gt_panel_gradients_kernel", blocks,
                                       group, sizeof *group);
-    launch->module = alone ? GT_MODULE(s, "update.cu", "short_dots.cu")
+    launch->module = alone ? GT_MODULE(s, "update.cu", "short_dots.cu", "short_dots_alone.cu")
                            : GT_MODULE(s, "sums.cu", "update.cu", "matmul.cu", "dots.cu", "copies.cu",
                                        "panels.cu", "short_dots.cu", "panel_gradients.cu");
     for (int32_t i = 0; i < group->matmul_count; i++)
