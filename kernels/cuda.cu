@@ -21,22 +21,6 @@ typedef unsigned long long gt_size;
 #define GT_LOAD_FRESH(address) __ldcg(address)
 #define GT_LOAD4(address) (*(const float4 *)(address))
 
-/* A root or a division calls a slow subroutine for zeros and tiny numbers, which idle weights' moments are.
- * Powers of two take those out of its reach, and back. */
-GT_INLINE float gt_magnified(float a) {
-    return a == 0 ? 0x1p-64F : fabsf(a) < 0x1p-64F ? a * 0x1p64F : a;
-}
-
-GT_INLINE float gt_quick_root(float a) {
-    return sqrtf(gt_magnified(a)) * (a == 0 ? a : fabsf(a) < 0x1p-64F ? 0x1p-32F : 1);
-}
-
-GT_INLINE float gt_quick_ratio(float a, float b) {
-    return gt_magnified(a) / b * (a == 0 ? a : fabsf(a) < 0x1p-64F ? 0x1p-64F : 1);
-}
-#define GT_QUICK_ROOT gt_quick_root
-#define GT_QUICK_RATIO gt_quick_ratio
-
 /* Lets the next kernel be set up meanwhile, and waits for the last one's writes. Every kernel calls
  * it before it touches memory that a kernel writes. */
 GT_INLINE void gt_await_previous_kernel(void) {

@@ -64,12 +64,6 @@ GT_INLINE float gt_clip_factor(float clip_norm, GT_GLOBAL const gt_report *repor
     return factor > 1 ? 1 : factor;
 }
 
-/* A device may have a faster way to these. */
-#ifndef GT_QUICK_ROOT
-#define GT_QUICK_ROOT(a) sqrt(a)
-#define GT_QUICK_RATIO(a, b) ((a) / (b))
-#endif
-
 /* The parameter's next value. `rule` is u->rule, apart so that a caller can make it a constant. */
 GT_INLINE float gt_updated(int rule, const gt_update *u, float value, float gradient, float *first,
                            float *second) {
@@ -80,9 +74,8 @@ GT_INLINE float gt_updated(int rule, const gt_update *u, float value, float grad
     }
     *second = u->smoothing * *second + u->second_gain * gradient * gradient;
     if (rule == GT_RULE_RMSPROP)
-        return value - GT_QUICK_RATIO(u->rate * gradient, GT_QUICK_ROOT(*second) + u->epsilon);
+        return value - u->rate * gradient / (sqrt(*second) + u->epsilon);
     *first = u->momentum * *first + u->first_gain * gradient;
-    return value * u->shrink -
-           GT_QUICK_RATIO(u->rate * *first, GT_QUICK_ROOT(*second) * u->correction + u->epsilon);
+    return value * u->shrink - u->rate * *first / (sqrt(*second) * u->correction + u->epsilon);
 }
 #endif
