@@ -80,6 +80,33 @@ GT_INLINE void gt_block_loss(const gt_team *t, gt_loss_task loss, int batch_rows
     gt_report_loss(t, total);
 }
 
+#ifndef GT_SIZES_VARY /* 1 where the compiler knows no loop's length, and no divisor */
+#define GT_SIZES_VARY 0
+#endif
+
+#define GT_PRAGMA(text) _Pragma(#text)
+#define GT_UNROLLED(rounds, loop) GT_PRAGMA(unroll rounds) loop
+
+/* A loop of unknown length, `unrolled`, would take its last rounds one by one, each waiting for its reads.
+ * So that one always takes `together` at a time, and may run past the end. */
+#if GT_SIZES_VARY
+#define GT_EACH_ROUND(base, count, step, unrolled, together)                                                 \
+    GT_UNROLLED(1, for (int base = 0; base < (count);))                                                      \
+    GT_UNROLLED(together, for (int gt_round = 0; gt_round < (together); gt_round++, base += (step)))
+#else
+#define GT_EACH_ROUND(base, count, step, unrolled, together)                                                 \
+    GT_UNROLLED(unrolled, for (int base = 0; base < (count); base += (step)))
+#endif
+
+/* Exact from 0 to 2^20, which is more than shared memory has floats. */
+GT_INLINE int gt_quotient(int a, int b) {
+    return GT_SIZES_VARY ? (int)__fdividef((float)a + 0.5F, (float)b) : a / b;
+}
+
+GT_INLINE int gt_remainder(int a, int b) {
+    return GT_SIZES_VARY ? a - b * gt_quotient(a, b) : a % b;
+}
+
 /* A product's source number base + offset, for an offset below `step`. Past the last source it reads the
  * first and counts as 0, since a read behind a branch would wait for the one before. Where the sizes are
  * constants, only the last round has that cost. */
@@ -88,7 +115,7 @@ struct gt_source {
     int number;
 
     __device__ gt_source(int base, int offset, int step, int count)
-        : exists(count % step == 0 || base + step <= count || base + offset < count),
+        : exists((!GT_SIZES_VARY && (count % step == 0 || base + step <= count)) || base + offset < count),
           number(exists ? base + offset : 0) {}
 
     __device__ void add_to(gt_vector *sum, float weight, gt_vector value) const {
@@ -96,25 +123,27 @@ struct gt_source {
     }
 };
 
-/* Where all results have as many entries, spare threads of a warp share them. */
+/* Spare threads of a warp share a result's entries. */
 GT_INLINE void gt_block_sum_task(const gt_team *t, gt_sum sum) {
-    if (sum.start.table >= 0)
-        return gt_sum_task(t, sum);
+    const int entries = GT_AT(t, sum.start, sum.count) - GT_AT(t, sum.start, 0);
     int way_bits = 0;
     while (t->rows << way_bits < GT_WARP && sum.count << way_bits < t->item_step / 2 + 1 &&
-           8 << way_bits <= sum.start.stride)
+           8 * sum.count << way_bits <= entries)
         way_bits++;
+    if (sum.start.table >= 0 && way_bits == 0)
+        return gt_sum_task(t, sum);
     const int ways = 1 << way_bits, way = t->item & (ways - 1);
     for (int first = 0; first < sum.count; first += t->item_step >> way_bits) {
-        const int r = first + (t->item >> way_bits), start = sum.start.base + r * sum.start.stride;
+        const int r = first + (t->item >> way_bits), start = GT_AT(t, sum.start, min(r, sum.count)),
+                  end = GT_AT(t, sum.start, min(r + 1, sum.count));
         const bool finishes = way == 0 && r < sum.count;
         const int bias = finishes ? GT_AT(t, sum.bias, r) : -1, out = finishes ? GT_AT(t, sum.out, r) : 0;
         float total = 0;
-        for (int e = way; r < sum.count && e < sum.start.stride; e += 2 * ways) {
+        for (int e = start + way; e < end; e += 2 * ways) {
             int sources[2], factors[2];
 #pragma unroll
             for (int n = 0; n < 2; n++) {
-                const int entry = start + min(e + n * ways, sum.start.stride - 1);
+                const int entry = min(e + n * ways, end - 1);
                 sources[n] = GT_AT(t, sum.source, entry);
                 factors[n] = GT_AT(t, sum.factor, entry);
             }
@@ -124,7 +153,7 @@ GT_INLINE void gt_block_sum_task(const gt_team *t, gt_sum sum) {
                             b = factors[n] < 0        ? 1
                                 : sum.uniform_factors ? t->u[factors[n]]
                                                       : GT_V(t, factors[n], t->row);
-                total += e + n * ways >= sum.start.stride ? 0 : sum.guarded ? gt_value_SCALE(a, b, 0) : a * b;
+                total += e + n * ways >= end ? 0 : sum.guarded ? gt_value_SCALE(a, b, 0) : a * b;
             }
         }
         for (int distance = ways / 2; distance > 0; distance /= 2)
@@ -140,23 +169,25 @@ GT_INLINE void gt_block_sum_task(const gt_team *t, gt_sum sum) {
 GT_INLINE void gt_block_product(const gt_team *t, gt_product p) {
     const int vectors = p.positions * GT_VECTORS, jobs = p.units * vectors;
     const bool by_source = p.source_stride == 1 && p.unit_stride != 1;
-    int slices = by_source && p.sources >= 16 ? 8 : 1;
-    while (slices < 32 && 2 * slices <= p.sources && 2 * slices * jobs <= t->members &&
-           (by_source || slices < (GT_CLUSTER > 0 ? 4 : 16) || slices * p.units < 32))
-        slices *= 2;
-    const int width = 32 / slices, lane = GT_THREAD % 32, apart = by_source ? 1 : width;
-    const int slice = by_source ? lane & (slices - 1) : lane / width,
-              place = by_source ? lane / slices : lane & (width - 1);
+    int slice_bits = by_source && p.sources >= 16 ? 3 : 0;
+#pragma unroll
+    for (int bits = 0; bits < 5; bits++)
+        slice_bits += slice_bits == bits && 2 << bits <= p.sources && jobs << (bits + 1) <= t->members &&
+                      (by_source || bits < (GT_CLUSTER > 0 ? 2 : 4) || p.units << bits < 32);
+    const int slices = 1 << slice_bits, width = 32 >> slice_bits, lane = GT_THREAD % 32,
+              apart = by_source ? 1 : width;
+    const int slice = by_source ? lane & (slices - 1) : lane >> (5 - slice_bits),
+              place = by_source ? lane >> slice_bits : lane & (width - 1);
     const gt_vector *in = gt_vectors(t, p.in);
 
-#pragma unroll 2
+#pragma unroll(GT_SIZES_VARY ? 1 : 2)
     for (int first = t->member / 32 * width; first < jobs; first += t->members / 32 * width) {
-        int job = min(first + place, jobs - 1), unit = job % p.units, vector = job / p.units;
+        const int job = min(first + place, jobs - 1), vector = vectors == 1 ? 0 : gt_quotient(job, p.units),
+                  unit = job - vector * p.units;
         const float *weights = t->u + p.weights + unit * p.unit_stride;
         float bias = p.bias < 0 ? 0 : t->u[p.bias + unit];
         gt_vector sum = {};
-#pragma unroll 16
-        for (int base = 0; base < p.sources; base += slices) {
+        GT_EACH_ROUND (base, p.sources, slices, 16, 4) {
             const gt_source k(base, slice, slices, p.sources);
             k.add_to(&sum, weights[k.number * p.source_stride], in[k.number * vectors + vector]);
         }
@@ -176,7 +207,7 @@ GT_INLINE void gt_block_outer(const gt_team *t, gt_product p) {
                     *across = gt_vectors(t, by_source ? p.in : p.out);
 #pragma unroll 4
     for (int e = t->member; e < p.units * p.sources; e += t->members) {
-        int i = e / columns, j = e % columns;
+        int i = gt_quotient(e, columns), j = gt_remainder(e, columns);
         float *out = t->u + p.weights + i * pitch + j, total = p.accumulate ? *out : 0;
         for (int vector = 0; vector < vectors; vector++) {
             gt_vector a = down[i * vectors + vector], b = across[j * vectors + vector];

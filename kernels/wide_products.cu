@@ -5,15 +5,14 @@
  * and their sums meet in the scratch, which has four vectors a thread. */
 GT_INLINE void gt_wide_product_by_unit(const gt_team *t, gt_product p, gt_vector *scratch) {
     const int groups = (p.units + 3) / 4, jobs = groups * GT_VECTORS, width = min(jobs, GT_FUSED_THREADS),
-              slices = min(GT_FUSED_THREADS / width, 32), slice = GT_THREAD / width,
-              place = GT_THREAD % width;
+              slices = min(gt_quotient(GT_FUSED_THREADS, width), 32), slice = gt_quotient(GT_THREAD, width),
+              place = gt_remainder(GT_THREAD, width);
     for (int first = 0; first < jobs; first += width) {
         int job = min(first + place, jobs - 1);
-        const float *weights = t->u + p.weights + job % groups * 4;
-        const gt_vector *in = gt_vectors(t, p.in) + job / groups;
+        const float *weights = t->u + p.weights + gt_remainder(job, groups) * 4;
+        const gt_vector *in = gt_vectors(t, p.in) + gt_quotient(job, groups);
         gt_vector sums[4] = {};
-#pragma unroll 16
-        for (int base = 0; base < p.sources; base += slices) {
+        GT_EACH_ROUND (base, p.sources, slices, 16, 4) {
             const gt_source k(base, slices * width == GT_FUSED_THREADS ? slice : min(slice, slices - 1),
                               slices, p.sources);
             const float4 w = *(const float4 *)(weights + k.number * p.source_stride);
@@ -30,13 +29,14 @@ GT_INLINE void gt_wide_product_by_unit(const gt_team *t, gt_product p, gt_vector
             scratch[(slice * 4 + n) * width + place] = sums[n];
         GT_BARRIER();
         for (int e = GT_THREAD; e < 4 * width; e += GT_FUSED_THREADS) {
-            int done = first + e % width, unit = done % groups * 4 + e / width;
+            int done = first + gt_remainder(e, width),
+                unit = gt_remainder(done, groups) * 4 + gt_quotient(e, width);
             gt_vector sum = {};
 #pragma unroll 8
             for (int other = 0; other < slices; other++)
                 gt_add_scaled(&sum, 1, scratch[other * 4 * width + e]);
             if (done < jobs && (p.units % 4 == 0 || unit < p.units))
-                gt_put_result(gt_vectors(t, p.out + unit) + done / groups, sum,
+                gt_put_result(gt_vectors(t, p.out + unit) + gt_quotient(done, groups), sum,
                               p.bias < 0 ? 0 : t->u[p.bias + unit], p.accumulate);
         }
     }
@@ -46,12 +46,12 @@ GT_INLINE void gt_wide_product_by_unit(const gt_team *t, gt_product p, gt_vector
 GT_INLINE void gt_wide_product_by_source(const gt_team *t, gt_product p) {
     const int groups = (p.units + 3) / 4, jobs = groups * GT_VECTORS, slice = GT_THREAD % 8;
     for (int first = 0; first < jobs; first += GT_FUSED_THREADS / 8) {
-        int job = first + GT_THREAD / 8, unit = job % groups * 4, vector = min(job / groups, GT_VECTORS - 1);
+        int job = first + GT_THREAD / 8, unit = gt_remainder(job, groups) * 4,
+            vector = min(gt_quotient(job, groups), GT_VECTORS - 1);
         if (job - GT_THREAD % GT_WARP / 8 >= jobs)
             return;
         gt_vector sums[4] = {};
-#pragma unroll 4
-        for (int base = 0; base < p.sources; base += 32) {
+        GT_EACH_ROUND (base, p.sources, 32, 4, 1) {
             const gt_source first_source(base, 4 * slice, 32, p.sources);
 #pragma unroll
             for (int n = 0; n < 4; n++) {

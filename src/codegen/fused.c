@@ -135,6 +135,8 @@ const char *gt_fused_kernel(gt_arena *arena, const gt_program *p, const gt_varia
     gt_string text = {.arena = arena};
     gt_append(&text, "#define GT_TILE_ROWS %d\n#define GT_FUSED_THREADS %d\n#define GT_CLUSTER %d\n",
               fusion->tile_rows, fusion->threads, fusion->cluster);
+    if (sizes || fusion->listed)
+        gt_append(&text, "#define GT_SIZES_VARY 1\n");
     if (!sizes)
         gt_append(&text, "#define GT_LOOSE_SIZES 1\n");
     gt_append_common_files(&text);
