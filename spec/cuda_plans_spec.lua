@@ -1,5 +1,7 @@
 -- CUDA gets programs of its own, with more zeros and fewer tables. The CPU can run those too, so they need no card.
+local lfs = require "lfs"
 local probe = require "spec.faults.probe"
+local support = require "spec.support"
 
 describe("the programs for CUDA, run on the CPU,", function()
   for _, name in ipairs { "pruned", "random_graph", "random_edit", "grad", "network" } do
@@ -13,7 +15,32 @@ describe("the programs for CUDA, run on the CPU,", function()
     end)
   end
 
+  it("need every file of kernels in the script that compute-sanitizer checks", function()
+    local folder = support.temporary_folder()
+    local command = probe.command("probe.plan_as_cuda() arg = { [0] = ... } dofile(...)", "spec/faults/cuda_forms.lua")
+    probe.output(("GTRAIN_DEVICE=cpu GTRAIN_KERNEL_DIR=%s %s"):format(support.quote(folder), command))
+    local texts, missing = probe.output(("grep -h '^#line' %s/*.cu | sort -u"):format(support.quote(folder))), {}
+    for name in lfs.dir "kernels" do
+      if name:find "%.cu$" and not texts:find("kernels/" .. name, 1, true) then missing[#missing + 1] = name end
+    end
+    table.sort(missing)
+    -- The prelude, the static modules' own files, and what only gt.kernel or OpenCL compiles.
+    assert.same({
+      "cuda.cu", "describe.cu", "gradients.cu", "listed_map.cu", "narrow.cu", "steps.cu", "tensors.cu",
+    }, missing)
+  end)
+
   -- Any table would cost a small model the fused kernel that has its sizes built in.
+  for _, loss in ipairs { "mse", "mae", "huber", "bce_with_logits" } do
+    it(("train ten outputs on %s without any table"):format(loss), function()
+      assert.equal("0", probe.run([[
+        probe.plan_as_cuda()
+        local g = gt.sequential { input_dim = 6, device = "cpu", gt.DenseMat { units = 10 } }
+        g:step(gt.randn { 4, 6 }, gt.rand { 4, 10 }, { loss = ..., optimizer = gt.optim.sgd {} })
+        print((select(2, probe.training_size(g))))]], loss))
+    end)
+  end
+
   for _, widths in ipairs { { 30, 64, 64, 1 }, { 2, 8, 1 }, { 20, 50, 30, 10 }, { 8, 16, 16, 16, 16, 2 } } do
     it(("train a pruned %s without further tables or tasks"):format(table.concat(widths, "-")), function()
       local report = probe.run("spec/faults/pruned_stacks.lua", 20, table.unpack(widths))

@@ -36,6 +36,7 @@ local function small_dense(name, smaller_batch, larger_batch)
     { "clipped", clip_norm = 1 },
     { "activation", activation = mish },
     { "loss", loss = pseudo_huber },
+    { "regression", widths = { inputs, workload.widths[2], workload.widths[3], 10 }, loss = "mse" },
   }
 end
 

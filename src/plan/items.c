@@ -173,12 +173,20 @@ static tally flatten(finder *f, gt_item *item) {
     return seen;
 }
 
+/* As terms, squares would need a table for their gradients, and CUDA trains faster without any. A longer
+ * sum has tables in any case. */
+static bool stays_in_map(const finder *f, const gt_item *sum, gt_node product) {
+    return gt_trains_on_cuda(f->lifter->request) && !sum->uniform && sum->count <= GT_LONGEST_SUM &&
+           gt_operand(f->graph, product, 0) == gt_operand(f->graph, product, 1);
+}
+
 /* In a sum with no uniform weights, the products of two like values become terms too. */
 static void split_products(finder *f, gt_item *item) {
     gt_lifter *l = f->lifter;
     for (gt_term *term = l->terms.at + item->first; term < l->terms.at + l->terms.count; term++) {
         gt_node node = -2 - term->source;
-        if (term->source < GT_NONE && is_inner(f, node, GT_OP_MULTIPLY, item->node)) {
+        if (term->source < GT_NONE && is_inner(f, node, GT_OP_MULTIPLY, item->node) &&
+            !stays_in_map(f, item, node)) {
             *term = (gt_term){gt_refer(l, gt_operand(f->graph, node, 0)),
                               gt_refer(l, gt_operand(f->graph, node, 1))};
             item->nodes++;

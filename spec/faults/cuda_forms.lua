@@ -1,0 +1,86 @@
+-- Trains a few steps in every form that CUDA has, whole and pruned. The models are as small as each form allows,
+-- since compute-sanitizer is slow. Prints each one's name and loss.
+-- usage: gtrain spec/faults/cuda_forms.lua [PART PARTS]
+-- With PART from 1 to PARTS, that many processes share the work.
+package.path = arg[0]:gsub("spec/faults/[^/]*$", "?.lua;", 1) .. package.path
+local gt = require "gtrain"
+local pruning = require "spec.pruning"
+
+local part, parts = tonumber(arg[1] or 1), tonumber(arg[2] or 1)
+
+local function stack(widths, fan_in)
+  local layers = { input_dim = widths[1] }
+  for i = 2, #widths do
+    local layer = { units = widths[i], fan_in = fan_in, activation = i < #widths and "tanh" or nil }
+    layers[i - 1] = (fan_in and gt.SparseMat or gt.DenseMat)(layer)
+  end
+  return gt.sequential(layers)
+end
+
+local function skipping()
+  local g = gt.graph()
+  local x = g:input(150)
+  for _, fan_in in ipairs { 3, 140, 9, 20 } do
+    for i, z in ipairs(gt.SparseMat { units = 24, fan_in = fan_in, initializer = "xavier" }(x)) do
+      x[#x + 1] = i % 2 == 0 and z:tanh() or z:sigmoid()
+    end
+  end
+  return g:output { table.unpack(x, #x - 19) }
+end
+
+local function convolution()
+  return gt.sequential {
+    input_shape = { 1, 8, 8 },
+    gt.Conv2d { filters = 4, size = 3, padding = 1, activation = "relu" }, gt.MaxPool2d { size = 4 },
+    gt.Dropout { rate = 0.2 }, gt.DenseMat { units = 5 },
+  }
+end
+
+-- Its layer is also called on constants, which gives uniform nodes.
+local function derivative()
+  local g, layer = gt.graph(), gt.DenseMat { units = 12, activation = "tanh" }
+  local x = g:input(1)
+  return g:output { gt.grad(gt.sum(layer(x)), x[1]) + gt.sum(layer { g:const(1) }) }
+end
+
+-- `rounds` counts the prunings, each followed by training. From the second on, a kernel takes its sizes as arguments.
+local CASES = {
+  { "dense", widths = { 21, 34, 19, 6 }, batch = 16, rounds = 2, schedules = { "resident", "steps" } },
+  { "clipped", widths = { 9, 33, 7 }, batch = 12, clip_norm = 0.1, schedules = { "resident", "tile", "auto" } },
+  { "wide layers", widths = { 900, 102, 71, 4 }, batch = 70, rounds = 2, schedules = { "tile" } },
+  { "large tiles", widths = { 400, 300, 4 }, batch = 40, rounds = 1, schedules = { "steps", "auto" } },
+  { "deep products", widths = { 5, 20, 3 }, batch = 4100, schedules = { "steps" } },
+  { "skipping", build = skipping, batch = 12, schedules = { "resident", "tile", "steps" } },
+  { "convolution", build = convolution, batch = 8, schedules = { "resident", "tile", "auto" } },
+  { "derivative", build = derivative, batch = 8, schedules = { "resident", "tile", "auto" } },
+  { "sparse", widths = { 500, 400, 300 }, fan_in = 3, batch = 8, schedules = { "tile" } },
+  { "large sparse", widths = { 600, 650, 600 }, fan_in = 41, batch = 272, schedules = { "steps" } },
+  { "chain", widths = { 30, 61, 45, 3 }, batch = 133, precision = "bf16", rounds = 1, schedules = { "tile" } },
+  { "library", widths = { 251, 397, 353 }, batch = 384, precision = "bf16", rounds = 1, schedules = { "steps" } },
+}
+
+local function run(case, schedule)
+  gt.seed(1)
+  local built <close> = case.build and case.build() or stack(case.widths, case.fan_in)
+  local g <close> = built:clone { schedule = schedule, precision = case.precision }
+  local rows = 2 * case.batch - 3
+  local data = { graph = g, x = gt.randn { rows, #g:inputs() }, y = gt.rand { rows, #g:outputs() } }
+  local options = {
+    loss = "mse", batch_size = case.batch, optimizer = gt.optim.adam { clip_norm = case.clip_norm }, progress = false,
+  }
+  for round = 0, case.rounds or 0 do
+    if round == 1 then pruning.fray(data, 0.5) end
+    if round == 2 then pruning.cut(g, 2, 9) end
+    print(("%s, %s, pruned %d times: %g"):format(case[1], schedule, round, g:fit(data, options)[1].loss))
+    io.stdout:flush()
+  end
+  g:predict(data.x)
+end
+
+local number = 0
+for _, case in ipairs(CASES) do
+  for _, schedule in ipairs(case.schedules) do
+    if number % parts + 1 == part then run(case, schedule) end
+    number = number + 1
+  end
+end
