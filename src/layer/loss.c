@@ -49,10 +49,11 @@ gt_status gt_loss_check_targets(const gt_loss *loss, const float *y, int64_t row
     return GT_OK;
 }
 
-/* y * if_one + (1 - y) * if_zero, where a side with no weight may be infinite. */
+/* y * if_one + (1 - y) * if_zero, where a side with no weight may be infinite. It subtracts,
+ * since an add would join the sum over the outputs, and so cut each output's map in two. */
 static gt_node mix(gt_builder *b, gt_node y, gt_node if_one, gt_node if_zero) {
     gt_node positive = APPLY2(SCALE, y, if_one);
-    return APPLY2(ADD, positive, APPLY2(SCALE, APPLY2(SUBTRACT, gt_add_constant(b, 1), y), if_zero));
+    return APPLY2(SUBTRACT, positive, APPLY2(SCALE, APPLY2(SUBTRACT, y, gt_add_constant(b, 1)), if_zero));
 }
 
 static gt_node bce_of_logit(gt_builder *b, gt_node y, gt_node logit) {

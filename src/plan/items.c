@@ -173,11 +173,18 @@ static tally flatten(finder *f, gt_item *item) {
     return seen;
 }
 
-/* As terms, squares would need a table for their gradients, and CUDA trains faster without any. A longer
- * sum has tables in any case. */
+static bool needs_own_map(const finder *f, gt_node node) {
+    return is_computed(f->graph, node) && gt_op_of(f->graph, node) != GT_OP_ADD &&
+           !(f->marks[node] & READ_TWICE);
+}
+
+/* As terms, the products of a loss would need a table for their gradients, and CUDA trains faster without
+ * any. A square, or a factor that has a map in any case, costs little more inside one. A longer sum has
+ * tables. */
 static bool stays_in_map(const finder *f, const gt_item *sum, gt_node product) {
+    gt_node a = gt_operand(f->graph, product, 0), b = gt_operand(f->graph, product, 1);
     return gt_trains_on_cuda(f->lifter->request) && !sum->uniform && sum->count <= GT_LONGEST_SUM &&
-           gt_operand(f->graph, product, 0) == gt_operand(f->graph, product, 1);
+           (a == b || needs_own_map(f, a) || needs_own_map(f, b));
 }
 
 /* In a sum with no uniform weights, the products of two like values become terms too. */
