@@ -123,8 +123,31 @@ struct gt_source {
     }
 };
 
+GT_INLINE float gt_sum_term(const gt_team *t, const gt_sum &sum, int source, int factor) {
+    const float a = source < 0 ? 0 : GT_V(t, source, t->row);
+    const float b = factor < 0 ? 1 : sum.uniform_factors ? t->u[factor] : GT_V(t, factor, t->row);
+    return sum.guarded ? gt_value_SCALE(a, b, 0) : a * b;
+}
+
+GT_INLINE void gt_finish_sum(const gt_team *t, const gt_sum &sum, int out, int bias, float total) {
+    GT_V(t, out, t->row) = total + (bias < 0 ? 0 : t->u[bias]) + (sum.accumulate ? GT_V(t, out, t->row) : 0);
+}
+
+/* Gathers and fills, which have one entry a result or none. Setting up a loop would be most of their time. */
+GT_INLINE void gt_block_short_sums(const gt_team *t, const gt_sum &sum) {
+    GT_EACH_ITEM (t, r, sum.count) {
+        const int out = GT_AT(t, sum.out, r), bias = GT_AT(t, sum.bias, r), e = sum.start.base + r;
+        const int source = sum.start.stride ? GT_AT(t, sum.source, e) : -1,
+                  factor = sum.start.stride ? GT_AT(t, sum.factor, e) : -1;
+        /* This add is never fused, so that built-in sizes do not change the rounding. */
+        gt_finish_sum(t, sum, out, bias, __fadd_rn(0, gt_sum_term(t, sum, source, factor)));
+    }
+}
+
 /* Spare threads of a warp share a result's entries. */
 GT_INLINE void gt_block_sum_task(const gt_team *t, gt_sum sum) {
+    if (sum.start.table < 0 && sum.start.stride <= 1)
+        return gt_block_short_sums(t, sum);
     const int entries = GT_AT(t, sum.start, sum.count) - GT_AT(t, sum.start, 0);
     int way_bits = 0;
     while (t->rows << way_bits < GT_WARP && sum.count << way_bits < t->item_step / 2 + 1 &&
@@ -149,18 +172,14 @@ GT_INLINE void gt_block_sum_task(const gt_team *t, gt_sum sum) {
             }
 #pragma unroll
             for (int n = 0; n < 2; n++) {
-                const float a = sources[n] < 0 ? 0 : GT_V(t, sources[n], t->row),
-                            b = factors[n] < 0        ? 1
-                                : sum.uniform_factors ? t->u[factors[n]]
-                                                      : GT_V(t, factors[n], t->row);
-                total += e + n * ways >= end ? 0 : sum.guarded ? gt_value_SCALE(a, b, 0) : a * b;
+                const float term = gt_sum_term(t, sum, sources[n], factors[n]);
+                total += e + n * ways < end ? term : 0;
             }
         }
         for (int distance = ways / 2; distance > 0; distance /= 2)
             total += __shfl_xor_sync(~0U, total, distance * t->rows);
         if (finishes)
-            GT_V(t, out, t->row) =
-                total + (bias < 0 ? 0 : t->u[bias]) + (sum.accumulate ? GT_V(t, out, t->row) : 0);
+            gt_finish_sum(t, sum, out, bias, total);
     }
 }
 
