@@ -4,7 +4,7 @@ local probe = require "spec.faults.probe"
 local support = require "spec.support"
 
 describe("the programs for CUDA, run on the CPU,", function()
-  for _, name in ipairs { "pruned", "random_graph", "random_edit", "grad", "network" } do
+  for _, name in ipairs { "pruned", "random_graph", "random_edit", "grad", "network", "schedule", "large_step" } do
     it(("pass %s_spec"):format(name), function()
       local command = probe.command([[
         probe.plan_as_cuda()
@@ -40,6 +40,26 @@ describe("the programs for CUDA, run on the CPU,", function()
         print((select(2, probe.training_size(g))))]], loss))
     end)
   end
+
+  it("pass over the constants and frozen weights between trained ones without a table, and leave them be", function()
+    assert.equal("0\ttrue", probe.run [[
+      probe.plan_as_cuda()
+      local g = gt.sequential {
+        input_dim = 60, device = "cpu",
+        gt.DenseMat { units = 70, activation = "gelu" }, gt.DenseMat { units = 5, activation = "leaky_relu" },
+        gt.DenseMat { units = 9 },
+      }
+      g:freeze(g:layer(2))
+      local reference, x, y = g:clone { engine = "reference" }, gt.randn { 4, 60 }, gt.rand { 4, 9 }
+      for _, model in ipairs { g, reference } do
+        local optimizer = gt.optim.sgd { lr = 0.1, momentum = 0.5, weight_decay = 0.1, clip_norm = 0.5 }
+        for _ = 1, 3 do model:step(x, y, { loss = "mse", optimizer = optimizer }) end
+      end
+      local _, wiring = probe.training_size(g)
+      local tolerance = { rtol = 1e-4, atol = 1e-5 }
+      print(wiring, g:matrices().param_values:allclose(reference:matrices().param_values, tolerance)
+        and g:predict(x):allclose(reference:predict(x), tolerance))]])
+  end)
 
   for _, widths in ipairs { { 30, 64, 64, 1 }, { 2, 8, 1 }, { 20, 50, 30, 10 }, { 8, 16, 16, 16, 16, 2 } } do
     it(("train a pruned %s without further tables or tasks"):format(table.concat(widths, "-")), function()

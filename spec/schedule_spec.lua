@@ -88,6 +88,19 @@ describe("schedules", function()
           assert_ran(schedule)
         end)
 
+        it("trains with normalization, dropout, and constants and frozen weights between the layers", function()
+          local case = perceptron({ 12, 6 }, 50, "bce_with_logits")
+          case.graph = gt.sequential {
+            input_dim = 12, device = "cpu",
+            gt.DenseMat { units = 40, activation = "gelu" }, gt.LayerNorm {}, gt.Dropout { rate = 0.25 },
+            gt.DenseMat { units = 9, activation = "leaky_relu" }, gt.DenseMat { units = 6 },
+          }
+          case.graph:freeze(case.graph:layer(4))
+          assert_trains_alike(case, schedule, 16, adam)
+          assert_trains_alike(case, schedule, 16, sgd)
+          assert_ran(schedule)
+        end)
+
         it("trains deep, irregular wiring with long sums", function()
           gt.seed(5)
           local g = gt.graph { device = "cpu" }

@@ -36,6 +36,9 @@ local function small_dense(name, smaller_batch, larger_batch)
     { "clipped", clip_norm = 1 },
     { "activation", activation = mish },
     { "loss", loss = pseudo_huber },
+    { "gelu", activation = "gelu" },
+    { "dropout", between = function() return gt.Dropout { rate = 0.2 } end },
+    { "normalized", between = function() return gt.LayerNorm {} end },
     { "regression", widths = { inputs, workload.widths[2], workload.widths[3], 10 }, loss = "mse" },
   }
 end
@@ -51,11 +54,13 @@ local CHANGES = {
     { "short-batch", batch = 250001, rows = 8 * 250001 - 77777 },
     { "activation", activation = mish },
     { "loss", loss = pseudo_huber },
+    { "gelu", activation = "gelu" },
   },
   wide = {
     { "width-3001", widths = stack(1024, 3001, 2, 1024) },
     { "batch-1000", batch = 1000 },
     { "activation", activation = mish },
+    { "gelu", activation = "gelu" },
   },
   sparse = {
     { "width-3001", widths = stack(3001, 3001, 2, 3001) },

@@ -66,7 +66,7 @@ function workloads.build(workload, options)
     if workload.skips and not last then
       for unit, z in ipairs(y) do x[#x + 1] = (workload.activation or z[MIXED[(unit - 1) % 3 + 1]])(z) end
     else
-      x = y
+      x = workload.between and not last and workload.between()(y) or y
     end
   end
   return g:output(x)

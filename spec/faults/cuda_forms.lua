@@ -36,6 +36,14 @@ local function convolution()
   }
 end
 
+local function normalized()
+  return gt.sequential {
+    input_dim = 10,
+    gt.DenseMat { units = 40, activation = "gelu" }, gt.LayerNorm {}, gt.Dropout { rate = 0.2 },
+    gt.DenseMat { units = 6 },
+  }
+end
+
 -- Its layer is also called on constants, which gives uniform nodes.
 local function derivative()
   local g, layer = gt.graph(), gt.DenseMat { units = 12, activation = "tanh" }
@@ -52,6 +60,7 @@ local CASES = {
   { "deep products", widths = { 5, 20, 3 }, batch = 4100, schedules = { "steps" } },
   { "skipping", build = skipping, batch = 12, schedules = { "resident", "tile", "steps" } },
   { "convolution", build = convolution, batch = 8, schedules = { "resident", "tile", "auto" } },
+  { "normalized", build = normalized, batch = 12, schedules = { "resident", "tile" } },
   { "derivative", build = derivative, batch = 8, schedules = { "resident", "tile", "auto" } },
   { "sparse", widths = { 500, 400, 300 }, fan_in = 3, batch = 8, schedules = { "tile" } },
   { "large sparse", widths = { 600, 650, 600 }, fan_in = 41, batch = 272, schedules = { "steps" } },

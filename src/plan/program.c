@@ -164,24 +164,33 @@ static gt_ints find_trained(compilation *c) {
     return trained;
 }
 
-/* Passing over the holes of a matrix is faster than listing its weights. */
+static int32_t write_untrained(const gt_writer *w, const gt_ints *trained) {
+    int32_t places = w->program->parameter_count;
+    bool *untrained = GT_TAKE(w->arena, bool, places);
+    memset(untrained, true, (size_t)places);
+    for (int32_t i = 0; i < trained->count; i++)
+        untrained[trained->at[i]] = false;
+    int32_t set = gt_write_set(w, untrained, places);
+    gt_arena_drop(w->arena, untrained);
+    return set;
+}
+
+/* Passing over the holes of a matrix is faster than listing its weights. On CUDA so is passing over the
+ * constants between two layers. */
 static void write_update(const gt_request *request, const gt_gradients *g, const gt_ints *trained) {
     const gt_writer *w = &g->writer;
     const gt_program *p = w->program;
     gt_update_task update = {GT_NO_INDEX, trained->count, p->uniform_gradients, GT_NONE};
-    int32_t first = trained->at[0] / GT_PACK_ALIGNMENT * GT_PACK_ALIGNMENT,
-            span = trained->at[trained->count - 1] - first + 1, with_gradients = 0;
-    if (p->homes) {
-        bool *held = GT_TAKE(w->arena, bool, p->parameter_count);
-        memset(held, true, (size_t)p->parameter_count);
-        for (int32_t i = 0; i < trained->count; i++)
-            held[trained->at[i]] = false;
-        update.held = gt_write_set(w, held, p->parameter_count);
-        gt_arena_drop(w->arena, held);
-        for (int32_t place = first; place < first + span; place++)
-            with_gradients += gt_flagged(g, true, place, GT_HAS_GRADIENT);
-    }
-    bool is_run = with_gradients > span / 2 || (p->homes && gt_trains_on_cuda(request) && span <= FEW_PLACES);
+    int32_t last = trained->at[trained->count - 1],
+            first = trained->at[0] / GT_PACK_ALIGNMENT * GT_PACK_ALIGNMENT, span = last - first + 1,
+            with_gradients = 0;
+    bool on_cuda = gt_trains_on_cuda(request), has_gaps = last - trained->at[0] >= trained->count;
+    bool may_hold = p->homes || (on_cuda && has_gaps);
+    for (int32_t place = first; may_hold && place <= last; place++)
+        with_gradients += gt_flagged(g, true, place, GT_HAS_GRADIENT);
+    bool is_run = may_hold && (with_gradients > span / 2 || (on_cuda && span <= FEW_PLACES));
+    if (p->homes || is_run)
+        update.held = write_untrained(w, trained);
     update.count = is_run ? span : trained->count;
     update.slots = is_run ? gt_consecutive(first) : gt_write_index(w, trained->at, trained->count);
     gt_write_task(w, (gt_task){GT_TASK_NORM, true, .update = update});

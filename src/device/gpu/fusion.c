@@ -4,7 +4,7 @@
 
 #include "plan/spans.h"
 
-enum { BLOCK_WORK = 70000, MOST_WRITTEN_TASKS = 96, WARPS = GT_FUSED_THREADS / GT_WARP };
+enum { BLOCK_WORK = 70000, MOST_WRITTEN_TASKS = 96, FEW_WORDS = 4096, WARPS = GT_FUSED_THREADS / GT_WARP };
 
 int64_t gt_block_work(const gt_scheduler *s, const gt_task *task, int32_t tile_rows) {
     const gt_program *p = s->program;
@@ -35,9 +35,21 @@ bool gt_is_block_work(const gt_scheduler *s, int64_t work) {
     return s->program->schedule != GT_ANY_SCHEDULE || work <= BLOCK_WORK;
 }
 
-/* Sizes are written into the kernel where the wiring is all regular, and so unlikely to change. */
+/* A scale and a shift are a sparse step too, with one term a lane. */
+static bool has_irregular_step(const gt_program *p) {
+    for (const gt_plan_step *step = p->steps.at; step < p->steps.at + p->steps.count; step++)
+        if ((step->kind == GT_STEP_SPARSE && step->terms != step->lanes) ||
+            (step->interpreted && !step->uniform))
+            return true;
+    return false;
+}
+
+/* Sizes are written into the kernel where the wiring is regular, and so unlikely to change. The few tables of
+ * a normalization or of some uniform nodes do not make it less so. */
 bool gt_lists_tasks(const gt_scheduler *s) {
-    return s->program->tables.count > s->program->set_words || s->task_count > MOST_WRITTEN_TASKS;
+    int32_t wiring = s->program->tables.count - s->program->set_words;
+    return s->task_count > MOST_WRITTEN_TASKS || wiring > FEW_WORDS ||
+           (wiring > 0 && has_irregular_step(s->program));
 }
 
 gt_fusion gt_describe_fusion(const gt_scheduler *s, int32_t first, int32_t end, int32_t tile_rows,
