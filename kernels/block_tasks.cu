@@ -123,10 +123,11 @@ struct gt_source {
     }
 };
 
-GT_INLINE float gt_sum_term(const gt_team *t, const gt_sum &sum, int source, int factor) {
+/* The add is never fused with the product, so that built-in sizes do not change the rounding. */
+GT_INLINE float gt_add_term(const gt_team *t, const gt_sum &sum, float total, int source, int factor) {
     const float a = source < 0 ? 0 : GT_V(t, source, t->row);
     const float b = factor < 0 ? 1 : sum.uniform_factors ? t->u[factor] : GT_V(t, factor, t->row);
-    return sum.guarded ? gt_value_SCALE(a, b, 0) : a * b;
+    return __fadd_rn(total, sum.guarded ? gt_value_SCALE(a, b, 0) : a * b);
 }
 
 GT_INLINE void gt_finish_sum(const gt_team *t, const gt_sum &sum, int out, int bias, float total) {
@@ -139,8 +140,7 @@ GT_INLINE void gt_block_short_sums(const gt_team *t, const gt_sum &sum) {
         const int out = GT_AT(t, sum.out, r), bias = GT_AT(t, sum.bias, r), e = sum.start.base + r;
         const int source = sum.start.stride ? GT_AT(t, sum.source, e) : -1,
                   factor = sum.start.stride ? GT_AT(t, sum.factor, e) : -1;
-        /* This add is never fused, so that built-in sizes do not change the rounding. */
-        gt_finish_sum(t, sum, out, bias, __fadd_rn(0, gt_sum_term(t, sum, source, factor)));
+        gt_finish_sum(t, sum, out, bias, gt_add_term(t, sum, 0, source, factor));
     }
 }
 
@@ -166,15 +166,14 @@ GT_INLINE void gt_block_sum_task(const gt_team *t, gt_sum sum) {
             int sources[2], factors[2];
 #pragma unroll
             for (int n = 0; n < 2; n++) {
-                const int entry = min(e + n * ways, end - 1);
-                sources[n] = GT_AT(t, sum.source, entry);
-                factors[n] = GT_AT(t, sum.factor, entry);
+                const int entry = min(e + n * ways, end - 1), source = GT_AT(t, sum.source, entry),
+                          factor = GT_AT(t, sum.factor, entry);
+                sources[n] = e + n * ways < end ? source : -1;
+                factors[n] = e + n * ways < end ? factor : -1;
             }
 #pragma unroll
-            for (int n = 0; n < 2; n++) {
-                const float term = gt_sum_term(t, sum, sources[n], factors[n]);
-                total += e + n * ways < end ? term : 0;
-            }
+            for (int n = 0; n < 2; n++)
+                total = gt_add_term(t, sum, total, sources[n], factors[n]);
         }
         for (int distance = ways / 2; distance > 0; distance /= 2)
             total += __shfl_xor_sync(~0U, total, distance * t->rows);
@@ -199,7 +198,8 @@ GT_INLINE void gt_block_product(const gt_team *t, gt_product p) {
               place = by_source ? lane >> slice_bits : lane & (width - 1);
     const gt_vector *in = gt_vectors(t, p.in);
 
-#pragma unroll(GT_SIZES_VARY ? 1 : 2)
+    enum { UNROLLED = GT_SIZES_VARY ? 1 : 2 };
+#pragma unroll UNROLLED
     for (int first = t->member / 32 * width; first < jobs; first += t->members / 32 * width) {
         const int job = min(first + place, jobs - 1), vector = vectors == 1 ? 0 : gt_quotient(job, p.units),
                   unit = job - vector * p.units;

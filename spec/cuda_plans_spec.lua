@@ -30,7 +30,26 @@ describe("the programs for CUDA, run on the CPU,", function()
     }, missing)
   end)
 
-  -- Any table would cost a small model the fused kernel that has its sizes built in.
+  it("need no new fused kernel for the third pruned form and later, however narrow the layers get", function()
+    local folder = support.temporary_folder()
+    local command = probe.command [[
+      probe.plan_as_cuda()
+      gt.seed(1)
+      local g = gt.sequential {
+        input_dim = 9, device = "cpu", schedule = "resident",
+        gt.DenseMat { units = 20, activation = "gelu" }, gt.Dropout { rate = 0.2 },
+        gt.DenseMat { units = 18, activation = "tanh" }, gt.DenseMat { units = 3 },
+      }
+      for round = 0, 8 do
+        for number = 3, round > 0 and 4 or 0 do require "spec.pruning".cut(g, number, 4 + round) end
+        g:fit({ x = gt.randn { 32, 9 }, y = gt.rand { 32, 3 } }, { loss = "mse", batch_size = 32, progress = false })
+      end]]
+    probe.output(("GTRAIN_KERNEL_DIR=%s %s"):format(support.quote(folder), command))
+    -- One for the whole model, one for its first pruned form, and one that takes any sizes.
+    assert.equal("3", probe.output(("grep -l kernels/resident.cu %s/*.cu | wc -l"):format(support.quote(folder))))
+  end)
+
+  -- A step that reads a table waits for it, and many tables cost a model the kernel that has its sizes built in.
   for _, loss in ipairs { "mse", "mae", "huber", "bce_with_logits" } do
     it(("train ten outputs on %s without any table"):format(loss), function()
       assert.equal("0", probe.run([[

@@ -82,6 +82,8 @@ local function run(case, schedule)
     if round == 2 then pruning.cut(g, 2, 9) end
     print(("%s, %s, pruned %d times: %g"):format(case[1], schedule, round, g:fit(data, options)[1].loss))
     io.stdout:flush()
+    local ran = gt.device_info().last_schedule
+    assert(schedule == "auto" or not gt.device():find "^cuda" or ran == schedule, ("it ran under %s"):format(ran))
   end
   g:predict(data.x)
 end

@@ -94,7 +94,7 @@ static int l_control_group_limit(lua_State *L) {
     return limit != SIZE_MAX;
 }
 
-/* From now on the CPU gets the programs that CUDA would. */
+/* From now on the CPU gets the programs that CUDA would. gtrain must be loaded. */
 static int l_plan_as_cuda(lua_State *L) {
     gt_host_device(L)->is_cuda = true;
     return 0;

@@ -28,7 +28,7 @@ static const struct {
     [GT_TASK_LOSS] = {"gt_loss_task", "loss", "gt_block_loss(t, a, block->batch_rows)", sizeof(gt_loss_task)},
 };
 
-enum { WIDE_PRODUCT = 2048 /* weights */, LARGEST_FIXED = 16 };
+enum { WIDE_PRODUCT = 2048 /* weights */, LARGEST_FIXED = 2 /* flags, modes and unit strides */ };
 
 bool gt_is_wide_product(const gt_fusion *fusion, const gt_task *task) {
     const gt_product *p = &task->product;
