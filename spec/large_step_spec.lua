@@ -95,6 +95,7 @@ describe("narrow layers in bf16", function()
     { "train what pruning leaves", function() return pruning.fray(stack({ 29, 64, 40, 3 }, 700), 0.6) end, 300 },
     { "take many rounds of rows", function() return stack({ 4, 9, 1 }, 50001) end, 40000 },
     { "take any width and formula", function() return stack({ 7, 17, 100, 33 }, 300, { activation = mish }) end, 150 },
+    { "take sines", function() return stack({ 7, 40, 24, 3 }, 300, { activation = "sin" }) end, 150 },
     { "classify, with dropout and a frozen layer", function()
       local case = regression(gt.sequential {
         input_dim = 12, device = "cpu",

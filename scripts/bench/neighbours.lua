@@ -55,6 +55,7 @@ local CHANGES = {
     { "activation", activation = mish },
     { "loss", loss = pseudo_huber },
     { "gelu", activation = "gelu" },
+    { "sin", activation = "sin" },
   },
   wide = {
     { "width-3001", widths = stack(1024, 3001, 2, 1024) },
