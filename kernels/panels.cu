@@ -13,6 +13,21 @@ template <int TILE> struct gt_panel {
         return matrix.depth_stride == 1;
     }
 
+    /* The same panel with what is known of it as constants, so that less is compiled. A product's depth runs
+     * along the data's rows. A gradient's runs across them, and along V. */
+    template <bool FOR_GRADIENT, bool IS_DATA> __device__ gt_panel known() const {
+        gt_panel same = *this;
+        if (IS_DATA || FOR_GRADIENT)
+            same.matrix.space = IS_DATA ? GT_IN_DATA : GT_IN_V;
+        else
+            __builtin_assume(same.matrix.space != GT_IN_DATA);
+        if (IS_DATA != FOR_GRADIENT)
+            same.matrix.depth_stride = 1;
+        else if (IS_DATA)
+            __builtin_assume(same.matrix.depth_stride != 1);
+        return same;
+    }
+
     /* The usual case, in few instructions: with so few warps, each one's latency shows. Lines past the
      * last repeat it when they run by depth, since their sums go unused. */
     template <bool IS_WHOLE>
@@ -143,17 +158,20 @@ GT_INLINE void gt_panel_block(const gt_team *t, const gt_matmul *mm, int block, 
     float sums[4][4] = {};
     for (int begin = 0; begin < mm->depth; begin += held) {
         int depth = min(held, mm->depth - begin);
-        if (gathers) /* one call, since each is long to compile */
-            gt_panel<TILE>(a_is_data ? a : b).start_gather(t, begin, depth, data_rows);
+        if (gathers) {
+            const gt_panel<TILE> data = FOR_GRADIENT && a_is_data ? a : b;
+            data.template known<FOR_GRADIENT, true>().start_gather(t, begin, depth, data_rows);
+        }
         if (begin == 0) {
             gt_request_parameters(t, mm, TILE, update_offset, &own);
             gt_await_previous_kernel();
             own.failed = update_offset ? t->report->failed_step : 0;
         }
-        if (!a_is_data)
-            a.start_copy(t, begin, depth, data_rows);
-        if (a_is_data || !gathers)
-            b.start_copy(t, begin, depth, data_rows);
+#pragma unroll 1 /* a copy is long to compile */
+        for (int is_b = a_is_data; is_b < (gathers && !a_is_data ? 1 : 2); is_b++) {
+            const gt_panel<TILE> stored = is_b ? b : a;
+            stored.template known<FOR_GRADIENT, false>().start_copy(t, begin, depth, data_rows);
+        }
         if (__builtin_expect(!FOR_GRADIENT && mm->blanks >= 0, 0))
             b.await_and_blank(t, mm->blanks, begin, depth);
         else
