@@ -42,9 +42,9 @@ gt_status gt_cuda_status(const gt_card *card, int result, const char *call, gt_e
 /* Calls the driver: `GT_TRY(GT_CU(card, cuInit, 0))`. Needs `err` in scope. */
 #define GT_CU(card, call, ...) gt_cuda_status(card, (card)->driver.call(__VA_ARGS__), #call, err)
 
-/* The card keeps the modules. */
-gt_status gt_cuda_modules_of(gt_card *card, const char *const *texts, int count, void **modules,
-                             gt_error *err);
+/* The card keeps the modules. `needed` has a bit for each static one that is about to be used. */
+gt_status gt_cuda_modules_of(gt_card *card, const char *const *texts, int count, unsigned needed,
+                             void **modules, gt_error *err);
 /* Gives NULL if the card does not have it yet. */
 gt_status gt_cuda_loaded_module(gt_card *card, const char *text, void **module, gt_error *err);
 gt_status gt_cuda_static_kernel(gt_card *card, const char *name, void **function, gt_error *err);

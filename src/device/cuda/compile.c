@@ -123,19 +123,23 @@ static gt_status compile_all(compilation *all, int count, gt_error *err) {
     return status;
 }
 
-/* The static modules join in the first time, so that nothing compiles after anything else. */
-gt_status gt_cuda_modules_of(gt_card *card, const char *const *texts, int count, void **modules,
-                             gt_error *err) {
-    int statics = card->static_modules[0] ? 0 : GT_STATIC_MODULES;
-    compilation *all = gt_allocate((size_t)count + (size_t)statics + 1, sizeof *all, err);
+/* The static modules join in the first time, so that nothing compiles after anything else. That of the
+ * gradients takes longest, and a long run has no use for it, so it waits until it is `needed`. */
+gt_status gt_cuda_modules_of(gt_card *card, const char *const *texts, int count, unsigned needed,
+                             void **modules, gt_error *err) {
+    compilation *all = gt_allocate((size_t)count + GT_STATIC_MODULES, sizeof *all, err);
     if (!all)
         return GT_ENOMEM;
-    for (int i = 0; i < count + statics; i++)
-        all[i] = (compilation){card, &card->nvrtc, card->architecture, i < count ? texts[i] : NULL,
-                               .static_number = i - count};
-    gt_status status = compile_all(all, count + statics, err);
-    for (int i = 0; status == GT_OK && i < count + statics; i++)
-        *(i < count ? &modules[i] : &card->static_modules[i - count]) = all[i].module;
+    int total = 0;
+    for (; total < count; total++)
+        all[total] = (compilation){card, &card->nvrtc, card->architecture, .text = texts[total]};
+    needed |= ~(1U << gt_static_module_of("gt_gradients_kernel"));
+    for (int i = 0; i < GT_STATIC_MODULES; i++)
+        if (needed >> i & 1 && !card->static_modules[i])
+            all[total++] = (compilation){card, &card->nvrtc, card->architecture, .static_number = i};
+    gt_status status = compile_all(all, total, err);
+    for (int i = 0; status == GT_OK && i < total; i++)
+        *(i < count ? &modules[i] : &card->static_modules[all[i].static_number]) = all[i].module;
     free(all);
     return status;
 }
@@ -148,9 +152,10 @@ gt_status gt_cuda_loaded_module(gt_card *card, const char *text, void **module, 
 }
 
 gt_status gt_cuda_static_kernel(gt_card *card, const char *name, void **function, gt_error *err) {
-    if (!card->static_modules[0])
-        GT_TRY(gt_cuda_modules_of(card, NULL, 0, NULL, err));
-    return GT_CU(card, cuModuleGetFunction, function, card->static_modules[gt_static_module_of(name)], name);
+    int number = gt_static_module_of(name);
+    if (!card->static_modules[number])
+        GT_TRY(gt_cuda_modules_of(card, NULL, 0, 1U << number, NULL, err));
+    return GT_CU(card, cuModuleGetFunction, function, card->static_modules[number], name);
 }
 
 gt_status gt_cuda_check_module(const char *text, int architecture, bool quickly, gt_error *err) {

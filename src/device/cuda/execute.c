@@ -104,7 +104,11 @@ static gt_status make_schedule(const cuda_executable *e, const gt_run *run, gt_s
 static gt_status find_kernels(const cuda_executable *e, const gt_run *run, preparation *p, gt_error *err) {
     gt_card *card = e->card;
     const gt_schedule *schedule = &p->schedule;
-    GT_TRY(gt_cuda_modules_of(card, schedule->modules.at, schedule->modules.count, p->modules, err));
+    unsigned statics = 0;
+    for (int32_t i = 0; i < schedule->launches.count; i++)
+        if (schedule->launches.at[i].module == GT_STATIC_MODULE)
+            statics |= 1U << gt_static_module_of(schedule->launches.at[i].name);
+    GT_TRY(gt_cuda_modules_of(card, schedule->modules.at, schedule->modules.count, statics, p->modules, err));
     for (int32_t i = 0; i < schedule->launches.count; i++) {
         const gt_launch *launch = &schedule->launches.at[i];
         kernel *k = &p->kernels[i];

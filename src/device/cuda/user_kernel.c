@@ -16,7 +16,7 @@ static gt_status find_kernel(gt_arena *arena, request *r, bool unmangles, gt_err
     gt_append(&text, "%s\n#line 1 \"source\"\n%s\n\n%s\n#define GT_USER_KERNEL %s\n",
               unmangles ? "extern \"C\" {" : "", r->source, unmangles ? "}" : "", r->name);
     gt_append_kernel_files(&text, (const char *const[]){"parameter_kinds.h", "describe.cu", NULL});
-    GT_TRY(gt_cuda_modules_of(r->card, (const char *const[]){text.chars.at}, 1, &r->module, err));
+    GT_TRY(gt_cuda_modules_of(r->card, (const char *const[]){text.chars.at}, 1, 0, &r->module, err));
     if (r->card->driver.cuModuleGetFunction(&r->kernel->handle, r->module, r->name) != 0)
         r->kernel->handle = NULL;
     return GT_OK;
