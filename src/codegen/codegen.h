@@ -14,6 +14,8 @@ enum { GT_STATIC_MODULES = 6 };
 const char *gt_static_kernels(gt_arena *arena, int module);
 /* The module that holds the kernel of this name. */
 int gt_static_module_of(const char *kernel);
+/* Whether it is long to compile and of no use to a long run, and so waits until a launch needs it. */
+bool gt_is_deferred_module(int module);
 /* Appends files of kernels/, from a list that ends with NULL. */
 void gt_append_kernel_files(gt_string *text, const char *const names[]);
 /* The files that every module starts with. */

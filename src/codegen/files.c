@@ -29,15 +29,15 @@ const char *gt_module_of_files(gt_arena *arena, const char *const names[]) {
 /* The first has all the kernels that the others do not name. */
 static const struct {
     const char *kernels, *definitions, *files[6];
+    bool is_deferred;
 } modules[GT_STATIC_MODULES] = {
-    {"", "", {"sums.cu", "update.cu", "matmul.cu", "steps.cu", "tensors.cu"}},
-    {"gt_gradients_kernel gt_dots_kernel",
-     "",
-     {"sums.cu", "update.cu", "matmul.cu", "dots.cu", "gradients.cu"}},
-    {"gt_nodes_kernel gt_nodes_adjoint_kernel", "", {"nodes.cu"}},
-    {"gt_matmul_kernel_16", "#define GT_MATMUL_TILE 16\n", {"update.cu", "matmul.cu"}},
-    {"gt_matmul_kernel_32", "#define GT_MATMUL_TILE 32\n", {"update.cu", "matmul.cu"}},
-    {"gt_matmul_kernel_64", "#define GT_MATMUL_TILE 64\n", {"update.cu", "matmul.cu"}},
+    {"", "", .files = {"sums.cu", "update.cu", "matmul.cu", "steps.cu", "tensors.cu"}},
+    {"gt_gradients_kernel gt_dots_kernel", "",
+     .files = {"sums.cu", "update.cu", "matmul.cu", "dots.cu", "gradients.cu"}, .is_deferred = true},
+    {"gt_nodes_kernel gt_nodes_adjoint_kernel", "", .files = {"nodes.cu"}},
+    {"gt_matmul_kernel_16", "#define GT_MATMUL_TILE 16\n", .files = {"update.cu", "matmul.cu"}},
+    {"gt_matmul_kernel_32", "#define GT_MATMUL_TILE 32\n", .files = {"update.cu", "matmul.cu"}},
+    {"gt_matmul_kernel_64", "#define GT_MATMUL_TILE 64\n", .files = {"update.cu", "matmul.cu"}},
 };
 
 int gt_static_module_of(const char *kernel) {
@@ -45,6 +45,10 @@ int gt_static_module_of(const char *kernel) {
     while (module > 0 && !strstr(modules[module].kernels, kernel))
         module--;
     return module;
+}
+
+bool gt_is_deferred_module(int module) {
+    return modules[module].is_deferred;
 }
 
 const char *gt_static_kernels(gt_arena *arena, int module) {

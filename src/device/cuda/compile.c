@@ -123,8 +123,7 @@ static gt_status compile_all(compilation *all, int count, gt_error *err) {
     return status;
 }
 
-/* The static modules join in the first time, so that nothing compiles after anything else. That of the
- * gradients takes longest, and a long run has no use for it, so it waits until it is `needed`. */
+/* The static modules join in the first time, so that nothing compiles after anything else. */
 gt_status gt_cuda_modules_of(gt_card *card, const char *const *texts, int count, unsigned needed,
                              void **modules, gt_error *err) {
     compilation *all = gt_allocate((size_t)count + GT_STATIC_MODULES, sizeof *all, err);
@@ -133,9 +132,8 @@ gt_status gt_cuda_modules_of(gt_card *card, const char *const *texts, int count,
     int total = 0;
     for (; total < count; total++)
         all[total] = (compilation){card, &card->nvrtc, card->architecture, .text = texts[total]};
-    needed |= ~(1U << gt_static_module_of("gt_gradients_kernel"));
     for (int i = 0; i < GT_STATIC_MODULES; i++)
-        if (needed >> i & 1 && !card->static_modules[i])
+        if ((needed >> i & 1 || !gt_is_deferred_module(i)) && !card->static_modules[i])
             all[total++] = (compilation){card, &card->nvrtc, card->architecture, .static_number = i};
     gt_status status = compile_all(all, total, err);
     for (int i = 0; status == GT_OK && i < total; i++)
