@@ -155,6 +155,7 @@ GT_INLINE void gt_panel_block(const gt_team *t, const gt_matmul *mm, int block, 
     const gt_panel<TILE> a = {mm->a, own.i0, min(mm->m - own.i0, TILE), held + 4, shared},
                          b = {mm->b, own.j0, min(mm->n - own.j0, TILE), held + 4, shared + TILE * (held + 4)};
     const bool a_is_data = a.matrix.space == GT_IN_DATA, gathers = a_is_data || b.matrix.space == GT_IN_DATA;
+    const int first_stored = a_is_data ? 1 : 0, last_stored = gathers && !a_is_data ? 0 : 1; /* a is 0, b 1 */
     float sums[4][4] = {};
     for (int begin = 0; begin < mm->depth; begin += held) {
         int depth = min(held, mm->depth - begin);
@@ -168,8 +169,8 @@ GT_INLINE void gt_panel_block(const gt_team *t, const gt_matmul *mm, int block, 
             own.failed = update_offset ? t->report->failed_step : 0;
         }
 #pragma unroll 1 /* a copy is long to compile */
-        for (int is_b = a_is_data; is_b < (gathers && !a_is_data ? 1 : 2); is_b++) {
-            const gt_panel<TILE> stored = is_b ? b : a;
+        for (int side = first_stored; side <= last_stored; side++) {
+            const gt_panel<TILE> stored = side == 0 ? a : b;
             stored.template known<FOR_GRADIENT, false>().start_copy(t, begin, depth, data_rows);
         }
         if (__builtin_expect(!FOR_GRADIENT && mm->blanks >= 0, 0))
