@@ -15,6 +15,8 @@ static const double WITHOUT_TABLES = -6000; /* a gain: CUDA trains faster when n
 
 /* At few rows, a model of up to so many entries is judged as a whole, by these costs. */
 static const double SMALL_MODEL = 1 << 21, SMALL_MODEL_TERM = 0.1, SMALL_MODEL_WITHOUT_TABLES = -12000;
+/* With tables, its kernel is also slower at each stage between two layers, other than their activation. */
+static const double STAGE_WITHOUT_TABLES = -1000;
 
 static double dense_term(const gt_request *request, double cells, int32_t positions) {
     if (request->target == GT_FOR_CUDA && request->precision != GT_F32 && cells <= MOST_CHEAP_CELLS)
@@ -36,7 +38,7 @@ bool gt_is_worth_zeros(const gt_lifter *l, double terms, double cells, int32_t p
 
 typedef struct {
     double rows, terms;
-    int32_t longest;
+    int32_t longest, last_stage;
 } level_size;
 
 /* A small model's fastest kernels need all of it to be dense, or all of it sparse. One that skips levels has
@@ -51,15 +53,22 @@ gt_padding gt_choose_padding(const gt_lifter *l) {
             levels[item->depth].rows++;
             levels[item->depth].terms += item->count;
             levels[item->depth].longest = GT_MAX(levels[item->depth].longest, item->count);
+        } else if (!item->uniform) {
+            levels[item->depth].last_stage = GT_MAX(levels[item->depth].last_stage, item->stage);
         }
-    double cells = 0, terms = 0;
-    for (const level_size *level = levels + 1; level <= levels + l->items.count; level++)
+    double cells = 0, terms = 0, stages = 0, stages_since_layer = 0;
+    for (const level_size *level = levels + 1; level <= levels + l->items.count; level++) {
         if (level->longest > 2) { /* which a scale and a shift are not */
             cells += level->rows * level[-1].rows;
             terms += level->terms;
+            stages += GT_MAX(stages_since_layer - 2, 0);
+            stages_since_layer = 0;
         }
+        stages_since_layer += 1 + level->last_stage;
+    }
     gt_arena_drop(l->arena, levels);
     if (cells > SMALL_MODEL)
         return GT_PAD_BY_COST;
-    return terms >= SMALL_MODEL_TERM * cells + SMALL_MODEL_WITHOUT_TABLES ? GT_PAD_ALWAYS : GT_PAD_RARELY;
+    double dense = SMALL_MODEL_TERM * cells + SMALL_MODEL_WITHOUT_TABLES + STAGE_WITHOUT_TABLES * stages;
+    return terms >= dense ? GT_PAD_ALWAYS : GT_PAD_RARELY;
 }

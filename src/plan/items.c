@@ -187,6 +187,31 @@ static bool stays_in_map(const finder *f, const gt_item *sum, gt_node product) {
            (a == b || needs_own_map(f, a) || needs_own_map(f, b));
 }
 
+/* What a term squares, if that is computed. */
+static gt_node squared_by(const finder *f, const gt_item *sum, gt_term term) {
+    gt_node node = -2 - term.source;
+    if (term.weight != GT_NONE || term.source >= GT_NONE || !is_inner(f, node, GT_OP_MULTIPLY, sum->node))
+        return GT_NO_NODE;
+    gt_node base = gt_operand(f->graph, node, 0);
+    return base == gt_operand(f->graph, node, 1) && is_computed(f->graph, base) ? base : GT_NO_NODE;
+}
+
+/* Pruning leaves some of a normalization's values with no reader but their square. Inside its map they would
+ * be a second formula, with steps of its own. */
+static void keep_squares_alike(finder *f, const gt_item *sum) {
+    const gt_term *terms = f->lifter->terms.at + sum->first;
+    bool any_has_memory = false;
+    for (int32_t i = 0; i < sum->count; i++) {
+        gt_node base = squared_by(f, sum, terms[i]);
+        any_has_memory |= base != GT_NO_NODE && f->owners[base] != UNNEEDED;
+    }
+    for (int32_t i = 0; any_has_memory && i < sum->count; i++) {
+        gt_node base = squared_by(f, sum, terms[i]);
+        if (base != GT_NO_NODE)
+            f->owners[base] = NEEDS_MEMORY;
+    }
+}
+
 /* In a sum with no uniform weights, the products of two like values become terms too. */
 static void split_products(finder *f, gt_item *item) {
     gt_lifter *l = f->lifter;
@@ -255,6 +280,7 @@ static bool try_tree(finder *f, gt_node node, gt_op op) {
         return false;
     } else if (op == GT_OP_ADD) {
         split_products(f, &item);
+        keep_squares_alike(f, &item);
     }
     for (int32_t i = item.first; i < l->terms.count; i++) {
         require(f, l->terms.at[i].weight);
