@@ -275,17 +275,23 @@ typedef struct {
     const int *beats;
 } gt_block;
 
-/* Copies the listing, if any, to shared memory. gt_await_copies must follow. */
-GT_INLINE void gt_read_listing(gt_block *block, int *shared) {
+GT_INLINE void gt_start_copying_words(int *to, const int *from, int count) {
+#pragma unroll 4
+    for (int i = GT_THREAD; i < count; i += GT_FUSED_THREADS)
+        gt_start_copy1((float *)to + i, (const float *)from + i, 1);
+}
+
+/* Copies the listing and then the tables to shared memory. Gives the tables to read after gt_await_copies. */
+GT_INLINE const int *gt_read_listing(gt_block *block, int *shared) {
     const gt_fused *fused = block->fused;
-#pragma unroll 8
-    for (int i = GT_THREAD; i < fused->listing_size; i += GT_FUSED_THREADS)
-        gt_start_copy1((float *)shared + i, (const float *)block->rows.listing + fused->listing + i, 1);
+    gt_start_copying_words(shared, block->rows.listing + fused->listing, fused->listing_size);
+    gt_start_copying_words(shared + fused->listing_size, block->rows.tables, fused->table_words);
     block->stages = (const unsigned short *)shared;
     block->tasks =
         (const gt_listed_task *)(block->stages + fused->stage_count * (GT_FUSED_THREADS / GT_WARP));
     block->operands = (const gt_operand_places *)(block->tasks + fused->task_count);
     block->beats = (const int *)(block->operands + fused->operand_count);
+    return fused->table_words > 0 ? shared + fused->listing_size : block->rows.tables;
 }
 
 GT_INLINE const gt_listed_task *gt_task_of_stage(const gt_block *block, int stage) {

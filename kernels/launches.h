@@ -247,6 +247,7 @@ typedef struct {
  * each stage and warp the number of its task, as a short, then the tasks, their operands, and the beats. */
 typedef struct {
     int slot_count, stage_count, task_count, operand_count, listing, listing_size;
+    int table_words; /* so many of the tables go to shared memory too: all that its tasks read, or none */
 
     /* The tile schedule: */
     int load_count;

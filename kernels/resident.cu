@@ -2,7 +2,8 @@
  * one launch. Each block keeps all of U and its own rows of V in shared memory, and takes its rows
  * through every task. Then each adds up all blocks' gradients for its share of the parameters, in
  * the order of the blocks, updates them, and hands the new values to the others.
- * Shared memory, in order: V, U, the share's two moments, the data of a group of steps, the listing. */
+ * Shared memory, in order: V, U, the share's two moments, the data of a group of steps, the listing, the
+ * tables. */
 
 #if GT_CLUSTER > 1
 #define GT_CLUSTER_SHAPE __attribute__((cluster_dims(GT_CLUSTER, 1, 1)))
@@ -93,15 +94,18 @@ GT_INLINE bool gt_update_share(const gt_team *t, gt_update_task task, gt_share s
             break;
 #pragma unroll
         for (int n = 0, i = first; n < TOGETHER; n++, i += GT_FUSED_THREADS) {
-            if (i >= share.count || share.held >> n & 1)
+            if (i >= share.count)
                 continue;
-            float value = gt_updated(update.rule, &update, *parameters[n], gradients[n],
-                                     &share.first_moments[i], &share.second_moments[i]);
+            float value = *parameters[n];
+            if (!(share.held >> n & 1)) {
+                value = gt_updated(update.rule, &update, value, gradients[n], &share.first_moments[i],
+                                   &share.second_moments[i]);
+                if (value - value != 0)
+                    report->update_failed = 1;
+            }
 #pragma unroll
             for (int block = 0; block < GT_CLUSTER; block++)
                 *gt_in_block(parameters[n], block) = value;
-            if (value - value != 0)
-                report->update_failed = 1;
         }
     }
     return __any_sync(~0U, failure);
@@ -134,7 +138,8 @@ extern "C" __global__ GT_CLUSTER_SHAPE __launch_bounds__(GT_FUSED_THREADS,
     block.uniforms = gt_block_team(team, own_u, 1);
     block.batch_rows = spread.rows;
     const gt_team *t = &block.rows;
-    gt_read_listing(&block, (int *)own_y + fused.group * GT_TILE_ROWS * fused.y_columns);
+    block.rows.tables = block.uniforms.tables =
+        gt_read_listing(&block, (int *)own_y + fused.group * GT_TILE_ROWS * fused.y_columns);
     gt_await_copies();
     gt_await_previous_kernel();
 

@@ -1,6 +1,6 @@
 /* tile.cu: the tile schedule. A block carries GT_TILE_ROWS rows at a time through a run of tasks,
  * with barriers between them and nothing but the weights read from global memory.
- * Shared memory: the scratch, slot_count slots and one of zeros, then the listing. */
+ * Shared memory: the scratch, slot_count slots and one of zeros, the listing, the tables. */
 
 GT_INLINE void gt_export_vector(const gt_block *block, int slot, int vector, gt_vector value) {
     const int row = block->rows.first_row + vector * GT_VECTOR, rows = block->batch_rows;
@@ -53,7 +53,7 @@ extern "C" __global__ __launch_bounds__(GT_FUSED_THREADS,
 #pragma unroll
     for (int n = 0; n < GT_EARLY_EXPORTS; n++)
         early[n] = gt_exported_slot(&block, GT_THREAD + n * GT_FUSED_THREADS);
-    gt_read_listing(&block, (int *)&GT_V(t, fused.slot_count + 1, 0));
+    const int *near_tables = gt_read_listing(&block, (int *)&GT_V(t, fused.slot_count + 1, 0));
     if (GT_THREAD < GT_TILE_ROWS)
         GT_V(t, fused.slot_count, GT_THREAD) = 0;
     if (GT_THREAD < sizeof own_step / sizeof(float))
@@ -68,6 +68,7 @@ extern "C" __global__ __launch_bounds__(GT_FUSED_THREADS,
             gt_await_copies();
             gt_await_previous_kernel();
         }
+        t->tables = near_tables;
         gt_begin_beats(&block);
         double loss = is_first && GT_THREAD == 0 ? report->loss[GT_BLOCK_NUMBER] : 0;
 #pragma unroll 4

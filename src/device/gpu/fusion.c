@@ -35,10 +35,10 @@ bool gt_is_block_work(const gt_scheduler *s, int64_t work) {
     return s->program->schedule != GT_ANY_SCHEDULE || work <= BLOCK_WORK;
 }
 
-/* A scale and a shift are a sparse step too, with one term a lane. */
+/* A scale and a shift are a sparse step too, with one term a lane, and so are idle units, with none. */
 static bool has_irregular_step(const gt_program *p) {
     for (const gt_plan_step *step = p->steps.at; step < p->steps.at + p->steps.count; step++)
-        if ((step->kind == GT_STEP_SPARSE && step->terms != step->lanes) ||
+        if ((step->kind == GT_STEP_SPARSE && step->terms != step->lanes && step->terms > 0) ||
             (step->interpreted && !step->uniform))
             return true;
     return false;
@@ -50,6 +50,17 @@ bool gt_lists_tasks(const gt_scheduler *s) {
     int32_t wiring = s->program->tables.count - s->program->set_words;
     return s->task_count > MOST_WRITTEN_TASKS || wiring > FEW_WORDS ||
            (wiring > 0 && has_irregular_step(s->program));
+}
+
+/* A cluster's barrier empties the L1 cache, and a launch starts with an empty one, so every read of a table
+ * would wait for the L2 cache. A tile copies them at each step, so only a few, and has no use for the
+ * update's. */
+int32_t gt_table_words_to_copy(const gt_scheduler *s, bool is_resident) {
+    const gt_program *p = s->program;
+    if (is_resident)
+        return p->tables.count;
+    int32_t words = gt_held_places(p) < 0 ? p->tables.count : gt_held_places(p);
+    return p->tables.count > p->set_words && words <= FEW_WORDS ? words : 0;
 }
 
 gt_fusion gt_describe_fusion(const gt_scheduler *s, int32_t first, int32_t end, int32_t tile_rows,
@@ -161,6 +172,9 @@ void gt_launch_fusion(gt_scheduler *s, const gt_fusion *fusion, gt_beats beats, 
     fused->slot_count = s->program->slot_count;
     if (fusion->listed)
         write_listing(&(listing){s, fusion, .beats = beats}, fused);
+    int64_t floats = shared_floats + fused->listing_size;
+    int32_t words = gt_table_words_to_copy(s, fusion->cluster > 0);
+    fused->table_words = (floats + words) * (int64_t)sizeof(float) <= gt_shared_room(s) ? words : 0;
     const char *text = gt_fused_kernel(s->arena, s->program, &s->variants, fusion, NULL), *faster = NULL;
     if (s->run->expects_edit && !fusion->listed) {
         faster = text;
@@ -171,5 +185,5 @@ void gt_launch_fusion(gt_scheduler *s, const gt_fusion *fusion, gt_beats beats, 
     launch->module = module;
     launch->faster_module = faster;
     launch->threads = fusion->threads;
-    launch->shared_bytes = (int32_t)((shared_floats + fused->listing_size) * (int64_t)sizeof(float));
+    launch->shared_bytes = (int32_t)((floats + fused->table_words) * (int64_t)sizeof(float));
 }

@@ -12,6 +12,8 @@ int64_t gt_block_work(const gt_scheduler *s, const gt_task *task, int32_t tile_r
 bool gt_is_block_work(const gt_scheduler *s, int64_t work);
 /* Whether fused kernels read their tasks from a listing. */
 bool gt_lists_tasks(const gt_scheduler *s);
+/* How much of the tables a fused kernel keeps in shared memory, given room. */
+int32_t gt_table_words_to_copy(const gt_scheduler *s, bool is_resident);
 gt_fusion gt_describe_fusion(const gt_scheduler *s, int32_t first, int32_t end, int32_t tile_rows,
                              int32_t cluster);
 int32_t gt_variant_number(const gt_scheduler *s, const gt_task *map);

@@ -3,6 +3,7 @@
 
 enum {
     MOST_RESIDENT_ROWS = 8, /* a block; past this, more blocks of the tile schedule win */
+    SHORTEST_GROUP = 4,     /* steps whose data must still fit beside the tables */
     ONE_BLOCK_WORK = 8192   /* a whole step so small that a cluster's barriers would cost more */
 };
 
@@ -40,7 +41,10 @@ bool gt_try_resident(gt_scheduler *s) {
     int64_t floats = (int64_t)p->slot_count * tile_rows + p->uniform_count +
                      2 * (int64_t)gt_pieces(update->update.count, cluster);
     int64_t step_floats = (int64_t)tile_rows * (fused.x_columns + fused.y_columns);
-    fused.group = (int)GT_MIN((room_in_floats(s) - floats) / GT_MAX(step_floats, 1), GT_LONGEST_GROUP);
+    int64_t room = room_in_floats(s) - floats, tables = gt_table_words_to_copy(s, true);
+    if (room - tables >= SHORTEST_GROUP * step_floats)
+        room -= tables;
+    fused.group = (int)GT_MIN(room / GT_MAX(step_floats, 1), GT_LONGEST_GROUP);
     if (fused.group < 1)
         return false;
     gt_fusion fusion = gt_describe_fusion(s, 0, count, tile_rows, cluster);
