@@ -14,7 +14,7 @@ GT_INLINE gt_vector *gt_vectors(const gt_team *t, int slot) {
 GT_INLINE void gt_add_scaled(gt_vector *sum, float weight, gt_vector source) {
 #pragma unroll
     for (int i = 0; i < GT_VECTOR; i++)
-        sum->at[i] += weight * source.at[i];
+        sum->at[i] = fmaf(weight, source.at[i], sum->at[i]);
 }
 
 /* That of the thread whose number differs in the bits of `distance`. The whole warp calls it. */
@@ -232,7 +232,7 @@ GT_INLINE void gt_block_outer(const gt_team *t, gt_product p) {
             gt_vector a = down[i * vectors + vector], b = across[j * vectors + vector];
 #pragma unroll
             for (int n = 0; n < GT_VECTOR; n++)
-                total += a.at[n] * b.at[n];
+                total = fmaf(a.at[n], b.at[n], total);
         }
         *out = total;
     }
@@ -298,8 +298,12 @@ GT_INLINE const gt_listed_task *gt_task_of_stage(const gt_block *block, int stag
     return block->tasks + block->stages[stage * (GT_FUSED_THREADS / GT_WARP) + GT_THREAD / GT_WARP];
 }
 
-GT_INLINE gt_team gt_team_of_task(const gt_block *block, const gt_listed_task *task) {
-    if (GT_CLUSTER > 0 && task->uniform)
-        return gt_subteam(block->uniforms, 1, task->first_thread, task->threads);
-    return gt_subteam(block->rows, GT_TILE_ROWS, task->first_thread, task->threads);
+GT_INLINE bool gt_is_among(int first_thread, int threads) {
+    return threads == GT_FUSED_THREADS || (unsigned)(GT_THREAD - first_thread) < threads;
+}
+
+GT_INLINE gt_team gt_team_of_threads(const gt_block *block, bool uniform, int first_thread, int threads) {
+    if (GT_CLUSTER > 0 && uniform)
+        return gt_subteam(block->uniforms, 1, first_thread, threads);
+    return gt_subteam(block->rows, GT_TILE_ROWS, first_thread, threads);
 }

@@ -90,13 +90,15 @@ local function run_epoch(run, epoch)
   local steps = {
     batch_size = run.batch_size, shuffle = settings.shuffle, key = run.key + epoch, first = 0, saves = true,
   }
-  steps.long = settings.epochs * run.steps >= LONG_RUN_STEPS
+  local all_steps = settings.epochs <= math.maxinteger // run.steps and settings.epochs * run.steps or math.maxinteger
+  steps.long = all_steps >= LONG_RUN_STEPS
   local total, problem
   while steps.first < run.steps do
     steps.count = math.min(run.steps_a_call, run.steps - steps.first)
-    steps.factors = optimizers.factors(settings.optimizer, (epoch - 1) * run.steps + steps.first, steps.count,
-      settings.epochs * run.steps)
+    local taken = (epoch - 1) * run.steps + steps.first
+    steps.factors = optimizers.factors(settings.optimizer, taken, steps.count, all_steps)
     if core.revision(g, "fit") ~= feed.revision then check.fail "fit: the graph may only be edited in on_epoch" end
+    steps.to_come = feed.revision == run.first_revision and all_steps - taken or 0 -- one edit suggests another
     feed:place(g, run.trained_revision == feed.revision)
     local started = core.clock()
     total, problem = core.train(g, feed.x, feed.y, feed.loss, settings.optimizer, steps, "fit")
@@ -169,7 +171,7 @@ function fit.run(g, data, options)
   local reporter <close> = progress.new(reports and settings.progress, settings.epochs, steps)
   local run = {
     graph = g, feed = feed, settings = settings, reporter = reporter, encoding = data.encoding, origin = origin,
-    batch_size = batch_size, steps = steps, steps_a_call = 1, history = {},
+    batch_size = batch_size, steps = steps, steps_a_call = 1, history = {}, first_revision = feed.revision,
   }
   local found = settings.resume and checkpoint.find(run)
   if settings.resume then ranks.check_resume(found and #found.saved.history or 0) end

@@ -73,6 +73,7 @@ static int l_train(lua_State *L) {
                             .saves = gt_flag_field(L, 6, "saves")};
     training.world = gt_context_of(L)->world;
     training.is_long = gt_flag_field(L, 6, "long");
+    training.steps_to_come = gt_number_field(L, 6, "to_come", 0);
     training.batch_size = (int32_t)integer_field(L, 6, "batch_size", 1, data.rows);
     int32_t steps = (data.rows - 1) / training.batch_size + 1;
     training.first_step = (int32_t)integer_field(L, 6, "first", 0, steps - 1);

@@ -66,12 +66,15 @@ typedef struct {
     int32_t tile_rows, threads;
     int32_t cluster; /* the resident schedule's blocks; 0 for the tile schedule */
     bool listed;     /* the kernel reads its tasks from a listing, so that its text outlives edits */
+    const gt_listed_task *written_listing; /* or NULL: the listing's tasks, to be built in after all */
 } gt_fusion;
 
 /* Whether the task is a product that takes the form of kernels/wide_products.cu. */
 bool gt_is_wide_product(const gt_fusion *fusion, const gt_task *task);
 /* Whether a beat can run this map. */
 bool gt_is_unary_map(const gt_program *p, const gt_task *task);
+/* A module with this line is compiled without fusing a product and a sum, unless it calls fmaf. */
+#define GT_AS_WRITTEN_MARK "#define GT_ROUNDS_AS_WRITTEN\n"
 /* A module with gt_fused_kernel. Given `sizes`, it leaves the tasks' larger sizes and places to that
  * argument. */
 const char *gt_fused_kernel(gt_arena *arena, const gt_program *p, const gt_variants *variants,

@@ -70,6 +70,12 @@ void gt_append_task(gt_string *text, const gt_program *p, const gt_task *task, c
     gt_append(text, "        gt_map_%016" PRIx64 "(t, a, operands);\n    }\n", gt_variant_hash(p, task));
 }
 
+static void append_wide_product(gt_string *text, const gt_task *task, gt_loose_sizes *sizes) {
+    gt_append(text, "    {\n        const gt_product a = ");
+    append_arguments(text, &task->product, sizeof task->product, sizes);
+    gt_append(text, "        gt_wide_product(block, a);\n    }\n");
+}
+
 static void append_written_tasks(gt_string *text, const gt_program *p, const gt_fusion *fusion,
                                  gt_loose_sizes *sizes) {
     gt_spans running = {0};
@@ -78,25 +84,47 @@ static void append_written_tasks(gt_string *text, const gt_program *p, const gt_
         bool wide = gt_is_wide_product(fusion, task); /* two of these would share the scratch */
         if (gt_must_wait(text->arena, p, task, &running) || (wide && i > 0))
             gt_append(text, "    GT_BARRIER();\n");
-        if (wide) {
-            gt_append(text, "    {\n        const gt_product a = ");
-            append_arguments(text, &task->product, sizeof task->product, sizes);
-            gt_append(text, "        gt_wide_product(block, a);\n    }\n");
-        } else {
+        if (wide)
+            append_wide_product(text, task, sizes);
+        else
             gt_append_task(text, p, task, task->uniform ? "&block->uniforms" : "&block->rows", sizes);
-        }
     }
     gt_append(text, "    GT_BARRIER();\n");
 }
 
+/* Each task keeps the threads that the listing gives it, and so the order of its sums. */
+static void append_written_listing(gt_string *text, const gt_program *p, const gt_fusion *fusion) {
+    for (int32_t i = 0; i < fusion->task_count; i++) {
+        const gt_listed_task *listed = &fusion->written_listing[i];
+        int end = listed->first_thread + listed->threads;
+        if (listed->kind == GT_LISTED_BEATS) {
+            gt_append(text, "    gt_run_beats(block, %d);\n", listed->beats);
+        } else if (listed->kind == GT_LISTED_WIDE_PRODUCT) {
+            append_wide_product(text, fusion->tasks[i], NULL);
+        } else {
+            gt_append(text,
+                      "    if (gt_is_among(%d, %d)) {\n"
+                      "    const gt_team team = gt_team_of_threads(block, %d, %d, %d);\n",
+                      listed->first_thread, listed->threads, listed->uniform, listed->first_thread,
+                      listed->threads);
+            gt_append_task(text, p, fusion->tasks[i], "&team", NULL);
+            gt_append(text, "    }\n");
+        }
+        if (end == fusion->threads)
+            gt_append(text, "    GT_BARRIER();\n");
+    }
+}
+
 /* A warp looks up its next task before it runs this one, which hides that wait. */
 static void append_listed_tasks(gt_string *text, const gt_variants *variants, bool resident) {
-    gt_append(text, "    const gt_listed_task *next = gt_task_of_stage(block, 0);\n"
-                    "    for (int stage = 1; stage <= block->fused->stage_count; stage++) {\n"
-                    "        const gt_listed_task *task = next;\n"
-                    "        next = gt_task_of_stage(block, min(stage, block->fused->stage_count - 1));\n"
-                    "        const gt_team team = gt_team_of_task(block, task), *t = &team;\n"
-                    "        switch (task->kind) {\n");
+    gt_append(text,
+              "    const gt_listed_task *next = gt_task_of_stage(block, 0);\n"
+              "    for (int stage = 1; stage <= block->fused->stage_count; stage++) {\n"
+              "        const gt_listed_task *task = next;\n"
+              "        next = gt_task_of_stage(block, min(stage, block->fused->stage_count - 1));\n"
+              "        const gt_team team = gt_team_of_threads(block, task->uniform, task->first_thread,\n"
+              "            task->threads), *t = &team;\n"
+              "        switch (task->kind) {\n");
     for (size_t kind = 0; kind < GT_LENGTH(runners); kind++)
         if (runners[kind].call &&
             (resident || (kind != GT_TASK_LOAD && kind != GT_TASK_OUTER && kind != GT_TASK_DOTS)))
@@ -135,7 +163,9 @@ const char *gt_fused_kernel(gt_arena *arena, const gt_program *p, const gt_varia
     gt_string text = {.arena = arena};
     gt_append(&text, "#define GT_TILE_ROWS %d\n#define GT_FUSED_THREADS %d\n#define GT_CLUSTER %d\n",
               fusion->tile_rows, fusion->threads, fusion->cluster);
-    if (sizes || fusion->listed)
+    if (fusion->listed) /* built in, its flags would let the compiler fuse more, and change the bits */
+        gt_append(&text, GT_AS_WRITTEN_MARK);
+    if (sizes || (fusion->listed && !fusion->written_listing))
         gt_append(&text, "#define GT_SIZES_VARY 1\n");
     if (!sizes)
         gt_append(&text, "#define GT_LOOSE_SIZES 1\n");
@@ -148,7 +178,9 @@ const char *gt_fused_kernel(gt_arena *arena, const gt_program *p, const gt_varia
     if (fusion->cluster == 0)
         append_unary_variants(&text, p, variants);
     gt_append(&text, "GT_INLINE void gt_run_tasks(gt_block *block) {\n");
-    if (fusion->listed)
+    if (fusion->written_listing)
+        append_written_listing(&text, p, fusion);
+    else if (fusion->listed)
         append_listed_tasks(&text, variants, fusion->cluster > 0);
     else
         append_written_tasks(&text, p, fusion, sizes);

@@ -4,6 +4,13 @@
 #include "device/device.h"
 #include "kernels/step.h"
 
+/* How much of a program is worth building into its kernels. */
+typedef enum {
+    GT_UNSETTLED,    /* the sizes of regular layers */
+    GT_EXPECTS_EDIT, /* no sizes, so that they also serve the program after it */
+    GT_SETTLED       /* all tasks, however irregular */
+} gt_outlook;
+
 /* All buffers are on the device. Those that the program does not use may be empty. */
 struct gt_run {
     gt_buffer values;   /* V: slot_count x rows */
@@ -15,7 +22,7 @@ struct gt_run {
     int32_t rows;       /* of every step */
     int32_t usual_rows; /* at least `rows`: those of a full batch */
     bool is_long;       /* many steps are to come, so kernels made for this program will pay */
-    bool expects_edit;  /* so those kernels should also serve the program after it */
+    gt_outlook outlook;
     int32_t step_count;
     const gt_step *steps; /* on the host, needed only during the call; all clip, or none does */
 };

@@ -7,8 +7,8 @@
 #include "train/by_slot.h"
 #include "train/stream.h"
 
-/* A model that is pruned again and again changes its sizes each time. From the second time, a program has to
- * last this long before it is worth kernels with its sizes built in. Both kinds give the same bits. */
+/* Irregular wiring, and the sizes of a model that is pruned again and again, are likely to change. A program
+ * has to last this long before it is worth kernels with those built in. Both kinds give the same bits. */
 enum { SETTLED_STEPS = 100000 };
 
 int32_t gt_rows_of_step(const gt_training *t, int32_t i) {
@@ -124,7 +124,9 @@ gt_status gt_begin_steps(gt_model *model, const gt_training *t, int32_t rows, gt
     GT_TRY(bring_data(model, t, rows, run, chunk_steps, err));
     run->usual_rows = t->batch_size;
     run->is_long = t->is_long;
-    run->expects_edit = compiled->follows_pruned_form && compiled->steps < SETTLED_STEPS;
+    run->outlook = (double)compiled->steps + t->steps_to_come >= SETTLED_STEPS ? GT_SETTLED
+                   : compiled->follows_pruned_form                             ? GT_EXPECTS_EDIT
+                                                                               : GT_UNSETTLED;
     compiled->steps += t->step_count;
     run->first_moments = t->moments->first;
     run->second_moments = t->moments->second;

@@ -52,8 +52,9 @@ static gt_status run_nvrtc(gt_arena *arena, compilation *c, const char *text, co
     const gt_nvrtc *nvrtc = c->nvrtc;
     if (nvrtc->nvrtcCreateProgram(&c->program, text, "gtrain.cu", 0, NULL, NULL) != 0)
         return GT_FAIL(err, GT_ENOMEM, "NVRTC could not start");
-    const char *const options[] = {target, "--disable-warnings", "--Ofast-compile=max"};
-    if (nvrtc->nvrtcCompileProgram(c->program, 2 + c->unoptimised, options) != 0) {
+    const char *fusing = strstr(text, GT_AS_WRITTEN_MARK) ? "--fmad=false" : "--fmad=true";
+    const char *const options[] = {target, "--disable-warnings", fusing, "--Ofast-compile=max"};
+    if (nvrtc->nvrtcCompileProgram(c->program, 3 + c->unoptimised, options) != 0) {
         nvrtc->nvrtcGetProgramLogSize(c->program, bytes);
         char *log = GT_TAKE(arena, char, *bytes + 1);
         nvrtc->nvrtcGetProgramLog(c->program, log);

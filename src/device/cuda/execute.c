@@ -12,7 +12,7 @@ static const int32_t graph_steps[GRAPH_SIZES] = {64, 8, 1};
 typedef struct {
     void *v, *u, *report, *x, *y, *result, *first_moments, *second_moments;
     int32_t rows, usual_rows;
-    int16_t is_long, expects_edit;
+    int16_t is_long, outlook;
     int32_t clips;
 } binding;
 
@@ -150,7 +150,7 @@ static gt_status prepare(const cuda_executable *e, const gt_run *run, preparatio
 /* The data may move without a new schedule, since only the graphs hold its address. */
 static bool shares_schedule(const binding *a, const binding *b) {
     return a->v == b->v && a->rows == b->rows && a->usual_rows == b->usual_rows && a->is_long == b->is_long &&
-           a->expects_edit == b->expects_edit && a->clips == b->clips;
+           a->outlook == b->outlook && a->clips == b->clips;
 }
 
 static gt_status find_preparation(cuda_executable *e, const gt_run *run, preparation **out, gt_error *err) {
@@ -165,7 +165,7 @@ static gt_status find_preparation(cuda_executable *e, const gt_run *run, prepara
                       run->rows,
                       run->usual_rows,
                       run->is_long,
-                      run->expects_edit,
+                      (int16_t)run->outlook,
                       run->steps[0].update.clip_norm > 0};
     preparation *p = e->preparations;
     for (preparation *other = p + 1;

@@ -66,7 +66,7 @@ int32_t gt_table_words_to_copy(const gt_scheduler *s, bool is_resident) {
 gt_fusion gt_describe_fusion(const gt_scheduler *s, int32_t first, int32_t end, int32_t tile_rows,
                              int32_t cluster) {
     return (gt_fusion){s->tasks + first, end - first, tile_rows,
-                       GT_FUSED_THREADS, cluster,     gt_lists_tasks(s)};
+                       GT_FUSED_THREADS, cluster,     .listed = gt_lists_tasks(s)};
 }
 
 int32_t gt_variant_number(const gt_scheduler *s, const gt_task *map) {
@@ -167,16 +167,19 @@ static void write_listing(listing *l, gt_fused *fused) {
     fused->listing = gt_list(s, whole, fused->listing_size);
 }
 
-void gt_launch_fusion(gt_scheduler *s, const gt_fusion *fusion, gt_beats beats, gt_fused *fused,
-                      int32_t blocks, int64_t shared_floats) {
+void gt_launch_fusion(gt_scheduler *s, gt_fusion *fusion, gt_beats beats, gt_fused *fused, int32_t blocks,
+                      int64_t shared_floats) {
     fused->slot_count = s->program->slot_count;
+    listing l = {s, fusion, .beats = beats};
     if (fusion->listed)
-        write_listing(&(listing){s, fusion, .beats = beats}, fused);
+        write_listing(&l, fused);
+    if (s->run->outlook == GT_SETTLED && fusion->task_count <= MOST_WRITTEN_TASKS)
+        fusion->written_listing = l.tasks.at;
     int64_t floats = shared_floats + fused->listing_size;
     int32_t words = gt_table_words_to_copy(s, fusion->cluster > 0);
     fused->table_words = (floats + words) * (int64_t)sizeof(float) <= gt_shared_room(s) ? words : 0;
     const char *text = gt_fused_kernel(s->arena, s->program, &s->variants, fusion, NULL), *faster = NULL;
-    if (s->run->expects_edit && !fusion->listed) {
+    if (s->run->outlook == GT_EXPECTS_EDIT && !fusion->listed) {
         faster = text;
         text = gt_fused_kernel(s->arena, s->program, &s->variants, fusion, &fused->sizes);
     }

@@ -23,8 +23,8 @@ typedef struct {
     int32_t *by_task; /* how many stand in for each task; NULL for none at all */
 } gt_beats;
 
-void gt_launch_fusion(gt_scheduler *s, const gt_fusion *fusion, gt_beats beats, gt_fused *fused,
-                      int32_t blocks, int64_t shared_floats);
+void gt_launch_fusion(gt_scheduler *s, gt_fusion *fusion, gt_beats beats, gt_fused *fused, int32_t blocks,
+                      int64_t shared_floats);
 
 bool gt_can_pack(const gt_scheduler *s, const gt_task *task);
 /* Turns what it can of the tasks into beats, and leaves one task in the list for each run of them. Clears the
