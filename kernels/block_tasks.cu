@@ -84,19 +84,31 @@ GT_INLINE void gt_block_loss(const gt_team *t, gt_loss_task loss, int batch_rows
 #define GT_SIZES_VARY 0
 #endif
 
-#define GT_PRAGMA(text) _Pragma(#text)
-#define GT_UNROLLED(rounds, loop) GT_PRAGMA(unroll rounds) loop
+/* The sources from `base` that a product's threads take at one time. */
+struct gt_round {
+    int base, count;
+    bool is_whole; /* known to end at or before `count` */
+};
 
-/* A loop of unknown length, `unrolled`, would take its last rounds one by one, each waiting for its reads.
- * So that one always takes `together` at a time, and may run past the end. */
-#if GT_SIZES_VARY
-#define GT_EACH_ROUND(base, count, step, unrolled, together)                                                 \
-    GT_UNROLLED(1, for (int base = 0; base < (count);))                                                      \
-    GT_UNROLLED(together, for (int gt_round = 0; gt_round < (together); gt_round++, base += (step)))
-#else
-#define GT_EACH_ROUND(base, count, step, unrolled, together)                                                 \
-    GT_UNROLLED(unrolled, for (int base = 0; base < (count); base += (step)))
-#endif
+/* A loop of unknown length, UNROLLED, would take its last rounds one by one, each waiting for its reads. So
+ * that one always takes TOGETHER at a time, and may run past the end. One of known length tests only its last
+ * round. */
+template <int UNROLLED, int TOGETHER, typename F> GT_INLINE void gt_each_round(int count, int step, F take) {
+    if (GT_SIZES_VARY) {
+#pragma unroll 1
+        for (int base = 0; base < count;)
+#pragma unroll
+            for (int n = 0; n < TOGETHER; n++, base += step)
+                take(gt_round{base, count, false});
+        return;
+    }
+    const int whole = count - count % step;
+#pragma unroll UNROLLED
+    for (int base = 0; base < whole; base += step)
+        take(gt_round{base, count, true});
+    if (whole < count)
+        take(gt_round{whole, count, false});
+}
 
 /* Exact from 0 to 2^20, which is more than shared memory has floats. */
 GT_INLINE int gt_quotient(int a, int b) {
@@ -107,16 +119,15 @@ GT_INLINE int gt_remainder(int a, int b) {
     return GT_SIZES_VARY ? a - b * gt_quotient(a, b) : a % b;
 }
 
-/* A product's source number base + offset, for an offset below `step`. Past the last source it reads the
- * first and counts as 0, since a read behind a branch would wait for the one before. Where the sizes are
- * constants, only the last round has that cost. */
+/* One of a round's sources. Past the last source it reads the first and counts as 0, since a read behind a
+ * branch would wait for the one before. */
 struct gt_source {
     bool exists;
     int number;
 
-    __device__ gt_source(int base, int offset, int step, int count)
-        : exists((!GT_SIZES_VARY && (count % step == 0 || base + step <= count)) || base + offset < count),
-          number(exists ? base + offset : 0) {}
+    __device__ gt_source(gt_round round, int offset)
+        : exists(round.is_whole || round.base + offset < round.count),
+          number(exists ? round.base + offset : 0) {}
 
     __device__ void add_to(gt_vector *sum, float weight, gt_vector value) const {
         gt_add_scaled(sum, exists ? weight : 0, exists ? value : gt_vector{});
@@ -206,10 +217,10 @@ GT_INLINE void gt_block_product(const gt_team *t, gt_product p) {
         const float *weights = t->u + p.weights + unit * p.unit_stride;
         float bias = p.bias < 0 ? 0 : t->u[p.bias + unit];
         gt_vector sum = {};
-        GT_EACH_ROUND (base, p.sources, slices, 16, 4) {
-            const gt_source k(base, slice, slices, p.sources);
+        gt_each_round<16, 4>(p.sources, slices, [&](gt_round round) {
+            const gt_source k(round, slice);
             k.add_to(&sum, weights[k.number * p.source_stride], in[k.number * vectors + vector]);
-        }
+        });
         for (int distance = slices / 2; distance > 0; distance /= 2)
             gt_add_scaled(&sum, 1, gt_exchanged(sum, distance * apart));
         if (slice == 0 && first + place < jobs)
@@ -238,16 +249,25 @@ GT_INLINE void gt_block_outer(const gt_team *t, gt_product p) {
     }
 }
 
+/* Spare threads of a warp share a result's entries, of which a shared weight has many. */
 GT_INLINE void gt_block_dots(const gt_team *t, gt_sum sum) {
-    for (int r = t->member; r < sum.count; r += t->members) {
-        float *out = t->u + GT_AT(t, sum.out, r), total = sum.accumulate ? *out : 0;
-        for (int e = GT_AT(t, sum.start, r), end = GT_AT(t, sum.start, r + 1); e < end; e++) {
+    const int entries = GT_AT(t, sum.start, sum.count) - GT_AT(t, sum.start, 0),
+              most_ways = gt_quotient(min(t->members, entries), sum.count),
+              way_bits = sum.start.table < 0 && sum.start.stride <= 1 ? 0 : min(31 - __clz(most_ways | 1), 5);
+    const int ways = 1 << way_bits, way = t->member & (ways - 1);
+    const unsigned partners = ~0U >> (GT_WARP - ways) << (GT_THREAD - way) % GT_WARP;
+    for (int r = t->member >> way_bits; r < sum.count; r += t->members >> way_bits) {
+        float *out = t->u + GT_AT(t, sum.out, r), total = sum.accumulate && way == 0 ? *out : 0;
+        for (int e = GT_AT(t, sum.start, r) + way, end = GT_AT(t, sum.start, r + 1); e < end; e += ways) {
             int source = GT_AT(t, sum.source, e), factor = GT_AT(t, sum.factor, e);
 #pragma unroll
             for (int row = 0; row < GT_TILE_ROWS; row++)
                 total += gt_dot_term(t, source, factor, row);
         }
-        *out = total;
+        for (int distance = ways / 2; distance > 0; distance /= 2)
+            total += __shfl_xor_sync(partners, total, distance);
+        if (way == 0)
+            *out = total;
     }
 }
 

@@ -12,16 +12,15 @@ GT_INLINE void gt_wide_product_by_unit(const gt_team *t, gt_product p, gt_vector
         const float *weights = t->u + p.weights + gt_remainder(job, groups) * 4;
         const gt_vector *in = gt_vectors(t, p.in) + gt_quotient(job, groups);
         gt_vector sums[4] = {};
-        GT_EACH_ROUND (base, p.sources, slices, 16, 4) {
-            const gt_source k(base, slices * width == GT_FUSED_THREADS ? slice : min(slice, slices - 1),
-                              slices, p.sources);
+        gt_each_round<32, 4>(p.sources, slices, [&](gt_round round) {
+            const gt_source k(round, slices * width == GT_FUSED_THREADS ? slice : min(slice, slices - 1));
             const float4 w = *(const float4 *)(weights + k.number * p.source_stride);
             const float four[] = {w.x, w.y, w.z, w.w};
             const gt_vector value = in[k.number * GT_VECTORS];
 #pragma unroll
             for (int n = 0; n < 4; n++)
                 k.add_to(&sums[n], four[n], value);
-        }
+        });
         if (first > 0)
             GT_BARRIER();
 #pragma unroll
@@ -51,8 +50,8 @@ GT_INLINE void gt_wide_product_by_source(const gt_team *t, gt_product p) {
         if (job - GT_THREAD % GT_WARP / 8 >= jobs)
             return;
         gt_vector sums[4] = {};
-        GT_EACH_ROUND (base, p.sources, 32, 4, 1) {
-            const gt_source first_source(base, 4 * slice, 32, p.sources);
+        gt_each_round<4, 1>(p.sources, 32, [&](gt_round round) {
+            const gt_source first_source(round, 4 * slice);
 #pragma unroll
             for (int n = 0; n < 4; n++) {
                 const float4 w =
@@ -61,11 +60,11 @@ GT_INLINE void gt_wide_product_by_source(const gt_team *t, gt_product p) {
                 const float four[] = {w.x, w.y, w.z, w.w};
 #pragma unroll
                 for (int e = 0; e < 4; e++) {
-                    const gt_source k(base, 4 * slice + e, 32, p.sources);
+                    const gt_source k(round, 4 * slice + e);
                     k.add_to(&sums[n], four[e], gt_vectors(t, p.in + k.number)[vector]);
                 }
             }
-        }
+        });
         /* Each exchange halves the units that a thread still holds. */
 #pragma unroll
         for (int held = 2; held > 0; held /= 2)
