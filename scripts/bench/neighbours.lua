@@ -39,6 +39,7 @@ local function small_dense(name, smaller_batch, larger_batch)
     { "gelu", activation = "gelu" },
     { "dropout", between = function() return gt.Dropout { rate = 0.2 } end },
     { "normalized", between = function() return gt.LayerNorm {} end },
+    { "skips", skips = true, activation = function(z) return z:relu() end },
     { "regression", widths = { inputs, workload.widths[2], workload.widths[3], 10 }, loss = "mse" },
   }
 end
@@ -73,6 +74,7 @@ local CHANGES = {
     { "width-17", widths = stack(17, 17, 32, 17) },
     { "width-100", widths = stack(100, 100, 32, 100) },
     { "deep", widths = stack(64, 64, 64, 64) },
+    { "small", widths = stack(32, 32, 3, 32), fan_in = 6, batch = 32, batches = 512 },
     { "batch-1000", batch = 1000 },
     { "momentum", optimizer = "sgd", momentum = 0.9 },
     { "activation", activation = mish },

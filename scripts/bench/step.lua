@@ -2,13 +2,15 @@
 package.path = arg[0]:gsub("[^/]*$", "?.lua;", 1) .. package.path
 local gt = require "gtrain"
 local neighbours = require "neighbours"
+local timing = require "timing"
 local wired = require "wired"
 local workloads = require "workloads"
 
 local USAGE = [[
-usage: gtrain [--device NAME] scripts/bench/step.lua [--schedule=NAME] [--keep=PERCENT,...] [--list] [NAME or GROUP ...]
-Groups: workloads (the default), wired, neighbours, all, and one workload's neighbours, such as tabular/
+usage: gtrain [--device NAME] scripts/bench/step.lua [--schedule=NAME] [--keep=PERCENT,...] [--short] [--list] [NAME ...]
+A name may be a group: workloads (the default), wired, neighbours, all, and one workload's neighbours, such as tabular/
 --keep also times each model with its layers pruned to those percents.
+--short plans each run for under 100,000 steps, which on CUDA leaves irregular wiring out of the kernels.
 ]]
 
 local groups = { workloads = workloads.NAMES, wired = wired.NAMES, neighbours = neighbours.NAMES, all = {} }
@@ -41,6 +43,8 @@ for _, word in ipairs(arg) do
     options.schedule = word:match "=(.*)"
   elseif #kept > 0 then
     percents = kept
+  elseif word == "--short" then
+    timing.plans_short_runs = true
   elseif word == "--list" then
     only_lists = true
   elseif groups[word] then

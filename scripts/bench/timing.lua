@@ -4,12 +4,16 @@ local gt = require "gtrain"
 local timing = {}
 
 local WARM_EPOCHS, RUNS, RUN_SECONDS = 2, 5, 0.06
+local SHORT_RUN_STEPS = 99999 -- one more, and CUDA builds irregular wiring into its kernels
+
+---Whether each `fit` is planned as a short run, and not as one that goes on until it is stopped.
+timing.plans_short_runs = false
 
 ---Microseconds for one step of `fit`, all that happens between epochs included: the median of five runs.
 function timing.step(g, data, options)
   local steps = (#data.x + options.batch_size - 1) // options.batch_size
   local times, started, epochs = {}, nil, 0
-  options.epochs, options.progress = 1000000, false
+  options.epochs, options.progress = timing.plans_short_runs and SHORT_RUN_STEPS // steps or 1000000, false
   function options.on_epoch(record)
     local now = gt.clock()
     epochs = epochs + 1
@@ -20,7 +24,7 @@ function timing.step(g, data, options)
   end
   g:fit(data, options)
   table.sort(times)
-  return times[(RUNS + 1) // 2] * 1e6
+  return assert(times[(#times + 1) // 2], "the run ended before it could be timed") * 1e6
 end
 
 return timing

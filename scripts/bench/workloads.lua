@@ -77,8 +77,10 @@ local function rows_of(workload) return workload.rows or workload.batch * worklo
 ---The multiply-adds of the forward pass, for the mean batch of an epoch.
 function workloads.multiply_adds(workload)
   local widths, weights, rows = workload.widths, 0, rows_of(workload)
+  local sources = 0
   for k = 2, #widths do
-    for unit = 1, widths[k] do weights = weights + (fan_in_of(workload, unit) or widths[k - 1]) end
+    sources = (workload.skips and sources or 0) + widths[k - 1]
+    for unit = 1, widths[k] do weights = weights + (fan_in_of(workload, unit) or sources) end
   end
   return weights * rows / math.ceil(rows / workload.batch)
 end
