@@ -65,7 +65,8 @@ function Reporter:update(epoch, steps_done, mean_loss)
   local now = core.clock()
   if self.drawn_at and now - self.drawn_at < REDRAW_SECONDS then return end
 
-  local total, done = self.epochs * self.steps_per_epoch, (epoch - 1) * self.steps_per_epoch + steps_done
+  local total = 1.0 * self.epochs * self.steps_per_epoch -- may not fit an integer
+  local done = (epoch - 1) * self.steps_per_epoch + steps_done
   local rate = (done - (self.first_epoch - 1) * self.steps_per_epoch) / (now - self.started)
   local fraction = math.min(done / total, 1)
   local fields = {
