@@ -87,6 +87,20 @@ describe("a plan", function()
     end)
   end)
 
+  it("has no sparse step for the few sources that pruning leaves with one reader", function()
+    gt.seed(1)
+    local g <close> = gt.graph { device = "cpu" }
+    local x = g:input(200)
+    local hidden = gt.DenseMat { units = 200, activation = "relu" }(x)
+    g:output(gt.DenseMat { units = 12 }(table.move(x, 1, #x, #hidden + 1, hidden)))
+    g:prune { fraction = 0.3, layers = { 2 } }
+    local others = {}
+    for unit = 2, 12 do others[#others + 1] = g:layer(2):node("weights", 7, unit) end
+    assert.truthy(g:layer(2):node("weights", 7, 1))
+    g:prune(others)
+    assert.equal("dense map dense", kinds(g))
+  end)
+
   it("keeps a product dense when each unit also has a term of its own", function()
     local g = gt.graph()
     local h, x = g:input(16), g:input(16)

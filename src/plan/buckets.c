@@ -11,6 +11,8 @@ enum {
 };
 static const double NEARLY_FULL = 0.75;
 
+typedef enum { WHOLE_LAYERS, OVERLAPPING_PRODUCTS, PRUNED_LAYERS } pass;
+
 typedef struct {
     int32_t id, readers, first_unit, last_unit;
     uint64_t signature; /* of the set of its readers */
@@ -62,17 +64,43 @@ static void count_readers(search *s) {
     }
 }
 
-static void group_sources(search *s, bool same_readers) {
-    int32_t *set_sizes = GT_TAKE(s->arena, int32_t, s->level->units.count);
+typedef struct {
+    int64_t units, sources, strays;
+} linked_set;
+
+static bool is_stray(const source *read, const linked_set *set) {
+    return (int64_t)read->readers * STRAY_SHARE < set->units;
+}
+
+static linked_set *measure_sets(search *s) {
+    linked_set *sets = GT_TAKE(s->arena, linked_set, s->level->units.count);
     for (int32_t u = 0; u < s->level->units.count; u++)
-        set_sizes[gt_find_set(s->parents, u)]++;
+        sets[gt_find_set(s->parents, u)].units++;
+    for (const source *read = s->sources.at; read < s->sources.at + s->sources.count; read++) {
+        linked_set *set = &sets[gt_find_set(s->parents, read->first_unit)];
+        set->sources++;
+        set->strays += is_stray(read, set);
+    }
+    return sets;
+}
+
+/* Pruning leaves a few strays by chance, and a step for those would cost more than their zeros. */
+static bool is_left_out(const source *read, const linked_set *set, pass kind) {
+    if (kind == OVERLAPPING_PRODUCTS)
+        return read->readers < 2;
+    return is_stray(read, set) && (kind == WHOLE_LAYERS || set->strays * STRAY_SHARE > set->sources);
+}
+
+static void group_sources(search *s, pass kind) {
+    linked_set *sets = measure_sets(s);
     gt_map numbers = {0};
     for (source *read = s->sources.at; read < s->sources.at + s->sources.count; read++) {
         int32_t set = gt_find_set(s->parents, read->first_unit);
         read->group = read->last_unit = GT_NONE;
-        if (same_readers ? read->readers < 2 : (int64_t)read->readers * STRAY_SHARE < set_sizes[set])
+        if (is_left_out(read, &sets[set], kind))
             continue;
-        int32_t *number = gt_map_entry(s->arena, &numbers, same_readers ? read->signature : (uint64_t)set);
+        int32_t *number =
+            gt_map_entry(s->arena, &numbers, kind == OVERLAPPING_PRODUCTS ? read->signature : (uint64_t)set);
         if (*number < 0) {
             *number = s->groups.count;
             GT_PUSH(s->arena, s->groups, (group){0});
@@ -81,7 +109,7 @@ static void group_sources(search *s, bool same_readers) {
         GT_PUSH(s->arena, s->groups.at[*number].sources, read->id);
     }
     gt_map_drop(s->arena, &numbers);
-    gt_arena_drop(s->arena, set_sizes);
+    gt_arena_drop(s->arena, sets);
 }
 
 static void group_units(search *s) {
@@ -194,15 +222,16 @@ static void claim(search *s, int32_t number) {
     gt_arena_drop(s->arena, weights);
 }
 
-static void run_pass(search *s, bool same_readers, double least_fill) {
+static void run_pass(search *s, pass kind) {
     if (s->level->open_terms == 0)
         return;
     count_readers(s);
-    group_sources(s, same_readers);
+    group_sources(s, kind);
     group_units(s);
     for (int32_t number = 0; number < s->groups.count; number++) {
         group *g = &s->groups.at[number];
-        if (is_worth_a_product(s, g, least_fill, same_readers ? 2 : 1))
+        if (is_worth_a_product(s, g, kind == PRUNED_LAYERS ? 0 : NEARLY_FULL,
+                               kind == OVERLAPPING_PRODUCTS ? 2 : 1))
             claim(s, number);
         gt_arena_drop(s->arena, g->sources.at);
         gt_arena_drop(s->arena, g->units.at);
@@ -216,9 +245,9 @@ void gt_find_buckets(gt_level *level) {
     search s = {.level = level, .arena = l->arena, .level_terms = level->open_terms};
     s.parents = GT_TAKE(l->arena, int32_t, level->units.count);
     gt_extend_with_zeros(l->arena, &l->source_numbers, level->first_column + level->columns.ends.count);
-    run_pass(&s, false, NEARLY_FULL); /* whole layers, */
-    run_pass(&s, true, NEARLY_FULL);  /* products that overlap, */
-    run_pass(&s, false, 0);           /* and pruned layers */
+    run_pass(&s, WHOLE_LAYERS);
+    run_pass(&s, OVERLAPPING_PRODUCTS);
+    run_pass(&s, PRUNED_LAYERS);
     gt_arena_drop(l->arena, s.parents);
     gt_arena_drop(l->arena, s.sources.at);
     gt_arena_drop(l->arena, s.groups.at);
