@@ -11,7 +11,9 @@ describe("the benchmark", function()
   end)
 
   it("counts as many multiply-adds a row as the graph has weights", function()
-    for name, biases in pairs { ["tabular/width-17"] = 17 + 17 + 1, ["irregular/width-17"] = 33 * 17 } do
+    for name, biases in pairs {
+      ["tabular/width-17"] = 17 + 17 + 1, ["tabular/skips"] = 64 + 64 + 1, ["irregular/width-17"] = 33 * 17,
+    } do
       local workload = neighbours.find(name).workload
       local g <close> = workloads.build(workload, { device = "cpu" })
       assert.equal(g:stats().params - biases, workloads.multiply_adds(workload) / workload.batch)

@@ -80,6 +80,39 @@ describe("the programs for CUDA, run on the CPU,", function()
         and g:predict(x):allclose(reference:predict(x), tolerance))]])
   end)
 
+  -- Gives the tasks and the words of wiring, once the model has been pruned and has trained as the reference does.
+  local function size_when_pruned(model, fraction)
+    local tasks, wiring, agrees = probe.run([[
+      probe.plan_as_cuda()
+      local function dense(units) return gt.DenseMat { units = units, activation = "tanh", initializer = "xavier" } end
+      local g = gt.graph { device = "cpu" }
+      g:output(]] .. model .. [[)
+      for _, layer in ipairs(g:layers()) do
+        if layer:names()[1] == "weights" then g:prune { fraction = tonumber((...)), layers = { layer } } end
+      end
+      local reference = g:clone { engine = "reference" }
+      local x, y = gt.randn { 4, #g:inputs() }, gt.rand { 4, #g:outputs() }
+      for _, each in ipairs { g, reference } do each:step(x, y, { loss = "mse", optimizer = gt.optim.sgd { lr = 0.1 } }) end
+      local tasks, wiring = probe.training_size(g)
+      print(tasks, wiring, g:matrices().param_values:allclose(reference:matrices().param_values, { atol = 1e-5 }))]],
+      tostring(fraction)):match "(%d+)\t(%d+)\t(%a+)"
+    assert.equal("true", agrees)
+    return tonumber(tasks), tonumber(wiring)
+  end
+
+  it("keep a normalization's formulas when some of its outputs are unread, and only fill their gradients", function()
+    local model = "dense(1)(gt.LayerNorm {}(dense(40)(g:input(12))))"
+    assert.equal(size_when_pruned(model, 0) + 1, (size_when_pruned(model, 0.5)))
+  end)
+
+  it("keep a pruned model dense for longer when normalizations lie between its layers", function()
+    local _, plain = size_when_pruned("dense(100)(dense(200)(dense(400)(g:input(800))))", 0.96)
+    local _, normalized = size_when_pruned(
+      "dense(100)(gt.LayerNorm {}(dense(200)(gt.LayerNorm {}(dense(400)(g:input(800))))))", 0.96)
+    local weights = 0.04 * (800 * 400 + 400 * 200 + 200 * 100)
+    assert.is_true(plain > weights and normalized < weights, plain .. " and " .. normalized)
+  end)
+
   for _, widths in ipairs { { 30, 64, 64, 1 }, { 2, 8, 1 }, { 20, 50, 30, 10 }, { 8, 16, 16, 16, 16, 2 } } do
     it(("train a pruned %s without further tables or tasks"):format(table.concat(widths, "-")), function()
       local report = probe.run("spec/faults/pruned_stacks.lua", 20, table.unpack(widths))

@@ -101,6 +101,17 @@ describe("schedules", function()
           assert_ran(schedule)
         end)
 
+        it("trains a convolution with few weights left, each shared by many positions", function()
+          local case = perceptron({ 81, 2 }, 30, "mse")
+          case.graph = gt.sequential {
+            input_shape = { 1, 9, 9 }, device = "cpu",
+            gt.Conv2d { filters = 4, size = 3, padding = 1, activation = "tanh" }, gt.DenseMat { units = 2 },
+          }
+          case.graph:prune { fraction = 0.8, layers = { 1 } }
+          assert_trains_alike(case, schedule, 8, sgd)
+          assert_ran(schedule)
+        end)
+
         it("trains deep, irregular wiring with long sums", function()
           gt.seed(5)
           local g = gt.graph { device = "cpu" }

@@ -36,6 +36,12 @@ local function convolution()
   }
 end
 
+local function sparse_convolution()
+  local g = convolution()
+  g:prune { fraction = 0.8, layers = { 1 } }
+  return g
+end
+
 local function normalized()
   return gt.sequential {
     input_dim = 10,
@@ -52,6 +58,7 @@ local function derivative()
 end
 
 -- `rounds` counts the prunings, each followed by training. From the second on, a kernel takes its sizes as arguments.
+-- A run that is `settled` plans enough steps to have its listing built in.
 local CASES = {
   { "dense", widths = { 21, 34, 19, 6 }, batch = 16, rounds = 2, schedules = { "resident", "steps" } },
   { "clipped", widths = { 9, 33, 7 }, batch = 12, clip_norm = 0.1, schedules = { "resident", "tile", "auto" } },
@@ -59,6 +66,8 @@ local CASES = {
   { "large tiles", widths = { 400, 300, 4 }, batch = 40, rounds = 1, schedules = { "steps", "auto" } },
   { "deep products", widths = { 5, 20, 3 }, batch = 4100, schedules = { "steps" } },
   { "skipping", build = skipping, batch = 12, schedules = { "resident", "tile", "steps" } },
+  { "settled", build = skipping, batch = 12, settled = true, schedules = { "resident", "tile" } },
+  { "sparse convolution", build = sparse_convolution, batch = 8, settled = true, schedules = { "resident" } },
   { "convolution", build = convolution, batch = 8, schedules = { "resident", "tile", "auto" } },
   { "normalized", build = normalized, batch = 12, schedules = { "resident", "tile" } },
   { "derivative", build = derivative, batch = 8, schedules = { "resident", "tile", "auto" } },
@@ -76,6 +85,7 @@ local function run(case, schedule)
   local data = { graph = g, x = gt.randn { rows, #g:inputs() }, y = gt.rand { rows, #g:outputs() } }
   local options = {
     loss = "mse", batch_size = case.batch, optimizer = gt.optim.adam { clip_norm = case.clip_norm }, progress = false,
+    epochs = case.settled and math.maxinteger or 1, on_epoch = function() return false end,
   }
   for round = 0, case.rounds or 0 do
     if round == 1 then pruning.fray(data, 0.5) end
