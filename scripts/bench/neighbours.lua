@@ -81,6 +81,8 @@ local CHANGES = {
   },
 }
 
+table.insert(CHANGES.tabular, { "recurrent", widths = { 30, 24, 1 }, time_steps = 5, activation = "tanh" })
+
 ---Such as "tabular/width-17".
 neighbours.NAMES = {}
 local by_name = {}

@@ -51,6 +51,16 @@ local function draw_edges(workload, units, width, draw)
   return edges
 end
 
+-- Each call of the layer reads the next columns of x, and the last call's units, which start at 0.
+local function unrolled(g, layer, x, steps, units)
+  local state, columns = {}, #x // steps
+  for unit = 1, units do state[unit] = g:const(0) end
+  for first = 1, #x, columns do
+    state = layer(table.move(state, 1, units, columns + 1, { table.unpack(x, first, first + columns - 1) }))
+  end
+  return state
+end
+
 local MIXED = { "relu", "tanh", "sigmoid" }
 
 function workloads.build(workload, options)
@@ -62,7 +72,8 @@ function workloads.build(workload, options)
     local settings = { units = widths[k], initializer = "xavier" }
     if not last and not workload.skips then settings.activation = workload.activation or "relu" end
     if workload.fan_in then settings.edges = draw_edges(workload, widths[k], #x, draw) end
-    local y = (workload.fan_in and gt.SparseMat or gt.DenseMat)(settings)(x)
+    local layer = (workload.fan_in and gt.SparseMat or gt.DenseMat)(settings)
+    local y = workload.time_steps and k == 2 and unrolled(g, layer, x, workload.time_steps, widths[k]) or layer(x)
     if workload.skips and not last then
       for unit, z in ipairs(y) do x[#x + 1] = (workload.activation or z[MIXED[(unit - 1) % 3 + 1]])(z) end
     else
@@ -78,6 +89,7 @@ local function rows_of(workload) return workload.rows or workload.batch * worklo
 function workloads.multiply_adds(workload)
   local widths, weights, rows = workload.widths, 0, rows_of(workload)
   local sources = 0
+  if workload.time_steps then weights = workload.time_steps * widths[2] * widths[2] end
   for k = 2, #widths do
     sources = (workload.skips and sources or 0) + widths[k - 1]
     for unit = 1, widths[k] do weights = weights + (fan_in_of(workload, unit) or sources) end
