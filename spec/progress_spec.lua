@@ -42,6 +42,11 @@ describe("progress", function()
     assert.matches(line, screen(HALF_AN_EPOCH), 1, true)
   end)
 
+  it("shows no time left for a run that would never end", function()
+    local body = "reporter.epochs = math.maxinteger; now = 2; reporter:update(1, 1, 1)"
+    assert.matches("0%  loss 1.000  0.5 steps/s", screen(body), 1, true)
+  end)
+
   it("counts only its own steps in the rate of a resumed run", function()
     assert.matches("55%  loss 1.000  18 s left  25 steps/s", screen "now = 2; reporter:update(6, 50, 1)", 1, true)
   end)

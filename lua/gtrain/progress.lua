@@ -5,6 +5,7 @@ local terminal = require "gtrain.terminal"
 local progress = {}
 
 local REDRAW_SECONDS = 0.1
+local ENDLESS_SECONDS = 365 * 24 * 3600 -- such a run is meant to be stopped
 local NARROWEST_BAR, WIDEST_BAR = 10, 30
 local ERASE_LINE = "\r\27[K"
 
@@ -73,7 +74,8 @@ function Reporter:update(epoch, steps_done, mean_loss)
     format_epoch(epoch, self.epochs), ("%3d%%"):format(math.floor(fraction * 100)), ("loss %#.4g"):format(mean_loss),
   }
   if rate > 0 and rate < math.huge then
-    fields[#fields + 1] = format_duration(math.ceil((total - done) / rate)):gsub("^0 ms", "0 s") .. " left"
+    local left = math.ceil((total - done) / rate)
+    if left < ENDLESS_SECONDS then fields[#fields + 1] = format_duration(left):gsub("^0 ms", "0 s") .. " left" end
     fields[#fields + 1] = format_rate(rate)
   end
   self.drawn_at = now
