@@ -92,7 +92,9 @@ describe("the programs for CUDA, run on the CPU,", function()
       end
       local reference = g:clone { engine = "reference" }
       local x, y = gt.randn { 4, #g:inputs() }, gt.rand { 4, #g:outputs() }
-      for _, each in ipairs { g, reference } do each:step(x, y, { loss = "mse", optimizer = gt.optim.sgd { lr = 0.1 } }) end
+      for _, each in ipairs { g, reference } do
+        each:step(x, y, { loss = "mse", optimizer = gt.optim.sgd { lr = 0.1 } })
+      end
       local tasks, wiring = probe.training_size(g)
       print(tasks, wiring, g:matrices().param_values:allclose(reference:matrices().param_values, { atol = 1e-5 }))]],
       tostring(fraction)):match "(%d+)\t(%d+)\t(%a+)"
@@ -103,6 +105,17 @@ describe("the programs for CUDA, run on the CPU,", function()
   it("keep a normalization's formulas when some of its outputs are unread, and only fill their gradients", function()
     local model = "dense(1)(gt.LayerNorm {}(dense(40)(g:input(12))))"
     assert.equal(size_when_pruned(model, 0) + 1, (size_when_pruned(model, 0.5)))
+  end)
+
+  it("plan a sum of squares alike, whether the other readers of its values come before it or after", function()
+    local function size(body)
+      return { size_when_pruned(([[(function(x)
+        for i, node in ipairs(x) do x[i] = node:sin() end
+        local function squares() return gt.dot(x, x) end
+        local function layer() return dense(3) { table.unpack(x, 1, 20) }[1] end
+        %s return { a + b } end)(dense(40)(g:input(12)))]]):format(body), 0) }
+    end
+    assert.same(size "local a, b = squares(), layer()", size "local b, a = layer(), squares()")
   end)
 
   it("keep a pruned model dense for longer when normalizations lie between its layers", function()

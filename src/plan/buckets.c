@@ -5,7 +5,7 @@
 #include "plan/contraction.h"
 
 enum {
-    STRAY_SHARE = 8,  /* a source or unit with under an eighth of a bucket's edges stays sparse */
+    STRAY_SHARE = 8,  /* a source or unit with under an eighth of a bucket's edges is a stray */
     LEVEL_SHARE = 8,  /* a bucket with an eighth of the level's terms is worth a step, */
     MANY_TERMS = 4096 /* and so is one with this many */
 };

@@ -85,7 +85,8 @@ static void mark_backward(const finder *f, gt_order order) {
             if (node >= LOOK_AHEAD && gt_op_of(g, node - LOOK_AHEAD) == GT_OP_MULTIPLY)
                 __builtin_prefetch(&marks[gt_operand(g, node - LOOK_AHEAD, 1)]);
             add_reader(&marks[a], path);
-            add_reader(&marks[b], path);
+            if (a != b || op == GT_OP_ADD) /* a square is one reader */
+                add_reader(&marks[b], path);
             continue;
         }
         for (int which = 0; which < gt_op_arity[op]; which++)
@@ -203,7 +204,7 @@ static void keep_squares_alike(finder *f, const gt_item *sum) {
     bool any_has_memory = false;
     for (int32_t i = 0; i < sum->count; i++) {
         gt_node base = squared_by(f, sum, terms[i]);
-        any_has_memory |= base != GT_NO_NODE && f->owners[base] != UNNEEDED;
+        any_has_memory |= base != GT_NO_NODE && f->marks[base] & READ_TWICE;
     }
     for (int32_t i = 0; any_has_memory && i < sum->count; i++) {
         gt_node base = squared_by(f, sum, terms[i]);
