@@ -236,6 +236,7 @@ static void write_backward(compilation *c) {
             gt_add_share(&g, &watched, p->watched.at[i].place, gt_gradient_place(&g, false, slot), GT_NONE);
     }
     gt_write_shares(&g, &watched);
+    p->words_before_update = p->tables.count;
     if (trained.count > 0)
         write_update(c->request, &g, &trained);
 }

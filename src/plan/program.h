@@ -66,7 +66,8 @@ struct gt_program {
     gt_schedule_kind schedule;
     GT_LIST(gt_task) tasks;
     gt_ints tables;
-    int32_t set_words; /* of the tables; the rest is wiring */
+    int32_t set_words;           /* of the tables; the rest is wiring */
+    int32_t words_before_update; /* of the tables of a program with gradients; no other task reads the rest */
     GT_LIST(gt_operand_places) operands;
     gt_interner expressions;
     GT_LIST(gt_plan_step) steps;

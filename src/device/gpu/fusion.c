@@ -59,8 +59,7 @@ int32_t gt_table_words_to_copy(const gt_scheduler *s, bool is_resident) {
     const gt_program *p = s->program;
     if (is_resident)
         return p->tables.count;
-    int32_t words = gt_held_places(p) < 0 ? p->tables.count : gt_held_places(p);
-    return p->tables.count > p->set_words && words <= FEW_WORDS ? words : 0;
+    return p->tables.count > p->set_words && p->words_before_update <= FEW_WORDS ? p->words_before_update : 0;
 }
 
 gt_fusion gt_describe_fusion(const gt_scheduler *s, int32_t first, int32_t end, int32_t tile_rows,
