@@ -6,19 +6,19 @@ local probe = require "spec.faults.probe"
 local random = require "spec.random_graphs"
 local support = require "spec.support"
 
-local function skipping(fraction)
+local function skipping(layers)
   gt.seed(1)
   local g = gt.graph { device = "cpu" }
   local x = g:input(30)
   local hidden = gt.LayerNorm {}(gt.DenseMat { units = 48, activation = "gelu" }(x))
-  hidden = gt.DenseMat { units = 70, activation = "tanh" }(hidden)
+  hidden = gt.DenseMat { units = 68, activation = "tanh" }(hidden)
   hidden = gt.DenseMat { units = 20, activation = "silu" }(table.move(x, 1, #x, #hidden + 1, hidden))
   g:output(gt.DenseMat { units = 3 }(hidden))
-  g:prune { fraction = fraction }
+  g:prune { fraction = 0.85, layers = layers }
   return { graph = g, x = gt.randn { 45, 30 }, y = gt.rand { 45, 3 } }
 end
 
-local CASES = { { "pruned layers with a skip", skipping, 0.85 } }
+local CASES = { { "pruned layers with a skip", skipping }, { "a large product before a pruned one", skipping, { 4 } } }
 for seed = 1, random.ROUNDS do
   CASES[#CASES + 1] = { "tangle " .. seed, random.tangle, seed }
   CASES[#CASES + 1] = { "network " .. seed, function()
@@ -31,7 +31,8 @@ local function train_three_epochs(case, options, planned_epochs)
   gt.seed(3)
   local history = g:fit(case, {
     loss = case.loss or "mse", epochs = planned_epochs, batch_size = #case.x // 2 + 1, progress = false,
-    optimizer = gt.optim.adam { lr = 0.01, weight_decay = 0.1 }, on_epoch = function(record) return record.epoch < 3 end,
+    optimizer = gt.optim.adam { lr = 0.01, weight_decay = 0.1 },
+    on_epoch = function(record) return record.epoch < 3 end,
   })
   return { history[3].loss, g:matrices().param_values:totable() }
 end
@@ -48,37 +49,58 @@ describe("a run that is planned to be very long", function()
     end
   end)
 
-  -- Gives how many of its fused kernels read a listing, and how many there are.
-  local function count_kernels(epochs, edits)
+  -- Runs the script on a small irregular model, with 100 steps an epoch. Gives how many of its fused kernels read a
+  -- listing, and how many have one built in.
+  local function count_kernels(script, ...)
     local folder = support.temporary_folder()
     local command = probe.command([[
       probe.plan_as_cuda()
-      local epochs, edits = tonumber((...)), tonumber((select(2, ...)))
       local g = gt.graph { device = "cpu" }
       local x = g:input(12)
       for _ = 1, 3 do table.move(gt.SparseMat { units = 8, fan_in = 5, activation = "tanh" }(x), 1, 8, #x + 1, x) end
       g:output { table.unpack(x, #x - 7) }
-      g:fit({ x = gt.randn { 800, 12 }, y = gt.rand { 800, 8 } }, {
-        loss = "mse", epochs = epochs, batch_size = 8, progress = false,
-        on_epoch = function(record)
-          if record.epoch <= edits then g:prune { fraction = 0.05 } end
-          return record.epoch <= edits
-        end,
-      })]], epochs, edits)
+      local data = { x = gt.randn { 800, 12 }, y = gt.rand { 800, 8 } }
+      local function stop() return false end
+      local function fit(options)
+        options.loss, options.batch_size, options.progress = "mse", 8, false
+        g:fit(data, options)
+      end ]] .. script, ...)
     probe.output(("GTRAIN_KERNEL_DIR=%s %s"):format(support.quote(folder), command))
     local function count(text)
       return tonumber(probe.output(("grep -lF '%s' %s/*.cu | wc -l"):format(text, support.quote(folder))))
     end
-    return { count "gt_task_of_stage(block, 0)", count "kernels/resident.cu" }
+    return { listed = count "gt_task_of_stage(block, 0)", built_in = count "if (gt_is_among(0" }
   end
 
   it("has its tasks built in from 100,000 steps on", function()
-    assert.same({ 1, 1 }, count_kernels(999, 0))
-    assert.same({ 0, 1 }, count_kernels(1000, 0))
+    assert.same({ listed = 1, built_in = 0 }, count_kernels "fit { epochs = 999, on_epoch = stop }")
+    assert.same({ listed = 0, built_in = 1 }, count_kernels "fit { epochs = 1000, on_epoch = stop }")
   end)
 
-  it("reads a listing again once it has edited its graph, so that further edits compile nothing", function()
-    assert.same({ 1, 2 }, count_kernels(100000, 3))
+  it("still has them when it is resumed", function()
+    local script = "fit { epochs = 2000, on_epoch = stop, checkpoint = ..., resume = true }"
+    local path = support.temporary_folder() .. "/run.gtrain"
+    for _ = 1, 2 do assert.same({ listed = 0, built_in = 1 }, count_kernels(script, path)) end
+  end)
+
+  it("plans no further ahead than its patience", function()
+    local script = "fit { epochs = 2000, on_epoch = stop, patience = 5, validation = data }"
+    assert.same({ listed = 1, built_in = 0 }, count_kernels(script))
+  end)
+
+  it("compiles for the first form alone, when it edits its graph after each epoch", function()
+    assert.same({ listed = 1, built_in = 1 }, count_kernels [[
+      fit { epochs = 2000, on_epoch = function(record) g:prune { fraction = 0.05 } return record.epoch < 4 end }]])
+  end)
+
+  it("compiles for the first form alone, when each run between two edits stops early", function()
+    assert.same({ listed = 1, built_in = 1 }, count_kernels [[
+      for _ = 1, 4 do fit { epochs = 2000, on_epoch = stop } g:prune { fraction = 0.05 } end]])
+  end)
+
+  it("compiles for the next form too, once the last has taken its steps", function()
+    assert.same({ listed = 0, built_in = 2 }, count_kernels [[
+      fit { epochs = 1000 } g:prune { fraction = 0.05 } fit { epochs = 1000, on_epoch = stop }]])
   end)
 
   it("tells a schedule the most steps that an integer holds, when it plans more", function()

@@ -98,7 +98,7 @@ local function run_epoch(run, epoch)
     local taken = (epoch - 1) * run.steps + steps.first
     steps.factors = optimizers.factors(settings.optimizer, taken, steps.count, all_steps)
     if core.revision(g, "fit") ~= feed.revision then check.fail "fit: the graph may only be edited in on_epoch" end
-    steps.to_come = feed.revision == run.first_revision and all_steps - taken or 0 -- one edit suggests another
+    steps.to_come = math.min(all_steps - taken, 1.0 * (settings.patience or math.huge) * run.steps)
     feed:place(g, run.trained_revision == feed.revision)
     local started = core.clock()
     total, problem = core.train(g, feed.x, feed.y, feed.loss, settings.optimizer, steps, "fit")
@@ -171,7 +171,7 @@ function fit.run(g, data, options)
   local reporter <close> = progress.new(reports and settings.progress, settings.epochs, steps)
   local run = {
     graph = g, feed = feed, settings = settings, reporter = reporter, encoding = data.encoding, origin = origin,
-    batch_size = batch_size, steps = steps, steps_a_call = 1, history = {}, first_revision = feed.revision,
+    batch_size = batch_size, steps = steps, steps_a_call = 1, history = {},
   }
   local found = settings.resume and checkpoint.find(run)
   if settings.resume then ranks.check_resume(found and #found.saved.history or 0) end

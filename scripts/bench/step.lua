@@ -7,8 +7,8 @@ local wired = require "wired"
 local workloads = require "workloads"
 
 local USAGE = [[
-usage: gtrain [--device NAME] scripts/bench/step.lua [--schedule=NAME] [--keep=PERCENT,...] [--short] [--list] [NAME ...]
-A name may be a group: workloads (the default), wired, neighbours, all, and one workload's neighbours, such as tabular/
+usage: gtrain [--device NAME] scripts/bench/step.lua [--schedule=NAME] [--keep=PERCENT,...] [--short] [--list] [NAME...]
+A name may be a group: workloads (the default), wired, neighbours, all, or a workload's neighbours, as in tabular/
 --keep also times each model with its layers pruned to those percents.
 --short plans each run for under 100,000 steps, which on CUDA leaves irregular wiring out of the kernels.
 ]]

@@ -23,8 +23,9 @@ function timing.step(g, data, options)
     return #times < RUNS
   end
   g:fit(data, options)
+  assert(#times == RUNS, "the run ended before it could be timed")
   table.sort(times)
-  return assert(times[(#times + 1) // 2], "the run ended before it could be timed") * 1e6
+  return times[(RUNS + 1) // 2] * 1e6
 end
 
 return timing

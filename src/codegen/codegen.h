@@ -73,7 +73,7 @@ typedef struct {
 bool gt_is_wide_product(const gt_fusion *fusion, const gt_task *task);
 /* Whether a beat can run this map. */
 bool gt_is_unary_map(const gt_program *p, const gt_task *task);
-/* A module with this line is compiled without fusing a product and a sum, unless it calls fmaf. */
+/* A module with this line is compiled without fusing a product and a sum, except where it calls fmaf. */
 #define GT_AS_WRITTEN_MARK "#define GT_ROUNDS_AS_WRITTEN\n"
 /* A module with gt_fused_kernel. Given `sizes`, it leaves the tasks' larger sizes and places to that
  * argument. */

@@ -39,6 +39,7 @@ typedef struct {
     gt_buffer uniforms;
     int32_t node_count;
     bool has_run;
+    bool is_settled; /* it has lasted, or is planned to last, long enough for any kernel of its own */
     bool follows_pruned_form; /* it trains with homes, and so did an earlier program */
     int64_t values_version, last_use, steps;
 } gt_compiled;
@@ -78,6 +79,7 @@ typedef struct {
     gt_compiled cache[GT_CACHED_PROGRAMS];
     int64_t cache_revision, uses, values_version;
     int64_t housed_programs; /* for training, with homes: how many have been made */
+    bool has_unmet_plan;     /* the last program to settle has not taken the steps that it was planned to */
     gt_compiled *newest;     /* holds values that the graph does not have yet */
     gt_buffer values, report, result;
     gt_staging_area x, y;

@@ -112,6 +112,16 @@ static gt_status bring_data(gt_model *model, const gt_training *t, int32_t rows,
     return gt_begin_stream(model, t->data, *chunk_steps * rows, run, err);
 }
 
+/* After a program that ended long before its plan, by an edit or an early stop, only steps taken count. */
+static gt_outlook count_steps(gt_model *model, gt_compiled *compiled, const gt_training *t) {
+    double steps = (double)compiled->steps + (model->has_unmet_plan ? 0 : t->steps_to_come);
+    compiled->is_settled |= steps >= SETTLED_STEPS;
+    compiled->steps += t->step_count;
+    if (compiled->is_settled)
+        model->has_unmet_plan = compiled->steps < SETTLED_STEPS;
+    return compiled->is_settled ? GT_SETTLED : compiled->follows_pruned_form ? GT_EXPECTS_EDIT : GT_UNSETTLED;
+}
+
 gt_status gt_begin_steps(gt_model *model, const gt_training *t, int32_t rows, gt_compiled **out, gt_run *run,
                          int32_t *chunk_steps, gt_error *err) {
     bool has_few_rows = model->settings.device->is_cuda && t->batch_size <= GT_FEW_ROWS;
@@ -124,10 +134,7 @@ gt_status gt_begin_steps(gt_model *model, const gt_training *t, int32_t rows, gt
     GT_TRY(bring_data(model, t, rows, run, chunk_steps, err));
     run->usual_rows = t->batch_size;
     run->is_long = t->is_long;
-    run->outlook = (double)compiled->steps + t->steps_to_come >= SETTLED_STEPS ? GT_SETTLED
-                   : compiled->follows_pruned_form                             ? GT_EXPECTS_EDIT
-                                                                               : GT_UNSETTLED;
-    compiled->steps += t->step_count;
+    run->outlook = count_steps(model, compiled, t);
     run->first_moments = t->moments->first;
     run->second_moments = t->moments->second;
     return t->saves ? save(model, compiled, t->moments, err) : GT_OK;

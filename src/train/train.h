@@ -14,7 +14,7 @@ typedef struct {
     const double *factors;                      /* the schedule's, one a step; NULL for 1 */
     bool shuffles, saves; /* `saves` keeps the state before these steps for gt_model_rewind */
     bool is_long;         /* part of a run with many steps */
-    double steps_to_come; /* from first_step on, as far as the graph is known to stay as it is */
+    double steps_to_come; /* that the run plans, from first_step on */
     uint64_t key;         /* the epoch's */
     gt_world *world;      /* for gt_train_in_parallel */
 } gt_training;
