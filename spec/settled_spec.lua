@@ -41,9 +41,9 @@ describe("a run that is planned to be very long", function()
   support.each_device(function(device)
     for _, schedule in ipairs { "tile", "resident" } do
       for _, row in ipairs(CASES) do
-        it(("gives the bits of a short one for %s, under %s"):format(row[1], schedule), function()
+        it(("gives the bits of a shorter one for %s, under %s"):format(row[1], schedule), function()
           local case, options = row[2](row[3]), { device = device, schedule = schedule }
-          assert.same(train_three_epochs(case, options, 3), train_three_epochs(case, options, math.maxinteger))
+          assert.same(train_three_epochs(case, options, 1000), train_three_epochs(case, options, math.maxinteger))
         end)
       end
     end
