@@ -22,6 +22,7 @@ extern "C" {
 /* Later releases may add failures: compare with GTRAIN_OK. */
 typedef enum {
     GTRAIN_OK = 0,
+    /* a NULL, an unknown kind of device, over 2,147,483,647 rows, or an x that overlaps y */
     GTRAIN_BAD_ARGUMENT = 1,
     GTRAIN_NO_MEMORY = 2, /* on the host or on the device */
     GTRAIN_BAD_FILE = 3,  /* missing, unreadable, damaged, of a newer format, or no model */

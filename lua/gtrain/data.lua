@@ -81,6 +81,13 @@ function data.fashion_mnist(dir) return require "gtrain.data.fashion_mnist"(dir)
 
 ---A data set from a delimited file, which may be gzipped. Text features become one-hot, dates a few numbers, and a text
 ---target labels in sorted order. What is ambiguous raises, and names the option that settles it.
+---
+---A cell is missing if it is empty, `NA`, `N/A`, `n/a`, `#N/A`, `<NA>`, `NaN`, `nan`, `NULL`, `null`, `\N` or `?`.
+---Among numbers and dates, so are `-`, `.`, `None`, `NaT` and the like. Among two-letter codes, `NA` is a category.
+---
+---A column of dates called `when` becomes `when:days` (since the start of the first day), `when:day_of_year` (1 to
+---366), `when:weekday` (1 is Monday) and `when:hour` (0 to 24). A time zone affects only the first. A two-digit year
+---comes last, and means 1969 to 2068. Dates with dots have the day first by default, and a target of dates stays text.
 ---@param path string
 ---@param options? gtrain.CsvOptions
 ---@return gtrain.DataSet

@@ -39,7 +39,9 @@ end
 ---Item `index` of the first dimension of `x`, where `index` is a node. A step's time does not follow the length of `x`,
 ---and gradients reach the items that were read. A list of indices gives an item for each.
 ---
----A run raises when an index is not a whole number from 1 to that length, and then changes nothing.
+---A run raises when an index is not a whole number from 1 to that length, and then changes nothing. An
+---exported model returns NaN instead. No gradient reaches the index. Each call stores a node for each item of `x`, so
+---pass a list of indices to one call where you can.
 ---@param x gtrain.Nodes
 ---@param index gtrain.Scalar|gtrain.Nodes
 ---@return any item A node, or a list with the shape of `index` followed by that of one item.

@@ -87,6 +87,10 @@ end
 
 ---Applies `fn` to item `i` of each list's first dimension, for every `i`, and stacks what it gives. `fn` runs once, on
 ---placeholders, and the graph is that of the plain loop, except that all items share the parameters that `fn` makes.
+---
+---`fn` may read outside nodes, call layers and `gt.grad`, and nest. It may not add inputs, set outputs, or edit or run
+---the graph. If it raises, the graph and its layers are unchanged. Of the node handles that it makes, only its results
+---and parameters stay usable.
 ---@param fn gtrain.layer|fun(item: any, ...: any): any It gets lists, or nodes from lists of one dimension.
 ---@param x gtrain.Nodes
 ---@param ... gtrain.Nodes Further lists, with the same first dimension.
@@ -132,6 +136,9 @@ end
 
 ---Carries a state over the items of `x`'s first dimension. `fn(state, item)` gives the next state and, if it likes, an
 ---output. It runs once, as in `gt.map`.
+---
+---If the state holds a `gt.grad` with respect to a parameter, each step differentiates all earlier steps again, which
+---multiplies the nodes. `state:detach()` limits the derivative to one step.
 ---@param fn fun(state: any, item: any): any, any
 ---@param state gtrain.Nodes|gtrain.Scalar The first one. Each has its shape.
 ---@param x gtrain.Nodes|integer A count `n` stands for `g:range(n)`.

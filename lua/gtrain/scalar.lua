@@ -67,7 +67,8 @@ function scalar.less(a, b) return core.less(a, b) end
 function scalar.select(condition, a, b) return core.select(condition, a, b) end
 
 ---The mean of a node, or of each item of a list, over the rows of the batch on all ranks. Gradients pass through it.
----Outside training, the batch is all the rows of the call.
+---Outside training, the batch is all the rows of the call, which must fit in device memory at once. Through it,
+---`gt.grad` differentiates the sum over the rows.
 ---@param x gtrain.Scalar|gtrain.Nodes
 ---@return any mean With the shape of `x`.
 function scalar.batch_mean(x)

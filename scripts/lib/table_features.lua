@@ -1,4 +1,7 @@
 -- The fixed nodes through which the networks of tabular.lua see a table's columns.
+-- A number becomes up to 16 piecewise-linear quantile bins, its standardized value with outliers compressed, and a flag
+-- for a missing cell. Outside the training range the networks see a clamped value, and the linear model extrapolates as
+-- far as six interquartile ranges past the quartile. If dates span a year, a numeric target is first detrended.
 local gt = require "gtrain"
 
 local MOST_RAMPS, ROWS_A_RAMP, ALL_RAMPS = 16, 40, 256

@@ -17,7 +17,7 @@ install(FILES ${PROJECT_BINARY_DIR}/gtrain.pc DESTINATION ${CMAKE_INSTALL_LIBDIR
 
 add_custom_command(
   OUTPUT ${PROJECT_BINARY_DIR}/gtrain.1
-  COMMAND gtrain -E scripts/packaging/man_page.lua ${PROJECT_BINARY_DIR}/gtrain.1
+  COMMAND gtrain --help | $<TARGET_FILE:gtrain> -E scripts/packaging/man_page.lua ${PROJECT_BINARY_DIR}/gtrain.1
   DEPENDS gtrain scripts/packaging/man_page.lua docs/command-line.md
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
   VERBATIM)

@@ -1,7 +1,8 @@
--- Writes the man page, from the sections of docs/command-line.md that describe the program.
+-- Writes the man page, from the program's --help on standard input and the sections of docs/command-line.md that
+-- describe the program.
 local gt = require "gtrain"
 
-local path = assert(arg[1], "usage: gtrain scripts/packaging/man_page.lua OUTPUT")
+local path = assert(arg[1], "usage: gtrain --help | gtrain scripts/packaging/man_page.lua OUTPUT")
 
 local HEAD = [[
 .TH GTRAIN 1 "" "gtrain %s"
@@ -27,7 +28,7 @@ Examples.
 .BR lua5.4 (1)
 ]]
 
-local IS_WANTED = { Options = true, Environment = true, ["The prompt"] = true }
+local IS_WANTED = { Environment = true, ["The prompt"] = true }
 
 local function escape(text) return (text:gsub("\\", "\\e"):gsub("%-", "\\-"):gsub("^[.']", "\\&%0")) end
 
@@ -41,6 +42,15 @@ local function table_of(block)
   local items = {}
   for term, meaning in block:match("^.-\n.-\n(.*)"):gmatch "| (.-) | ([^\n]*) |" do
     items[#items + 1] = (".TP\n%s\n%s"):format(prose(term), prose(meaning))
+  end
+  return table.concat(items, "\n")
+end
+
+local function options_of(help)
+  local items = { ".SH OPTIONS" }
+  for line in help:gmatch "\n  (%-[^\n]*)" do
+    local option, meaning = line:match "^(%S+ ?[%u=]*) +(%l.*)"
+    items[#items + 1] = (".TP\n\\fB%s\\fR\n%s"):format(escape(option:match "^(.-) *$"), escape(meaning))
   end
   return table.concat(items, "\n")
 end
@@ -78,6 +88,7 @@ end
 
 local parts, is_wanted = { HEAD:format(gt.version) }, true
 for _, block in ipairs { table.unpack(blocks_of "docs/command-line.md", 3) } do -- past the title and the synopsis
+  if block == "## Environment" then parts[#parts + 1] = options_of(io.read "a") end
   if block:find "^## " then is_wanted = IS_WANTED[block:sub(4)] end
   if is_wanted then parts[#parts + 1] = convert(block) end
 end

@@ -1,4 +1,5 @@
 -- `mpirun gtrain --mpi` on one machine. nccl_spec.lua has the CUDA cards.
+-- It has run with Open MPI 4.1.4 and 5.0.11, and never on Slurm, InfiniBand or several GPUs.
 local gt = require "gtrain"
 local jobs = require "spec.distributed.jobs"
 local support = require "spec.support"

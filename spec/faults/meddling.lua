@@ -1,4 +1,6 @@
 -- Changes a call's arguments while it runs: from a finaliser, at each point in turn where the collector can run.
+-- The call must see the old items or the new ones, or raise. A finaliser may read, run, save and close a graph. A
+-- resurrected tensor or graph is still closed, but a call that is using it keeps the memory.
 -- usage: gtrain meddling.lua FOLDER CASE. Prints each different outcome once, in sorted order.
 local gt = require "gtrain"
 

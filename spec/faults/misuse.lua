@@ -3,6 +3,8 @@
 -- current folder.
 -- usage: gtrain misuse.lua PATTERN [TRIES [SEED]]
 -- PATTERN picks functions by name. Without TRIES, a number for each call, every combination is tried.
+-- The specs run a seeded sample. This runs them all, and after a crash the file last_call names the culprit:
+--   cd "$(mktemp -d)" && "$OLDPWD"/build-sanitized/gtrain "$OLDPWD"/spec/faults/misuse.lua . >/dev/null
 package.path = arg[0]:gsub("spec/faults/misuse.lua$", "?.lua;") .. package.path
 
 local calls = require "spec.faults.calls"

@@ -30,7 +30,7 @@ end
 
 local X = { { 0.5, -1, 2 }, { 1, 0.25, -0.75 } }
 
--- A second writer, from docs/internals/model-file.md alone.
+-- A second writer, from the layout in the headers of src/io/model alone.
 local function zlib_of_varints(numbers)
   local bytes, a, b = "", 1, 0
   for _, number in ipairs(numbers) do

@@ -1,4 +1,5 @@
-/* output.h: atomic writes of data files. */
+/* output.h: atomic writes of data files. Only on a file system without O_TMPFILE, such as NFS, can a crash
+ * leave a .gtrain-PID-0.tmp behind. */
 #ifndef GT_OUTPUT_H
 #define GT_OUTPUT_H
 #include "base/file.h"

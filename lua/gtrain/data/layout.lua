@@ -1,4 +1,6 @@
 -- Finds where a file's table starts, how wide it is, and whether it has a header.
+-- It looks at up to the first 400 rows. A header is a first row of words that stand above numbers, do not recur, or are
+-- named by an option.
 local separator = require "gtrain.data.separator"
 
 local FIRST_YEAR, LAST_YEAR = 1800, 2200

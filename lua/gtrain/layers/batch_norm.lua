@@ -45,7 +45,8 @@ end
 ---@field name? string
 
 ---Brings each channel of an image, or else each item, to mean 0 and variance 1 over the batch, then applies "scale" and
----"bias". Outside training it uses the running "mean" and "variance", which each training step updates.
+---"bias". Outside training it uses the running "mean" and "variance", which each training step updates. They are
+---saved and counted as parameters. `backward` leaves them alone, and several calls in one step make one update.
 ---@param options? gtrain.BatchNormOptions
 ---@return gtrain.layer
 function batch_norm.BatchNorm(options)

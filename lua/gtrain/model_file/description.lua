@@ -1,5 +1,22 @@
 -- What lua/gtrain keeps for a graph, as the plain data of a model file, and back.
--- docs/internals/model-file.md gives its fields.
+--
+-- In the JSON, blocks and layers count from 1. A number that is not finite is {"$float": "nan"} (or "inf", "-inf"), and
+-- a string that is not UTF-8 or holds a zero byte is {"$bytes": "HEX"}.
+--
+--   layers        For each: `name`, `kind`, `parameters` (each a `name`, `block` and `shape`), `children` (the later
+--                 layers that it called) and `calls` (a block of sources and one of units for each call). Where they
+--                 apply: `frozen`, `unit_count`, `input_dim`, `output_shape`, and `dense` with the `activation` of a
+--                 DenseMat or SparseMat ("custom" for a function). A Conv2d's sources are what each weight of a filter
+--                 reads at each position. A Network has a call for each step, `shown_call` for the one that `unit`
+--                 reads, and `synapses`: the neurons' `names`, the neuron of each of its `units`, `from` and `to` for
+--                 each weight, how many of those were `declared`, and `is_recurrent`.
+--   names         The `name` and `block` of each named parameter.
+--   encoding      The data set's gtrain.Encoding, if there was one.
+--   loss          The `kind` of the loss that was fitted last, with its options by name. A custom loss has only the
+--                 kind "custom".
+--   output_steps  The first dimension of the outputs, if their shape is { steps, width }.
+--   loss_owns     What the last custom loss made for itself: `params` gives a node's id (0 once pruned) and `layers` a
+--                 layer's position, each by the line or name that makes it.
 local activations = require "gtrain.layers.activations"
 local core = require "gtrain.core"
 local dense = require "gtrain.layers.dense"

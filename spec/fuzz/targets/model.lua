@@ -48,7 +48,7 @@ local function stored_by_zlib(bytes)
     .. string.pack(">I4", zlib.adler32(bytes))
 end
 
--- Both lists are in the order of the checksum, which docs/internals/model-file.md gives.
+-- Both lists are in the order of the checksum, which src/io/model/model_file.h gives.
 local function seal(metadata, tensors)
   local header, summed, data = { __metadata__ = {} }, "", ""
   for _, entry in ipairs(metadata) do

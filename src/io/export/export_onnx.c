@@ -1,5 +1,7 @@
 /* Writes a predictor as ONNX. Each task gives matrices of batch x lanes, and each activation is a column of
- * one. */
+ * one. Dense layers become Gemm, convolutions MatMul, and sparse layers Gather and ReduceSum. A pruned layer
+ * that still runs dense takes three products, to keep NaNs and infinities from units that do not read them.
+ */
 #include <math.h>
 
 #include "io/export/export.h"

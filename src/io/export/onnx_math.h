@@ -1,4 +1,6 @@
-/* onnx_math.h: the ONNX form of each elementwise op. Operands and results are values of the model. */
+/* onnx_math.h: the ONNX form of each elementwise op. Operands and results are values of the model.
+ * onnxruntime lacks Tan, Atan and Erf for doubles, so those are composed of other operators, of which erf
+ * takes about 200. */
 #ifndef GT_ONNX_MATH_H
 #define GT_ONNX_MATH_H
 #include "graph/graph.h"

@@ -1,5 +1,14 @@
-/* edit_records.h: a graph's derivatives and indirect uses, as the model file holds them.
- * docs/internals/model-file.md gives the layout. */
+/* edit_records.h: a graph's derivatives and indirect uses, as the model file holds them. They tell later
+ * edits what the wiring does not, and are encoded as it is (wiring.h). Each of three lists has its length and
+ * then its entries, with each field as a difference from the entry before.
+ *
+ *   derivatives    the node, the one that it differentiates, and the one that it differentiates by (-1 once
+ *                  that is pruned)
+ *   terms          a node inside a derivative's formula
+ *   indirect uses  a parameter, a node that read it until `replace`, and which operand that was
+ *
+ * The reused ids are a stream of their own, which says for each node how often `grow` has given its id to
+ * another. */
 #ifndef GT_EDIT_RECORDS_H
 #define GT_EDIT_RECORDS_H
 #include "graph/graph.h"

@@ -1,5 +1,31 @@
-/* wiring.h: all of a graph but its values, as the model file holds it. docs/internals/model-file.md gives the
- * layout, which must never change within a format version. */
+/* wiring.h: all of a graph but its values, as the model file holds it. The layout must never change within a
+ * format version.
+ *
+ * It is one zlib stream of unsigned LEB128 numbers, so a reader allows at most 1,032 nodes for each byte.
+ * Ids, parameter indices and columns count from 0. A difference d is stored as 2d when it is not negative and
+ * otherwise as -2d - 1, and is taken from 0 the first time.
+ *
+ *   flags           the sum of 1 if the graph has been rewired, so that ids may not be an order of
+ *                   evaluation, and 2 if it has dots
+ *   counts          nodes, inputs, targets, outputs, random streams, blocks
+ *   each parameter  its role: 0 constant, 1 trainable, 2 frozen
+ *   each node       its code in gt.ops, then each field as a difference from that field of the last node with
+ *                   that code
+ *   with dots       their runs, as in dot_runs.h
+ *   each output     its id, as a difference from the last output's
+ *   each block      its kind, size and number of entries. Then for each entry, how many positions it skips,
+ *                   and its id (-1 for none) as a difference from the block's last.
+ *
+ * The fields of a node:
+ *   with operands   their ids, in order. None is a removed node, and they form no cycle.
+ *   const           its parameter index. These ascend with the ids, and those of removed nodes are left out.
+ *   input, target   its column. Each column has one node.
+ *   random          its stream
+ *   training        none
+ *   removed         the const node that it was tied to, or -1
+ *
+ * A block is a row-major array of nodes, in which entries may be absent. Its kind is 0 for parameters, 1 for
+ * a layer's units, 2 for a layer's sources and 3 for a named parameter. */
 #ifndef GT_WIRING_H
 #define GT_WIRING_H
 #include "graph/graph.h"

@@ -1,6 +1,6 @@
 /* columns.h: the two passes that turn a table into tensors. The first surveys each column, so that the
  * caller can decide what it is; the second fills tensors that are already of the right size. Neither
- * keeps any rows. */
+ * keeps any rows: they need about 3 kB for each column, and up to 24 bytes for each number above 2^24. */
 #ifndef GT_COLUMNS_H
 #define GT_COLUMNS_H
 #include "io/table/cell.h"

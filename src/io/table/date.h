@@ -1,4 +1,8 @@
-/* date.h: dates and times in a table's cells, whatever the locale, and the numbers that they become. */
+/* date.h: dates and times in a table's cells, whatever the locale, and the numbers that they become.
+ *
+ * Dates are written as 2025-04-10, 2025/04/10, 10/04/2025, 4/10/25, 10-04-25, 10.04.2025, 10 Apr 2025,
+ * 10-Apr-25 or April 10, 2025, and months as 4/2025, 2025-04, 2025/04 or Apr-25, in English. A two-digit year
+ * comes last, and means 1969 to 2068. A time may follow: 17:05, 17:05:00.25, 5:05 PM or T17:05:00+02:00. */
 #ifndef GT_DATE_H
 #define GT_DATE_H
 #include <stdbool.h>

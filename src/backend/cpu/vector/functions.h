@@ -1,5 +1,6 @@
 /* functions.h: the ops as functions of `real`, without branches or calls, so that loops over them vectorise.
- * Each is within 3 units in the last place, and agrees with the C library on infinities and NaN. */
+ * Each is within 3 units in the last place, and agrees with the C library on infinities and NaN. tan, %,
+ * powers other than squares, and erf and atan of doubles have no such form, and call the C library. */
 #ifndef GT_CPU_FUNCTIONS_H
 #define GT_CPU_FUNCTIONS_H
 #include "backend/cpu/vector/vector.h"

@@ -1,5 +1,6 @@
 /* map.h: maps and their adjoints. The expression is applied one op at a time to a stretch of
- * elements that stays in the first-level cache: whole lanes, or a part of one. */
+ * elements that stays in the first-level cache: whole lanes, or a part of one. A large map prefetches its
+ * next stretch between the ops, and an adjoint recomputes only the values that it uses. */
 #ifndef GT_CPU_MAP_H
 #define GT_CPU_MAP_H
 #include "backend/cpu/vector/ops.h"
