@@ -31,7 +31,7 @@
     X(TANH,     "tanh",     1, tanh(a), F2(SCALE, g, F2(SUBTRACT, K(1), F2(MULTIPLY, y, y))), NONE, NONE) \
     X(SIGMOID,  "sigmoid",  1, 1 / (1 + exp(-a)), \
       F2(SCALE, g, F2(MULTIPLY, y, F2(SUBTRACT, K(1), y))), NONE, NONE) \
-    X(RELU,     "relu",     1, a <= 0 ? 0 : a, F3(SELECT, F2(LESS, K(0), a), g, K(0)), NONE, NONE) \
+    X(RELU,     "relu",     1, a <= 0 ? 0 : a, F3(SELECT, F2(LESS, K(0), y), g, K(0)), NONE, NONE) \
     X(SOFTPLUS, "softplus", 1, (a > 0 ? a : 0) + log1p(exp(-fabs(a))), \
       F2(SCALE, g, F1(SIGMOID, a)), NONE, NONE) \
     X(ERF,      "erf",      1, erf(a), \

@@ -173,19 +173,22 @@
 ---@field compare_formula fun(g: gtrain.graph, mark: userdata, first: integer): boolean, boolean
 ---@field may_take_formula fun(g: gtrain.graph, mark: userdata, first: integer, first_reader: integer): boolean
 ---@field merge_formula fun(g: gtrain.graph, mark: userdata, first: integer)
----@field evaluate fun(g: gtrain.graph, x: any, y: any, loss: table): table, gtrain.tensor Scores and predictions.
+---@field evaluate fun(g: gtrain.graph, x: any, y: any, loss: table, known?: table): table, gtrain.tensor
 ---@field metric fun(name: string, y: any, predicted: gtrain.tensor, kind: string, what: string, weights: any): number
 ---@field backward fun(g: gtrain.graph, x: any, y: any, loss: table): number
 ---@field trace fun(g: gtrain.graph, x: any, y?: any, loss?: table): gtrain.tensor, gtrain.tensor?
 ---@field plan fun(g: gtrain.graph): gtrain.PlanStep[]
 ---@field plan_training fun(g: gtrain.graph, loss: table, width: integer, rows: integer): table, table
 ---@field train fun(g: any, x: any, y: any, loss: table, optimizer: table, steps: table, what: string): number?, string?
----@field train_all fun(requests: gtrain.population.Request[], seconds: number) Answers at least the first.
+---@field train_all fun(requests: gtrain.population.Request[], seconds: number, size: integer) Answers at least one.
+---@field predict_all fun(requests: gtrain.population.Request[], seconds: number) Likewise.
+---@field next_key fun(g: gtrain.graph): integer That which its next prediction will draw.
+---@field count_nodes fun(g: gtrain.graph): integer
 ---@field minimizer fun(method: string, tolerance?: number): userdata
 ---@field close_minimizer fun(minimizer: userdata)
 ---@field minimize fun(requests: gtrain.minimize.Run[], seconds: number) Answers at least the first.
 ---@field standard_errors fun(request: gtrain.minimize.Run): table<gtrain.node, number>
----@field members_at_once fun(g: gtrain.graph): integer How many its device should be offered in one `train_all`.
+---@field members_at_once fun(g: gtrain.graph): integer, boolean For a `train_all`; whether that is one launch.
 ---@field work_alone fun(alone: boolean): boolean Whether it did. Alone, `gather` and `train` involve no other rank.
 ---@field broadcast fun(root: integer, value: string|gtrain.tensor|nil, what: string): any
 ---@field rank fun(): integer

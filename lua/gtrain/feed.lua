@@ -13,6 +13,7 @@ local FIELDS, NOTHING = { "x", "y" }, {}
 ---@field terms gtrain.term.Term[]
 ---@field loss table As the core takes it.
 ---@field revision? integer The graph's, when the data was checked.
+---@field stays? boolean Whether it is left where it is, since the launch of a population takes one copy for all.
 ---@field private device? string
 ---@field private dtype? string
 ---@field private defaults gtrain.terms.Defaults
@@ -120,7 +121,7 @@ end
 ---@param g gtrain.graph
 ---@param has_run boolean
 function Feed:place(g, has_run)
-  if self.is_settled then return end
+  if self.is_settled or self.stays then return end
   local bytes, taken = self:bytes_away_from(self.device), self.training and self.training.held_bytes or 0
   local is_small = bytes == 0 or bytes <= core.room_for_data(g, false, taken)
   local fits = is_small or has_run and bytes <= core.room_for_data(g, true, taken)

@@ -4,13 +4,13 @@ local check = require "gtrain.check"
 local check_options = require "gtrain.fit.options"
 local core = require "gtrain.core"
 local data = require "gtrain.fit.data"
+local epochs = require "gtrain.fit.epoch"
 local Feed = require "gtrain.feed"
 local metrics = require "gtrain.metrics"
 local optimizers = require "gtrain.optim"
 local progress = require "gtrain.progress"
 local ranks = require "gtrain.ranks"
 local terms = require "gtrain.terms"
-local train_epoch = require "gtrain.fit.epoch"
 
 local fit = {}
 
@@ -61,7 +61,7 @@ local function train_and_score(run)
   data.draw(run, epoch)
   if type(run.data) == "function" then data.refresh(run) end
   data.prepare(run)
-  local loss, stopped = train_epoch(run, epoch)
+  local loss, stopped = epochs.train(run, epoch)
   local record, state = { epoch = epoch, loss = loss }, core.state(run.graph)
   local owner = run.view or state
   owner.last_loss, state.encoding = run.settings.loss or owner.last_loss, run.encoding or state.encoding
@@ -94,6 +94,12 @@ local function run_epoch(run, log)
   end
   if run.checkpoint and run.checkpoint.is_due(run) then run.checkpoint.save(run) end
   return ranks.any(stopped)
+end
+
+local function has_work_between_epochs(run)
+  local settings = run.settings
+  return run.validation or settings.on_epoch or settings.on_step or settings.rewire or type(run.data) == "function"
+    or run.feed.terms[1].name
 end
 
 -- Two spellings of one path show only once the file exists.
@@ -146,7 +152,11 @@ function fit.run(g, view, examples, options, on_checked)
   end
 
   local stopped = false
-  while not (stopped or best.is_finished(settings, #run.history, run.best)) do stopped = run_epoch(run, log) end
+  local takes_several = run.train and not has_work_between_epochs(run)
+  while not (stopped or best.is_finished(settings, #run.history, run.best)) do
+    if takes_several then epochs.train_several(run) end
+    if #run.history < settings.epochs then stopped = run_epoch(run, log) end
+  end
   if run.checkpoint then run.checkpoint.save(run) end
   ranks.wait() -- another rank may go on to read the checkpoint
   if run.best then best.restore(run) end

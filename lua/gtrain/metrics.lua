@@ -3,6 +3,7 @@ local check = require "gtrain.check"
 local core = require "gtrain.core"
 local ends = require "gtrain.ends"
 local labels = require "gtrain.labels"
+local turns = require "gtrain.population.turns"
 
 local metrics = {}
 
@@ -84,7 +85,7 @@ end
 ---@param loss table As the core takes it.
 ---@return table<string, number>
 function metrics.evaluate(list, what, g, x, y, loss)
-  local scores, predicted <close> = core.evaluate(g, x, y, loss)
+  local scores, predicted <close> = turns.evaluate(g, x, y, loss)
   y = loss.y or y
   if loss.kind == "cross_entropy" then
     scores.accuracy = scores.accuracy or compute_built_in("accuracy", y, predicted, loss, what)

@@ -218,7 +218,9 @@ local function factor_at(state, step, total)
   return least + (1 - least) * (1 + math.cos(math.pi * (step - warmup) / (total - warmup))) / 2
 end
 
----The schedule's factors for `count` steps from `first`, or nil without a schedule.
+local last_factors = {} -- the members of a population ask for the same ones in turn
+
+---The schedule's factors for `count` steps from `first`, or nil without a schedule. They must not be changed.
 ---@param state table
 ---@param first integer
 ---@param count integer
@@ -226,8 +228,12 @@ end
 ---@return number[]?
 function optimizers.factors(state, first, count, total)
   if not state.schedule and first >= (state.warmup or 0) then return nil end
+  local key = count > 1 and type(state.schedule) ~= "function"
+    and ("%s %s %a %d %d %s"):format(state.schedule, state.warmup, state.min_factor or 0, first, count, total)
+  if key and key == last_factors.key then return last_factors.list end
   local factors = {}
   for step = first, first + count - 1 do factors[step - first + 1] = factor_at(state, step, total) end
+  if key then last_factors = { key = key, list = factors } end
   return factors
 end
 

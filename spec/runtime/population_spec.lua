@@ -65,7 +65,7 @@ support.each_device(function(device)
     assert.equal(math.huge, gt.evaluate_all({ tame, hopeless }, ONE)[2].loss)
   end)
 
-  it("ends each member with the bits of a fit of its own, in any company", function()
+  it("ends each member where a fit of its own would, with the same bits in any company", function()
     gt.seed(1)
     local x = gt.randn { 50, 3 }
     local data = { x = x, y = x:sum(2):tanh() }
@@ -87,9 +87,10 @@ support.each_device(function(device)
     gt.fit_all(backwards, data, options())
     for i, net in ipairs(nets) do
       gt.seed(2)
-      assert.same(losses(net:fit(data, options())), losses(histories[i]))
-      assert.same(values(net), values(forwards[i]))
-      assert.same(values(net), values(backwards[4 - i]))
+      local tolerance = device:find "^cuda" and { rtol = 1e-5, atol = 1e-7 } or { rtol = 0, atol = 0 }
+      support.assert_close(losses(net:fit(data, options())), losses(histories[i]), tolerance)
+      support.assert_close(values(net), values(forwards[i]), tolerance)
+      assert.same(values(forwards[i]), values(backwards[4 - i]))
     end
   end)
 end)

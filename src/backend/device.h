@@ -17,6 +17,7 @@ typedef struct gt_tensor_job gt_tensor_job;               /* tensor_job.h */
 typedef struct gt_user_kernel_calls gt_user_kernel_calls; /* user_kernel.h */
 typedef struct gt_upload_ring_calls gt_upload_ring_calls; /* upload_ring.h */
 typedef struct gt_linear_algebra gt_linear_algebra;       /* linear_algebra.h */
+typedef struct gt_member_calls gt_member_calls;           /* members.h */
 
 /* Zeroed, it is empty. On a host device `memory` is a plain pointer. */
 typedef struct {
@@ -51,6 +52,8 @@ struct gt_device {
     const gt_user_kernel_calls *user_kernels; /* NULL if it compiles none */
     const gt_upload_ring_calls *upload_ring;  /* NULL on the host */
     const gt_linear_algebra *linear_algebra;  /* NULL if it leaves that to the host */
+    gt_device *member_device;                 /* NULL unless it runs populations in one launch */
+    const gt_member_calls *members;           /* only of such a member device */
     const gt_costs *costs;
     char name[24];         /* "cpu", "cuda:0" */
     char description[128]; /* the maker's name for it */

@@ -17,13 +17,17 @@ gt_single_update gt_round_update(const gt_update *u) {
                               .span_count = u->span_count};
 }
 
+void gt_round_steps(const gt_step *steps, int32_t count, gt_single_step *out) {
+    for (const gt_step *s = steps; s < steps + count; s++)
+        out[s - steps] = (gt_single_step){
+            s->number,      s->first_row,  s->shuffled_rows,     s->absent_rows,
+            s->shuffle_key, s->random_key, (float)s->row_weight, gt_round_update(&s->update)};
+}
+
 gt_status gt_upload_steps(const gt_buffer *to, gt_dtype dtype, const gt_step *steps, int32_t count,
                           gt_single_step *room, gt_error *err) {
     if (dtype == GT_FLOAT64)
         return gt_buffer_write(to, 0, steps, (size_t)count * sizeof *steps, err);
-    for (const gt_step *s = steps; s < steps + count; s++)
-        room[s - steps] = (gt_single_step){
-            s->number,      s->first_row,  s->shuffled_rows,     s->absent_rows,
-            s->shuffle_key, s->random_key, (float)s->row_weight, gt_round_update(&s->update)};
+    gt_round_steps(steps, count, room);
     return gt_buffer_write(to, 0, room, (size_t)count * sizeof *room, err);
 }

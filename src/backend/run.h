@@ -45,6 +45,7 @@ struct gt_run {
 };
 
 gt_single_update gt_round_update(const gt_update *update);
+void gt_round_steps(const gt_step *steps, int32_t count, gt_single_step *out);
 /* Puts the steps at the start of a device's buffer, as its kernels of this dtype read them. `room` is for as
  * many. */
 gt_status gt_upload_steps(const gt_buffer *to, gt_dtype dtype, const gt_step *steps, int32_t count,

@@ -26,8 +26,10 @@ typedef struct {
     bool has_cheap_gemms;
     /* A map's adjoint adds up the gradients that its lanes give to one operand, within runs of this many. */
     int32_t merged_lanes;
-    /* A map's adjoint reads the map's results, and does not compute them again. */
+    /* A map's adjoint reads the map's results, if it uses them, and only those operands that it uses. */
     bool adjoints_read_results;
+    /* The most ops in a map, if that is fewer than GT_MAX_MAP_OPS; else 0. */
+    int32_t most_map_ops;
     /* It also has kernels for pairwise tasks and batched GEMMs, for which an export has no form. */
     bool runs_every_task;
     /* The program is read and not run, so the parameters must stay in the order of their slots. */

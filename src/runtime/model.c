@@ -13,13 +13,13 @@
 enum { FEW_PROGRAMS = 6, MOST_PROGRAMS = 16, SMALL_CACHE_BYTES = 32 << 20 };
 
 /* Takes the one that `link` points to out of the cache. */
-static void drop_compiled(const gt_model *model, gt_compiled **link) {
+static void drop_compiled(gt_compiled **link) {
     gt_compiled *compiled = *link;
     gt_executable *loaded[] = {compiled->executable, compiled->gradients.executable,
                                compiled->update.executable};
     for (size_t i = 0; i < GT_LENGTH(loaded); i++)
         if (loaded[i])
-            model->settings.device->calls->unload(loaded[i]);
+            compiled->parameters.device->calls->unload(loaded[i]);
     gt_program_free(compiled->program);
     gt_buffer_free(&compiled->parameters);
     free(compiled->removed_slots);
@@ -31,7 +31,7 @@ static void drop_compiled(const gt_model *model, gt_compiled **link) {
 
 static void drop_programs(gt_model *model) {
     while (model->cache)
-        drop_compiled(model, &model->cache);
+        drop_compiled(&model->cache);
     gt_layout_moves_free(&model->moves);
     model->newest = NULL;
 }
@@ -170,7 +170,7 @@ gt_status gt_model_compact(gt_model *model, gt_held_nodes held, gt_error *err) {
 void gt_model_forget_ids(gt_model *model, gt_id first) {
     for (gt_compiled **link = &model->cache; *link;)
         if ((*link)->id_count > first)
-            drop_compiled(model, link);
+            drop_compiled(link);
         else
             link = &(*link)->next;
 }
@@ -194,7 +194,7 @@ void gt_model_adopt(gt_model *model, gt_graph *graph, bool same_slots) {
 }
 
 static gt_status fill_entry(gt_model *model, gt_compiled *c, const gt_goal *goal, gt_error *err) {
-    gt_device *device = model->settings.device;
+    gt_device *device = gt_device_for(model, goal);
     GT_TRY(gt_model_plan(model, goal, &c->program, &c->loss_constants, err));
     gt_program *p = c->program;
     /* Those that agree share their layout, which makes that quick to see. */
@@ -214,7 +214,7 @@ static gt_status fill_entry(gt_model *model, gt_compiled *c, const gt_goal *goal
         while (c->parameter_slots > 0 && model->graph.roles[c->parameter_slots - 1] == GT_CONSTANT)
             c->parameter_slots--;
     }
-    if (p->layout && p->purpose == GT_TRAIN)
+    if (p->layout && p->purpose == GT_TRAIN && !goal->is_member)
         c->follows_pruned_form = model->programs_with_layout++ > 0;
     return device->calls->load(device, p, &c->executable, err);
 }
@@ -290,7 +290,7 @@ static gt_status make_room(gt_model *model, gt_error *err) {
             return GT_OK;
         if (*oldest == model->newest)
             GT_TRY(gt_model_pull(model, err));
-        drop_compiled(model, oldest);
+        drop_compiled(oldest);
     }
 }
 
@@ -307,7 +307,7 @@ static gt_status add_program(gt_model *model, const gt_goal *goal, uint64_t key,
     model->plans++;
     gt_status status = fill_entry(model, c, goal, err);
     if (status != GT_OK)
-        drop_compiled(model, &model->cache);
+        drop_compiled(&model->cache);
     return status;
 }
 
@@ -320,7 +320,7 @@ static gt_compiled *find_program(gt_model *model, uint64_t key) {
     if (!*link || (*link)->program->purpose != GT_TRAIN || !model->newest ||
         model->newest->parameter_slots <= placement_of(*link).slot_count)
         return *link;
-    drop_compiled(model, link);
+    drop_compiled(link);
     return NULL;
 }
 

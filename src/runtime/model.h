@@ -33,6 +33,7 @@ typedef struct {
     int32_t term_count;
     const gt_groups *groups;     /* may be NULL */
     bool has_few_rows, is_exact; /* as in gt_request */
+    bool is_member;              /* for the device's member device */
 } gt_goal;
 
 /* Hashes of what can change while the wiring stays, as of a revision. */
@@ -172,6 +173,10 @@ static inline int32_t gt_output_count(const gt_graph *g, const gt_data *data) {
 
 static inline gt_goal gt_goal_for(gt_purpose purpose, const gt_loss *loss, const gt_data *data) {
     return (gt_goal){purpose, loss, data->y_columns, data->terms, data->term_count, .groups = NULL};
+}
+
+static inline gt_device *gt_device_for(const gt_model *model, const gt_goal *goal) {
+    return goal->is_member ? model->settings.device->member_device : model->settings.device;
 }
 
 /* Leaves the model zeroed. */

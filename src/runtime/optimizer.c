@@ -6,17 +6,32 @@
 #include "runtime/by_slot.h"
 #include "runtime/own_settings.h"
 
-gt_update gt_optimizer_update(const gt_optimizer *o, const gt_moments *moments, int32_t i, double factor) {
+gt_update_origin gt_origin_of_updates(const gt_optimizer *o, const gt_moments *moments) {
     const gt_step_counts *counts = moments->counts;
+    return (gt_update_origin){o->rate,
+                              o->momentum,
+                              o->smoothing,
+                              o->epsilon,
+                              o->weight_decay,
+                              o->clip_norm,
+                              o->rule == GT_RULE_ADAM ? counts->fewest + moments->steps - counts->since : 0,
+                              o->rule,
+                              o->decoupled_decay,
+                              gt_is_grouped(o),
+                              gt_is_staggered(moments),
+                              (int32_t)moments->dtype,
+                              moments->span_count};
+}
+
+gt_update gt_optimizer_update(const gt_update_origin *o, int32_t i, double factor) {
     double rate = o->rate * factor, first_bias = 1, second_bias = 1;
     if (o->rule == GT_RULE_ADAM) {
-        double step = (double)(counts->fewest + moments->steps - counts->since + i + 1);
+        double step = (double)(o->steps + i + 1);
         first_bias = 1 - pow(o->momentum, step);
         second_bias = 1 - pow(o->smoothing, step);
     }
     /* Once the youngest needs no correction, none does. */
-    bool staggers =
-        gt_is_staggered(moments) && gt_rounded_to(moments->dtype, GT_MIN(first_bias, second_bias)) < 1;
+    bool staggers = o->is_staggered && gt_rounded_to((gt_dtype)o->dtype, GT_MIN(first_bias, second_bias)) < 1;
     gt_update update = {
         .rule = staggers ? GT_RULE_STAGGERED_ADAM : o->rule,
         .rate = staggers ? rate : rate / first_bias,
@@ -31,9 +46,9 @@ gt_update gt_optimizer_update(const gt_optimizer *o, const gt_moments *moments, 
         .second_bias = second_bias,
         .epsilon = o->epsilon,
         .clip_norm = o->clip_norm,
-        .span_count = moments->span_count,
+        .span_count = o->span_count,
     };
-    if (gt_is_grouped(o)) {
+    if (o->is_grouped) {
         update.rule = GT_RULE_GROUPED + o->rule;
         update.rate = rate;
         update.correction = factor;
@@ -163,12 +178,12 @@ gt_status gt_moments_lay_out(gt_moments *moments, gt_parameter_layout *layout, c
 
 /* For a state that goes back and forth. Its buffers keep the size of the larger layout. */
 static gt_status move_in_place(gt_model *model, gt_moments *moments, gt_parameter_layout *layout,
-                               gt_error *err) {
+                               gt_device *device, gt_error *err) {
     int32_t slots = model->graph.slot_count,
             offsets = GT_MAX(gt_offsets_for(moments->layout, slots), gt_offsets_for(layout, slots));
     gt_buffer *both[] = {&moments->first, &moments->second};
     for (size_t i = 0; i < GT_LENGTH(both); i++)
-        GT_TRY(reserve_one(both[i], model->settings.device, gt_bytes_of(moments->dtype, offsets), err));
+        GT_TRY(reserve_one(both[i], device, gt_bytes_of(moments->dtype, offsets), err));
     GT_TRY(gt_choose_layout_move(&model->moves, (gt_placement){moments->layout, slots},
                                  (gt_placement){layout, slots}, moments->dtype, err));
     for (size_t i = 0; i < GT_LENGTH(both); i++)
@@ -192,10 +207,10 @@ gt_status gt_moments_reserve(gt_model *model, gt_moments *moments, const gt_opti
                              gt_compiled *compiled, gt_error *err) {
     const gt_program *program = compiled->program;
     int32_t count = program->parameter_count;
-    gt_device *device = model->settings.device;
+    gt_device *device = compiled->parameters.device;
     if (moments->layout != program->layout && compiled->has_run && moments->first.device &&
         moments->dtype == program->dtype)
-        GT_TRY(move_in_place(model, moments, program->layout, err));
+        GT_TRY(move_in_place(model, moments, program->layout, device, err));
     GT_TRY(gt_moments_lay_out(moments, program->layout, &model->graph, err));
     GT_TRY(reserve_one(&moments->first, device, gt_bytes_in(program, count), err));
     GT_TRY(reserve_one(&moments->second, device, gt_bytes_in(program, count), err));

@@ -10,9 +10,16 @@ typedef struct {
     const gt_groups *groups; /* borrowed; NULL when all parameters train alike */
 } gt_optimizer;
 
+/* All that the next updates depend on. It has no padding, so it can be compared as bytes. */
+typedef struct {
+    double rate, momentum, smoothing, epsilon, weight_decay, clip_norm;
+    int64_t steps; /* of Adam's youngest parameter */
+    int32_t rule, decoupled_decay, is_grouped, is_staggered, dtype, span_count;
+} gt_update_origin;
+
+gt_update_origin gt_origin_of_updates(const gt_optimizer *optimizer, const gt_moments *moments);
 /* The settings of the update that has `i` others before it from now, with the schedule's factor. */
-gt_update gt_optimizer_update(const gt_optimizer *optimizer, const gt_moments *moments, int32_t i,
-                              double factor);
+gt_update gt_optimizer_update(const gt_update_origin *origin, int32_t i, double factor);
 
 /* The model owns the new state until it is released. */
 gt_status gt_moments_new(gt_model *model, gt_moments **out, gt_error *err);

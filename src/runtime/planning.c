@@ -91,7 +91,7 @@ gt_status gt_model_plan(gt_model *model, const gt_goal *goal, gt_program **out, 
                                .own_slots = g->slot_count,
                                .schedule = model->settings.schedule,
                                .of_prediction = goal->loss && goal->loss->of_prediction,
-                               .costs = model->settings.device->costs,
+                               .costs = gt_device_for(model, goal)->costs,
                                .has_few_rows = goal->has_few_rows,
                                .is_exact = goal->is_exact};
     gt_status status = gt_with_arena(plan, &job, err);
@@ -143,7 +143,7 @@ uint64_t gt_key_of_goal(gt_model *model, const gt_goal *goal) {
     const uint64_t parts[] = {goal->purpose, gt_hash_loss(goal->loss), (uint64_t)goal->y_columns,
                               gt_hash_terms(goal->terms, goal->term_count),
                               goal->groups ? goal->groups->trained_hash : 0, goal->has_few_rows,
-                              goal->is_exact, reads_outputs ? switches->outputs : 0,
+                              goal->is_exact, goal->is_member, reads_outputs ? switches->outputs : 0,
                               goal->purpose == GT_TRAIN ? switches->frozen : 0,
                               /* New nodes change no other program, but a trace shows them all. */
                               goal->purpose == GT_TRACE ? (uint64_t)gt_id_count(&model->graph) : 0};

@@ -4,10 +4,11 @@
 #include <time.h>
 
 #include "base/threads.h"
-#include "graph/dots.h"
 
 /* Nodes times rows: about the least work of a step that the CPU gives a thread of its own. */
 enum { WORK_A_THREAD = 1 << 21 };
+/* Several times what a large card runs at once. */
+enum { MEMBERS_A_LAUNCH = 2560 };
 
 typedef struct {
     gt_member_work *work;
@@ -24,7 +25,7 @@ double gt_now(void) {
 }
 
 int32_t gt_members_at_once(const gt_device *device) {
-    return device->is_host ? GT_MOST_THREADS : 1;
+    return device->is_host ? GT_MOST_THREADS : device->member_device ? MEMBERS_A_LAUNCH : 1;
 }
 
 /* Members differ in cost, so a thread takes the next one in the queue and not a range of its own. */
@@ -51,19 +52,4 @@ void gt_share_device(const gt_device *device, gt_member_work *work, void *member
         gt_parallel_for(count, INT64_MAX, work_off, &q);
     else
         work_off(&q, 0, count);
-}
-
-static void train_member(void *members, int32_t number) {
-    gt_member *m = (gt_member *)members + number;
-    double started = gt_now();
-    m->status = gt_model_train(m->model, m->training, &m->loss_total, &m->error);
-    m->seconds = gt_now() - started;
-    m->has_run = true;
-}
-
-void gt_train_members(gt_member *members, int32_t count, double seconds) {
-    double size = 0;
-    for (const gt_member *m = members; m < members + count; m++)
-        size += (double)gt_id_count(&m->model->graph) * m->training->batch_size;
-    gt_share_device(members->model->settings.device, train_member, members, count, size, seconds);
 }

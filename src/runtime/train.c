@@ -22,6 +22,7 @@ int32_t gt_rows_of_step(const gt_training *t, int32_t i) {
 }
 
 gt_step gt_describe_step(const gt_training *t, int32_t i) {
+    gt_update_origin origin = gt_origin_of_updates(&t->optimizer, t->moments);
     return (gt_step){
         .number = i + 1,
         .first_row = (t->first_step + i) * t->batch_size,
@@ -29,7 +30,7 @@ gt_step gt_describe_step(const gt_training *t, int32_t i) {
         .shuffle_key = (unsigned)gt_mix(t->key, 0),
         .random_key = (unsigned)gt_mix(t->key, (uint64_t)t->first_step + (uint64_t)i + 1),
         .row_weight = 1.0 / gt_rows_of_step(t, i),
-        .update = gt_optimizer_update(&t->optimizer, t->moments, i, t->factors ? t->factors[i] : 1),
+        .update = gt_optimizer_update(&origin, i, t->factors ? t->factors[i] : 1),
     };
 }
 
@@ -142,8 +143,7 @@ gt_status gt_begin_steps(gt_model *model, const gt_training *t, int32_t rows, gt
     return gt_snapshot_take(t->saves ? &model->saved : &model->before_call, compiled, t->moments, err);
 }
 
-gt_status gt_end_steps(gt_model *model, const gt_training *t, double *loss_total, gt_error *err) {
-    GT_TRY(gt_model_read_report(model, &model->epoch, loss_total, err));
+gt_status gt_count_steps(gt_model *model, const gt_training *t, gt_error *err) {
     if (model->epoch.failed_step) {
         int32_t done = model->epoch.failed_step - 1;
         gt_failed_step failed = {t->data,
@@ -156,8 +156,12 @@ gt_status gt_end_steps(gt_model *model, const gt_training *t, double *loss_total
         return gt_explain_failure(model, &failed, err);
     }
     t->moments->steps += t->step_count;
-    if (model->epoch.update_failed)
-        return explain_failed_update(model, err);
+    return model->epoch.update_failed ? explain_failed_update(model, err) : GT_OK;
+}
+
+gt_status gt_end_steps(gt_model *model, const gt_training *t, double *loss_total, gt_error *err) {
+    GT_TRY(gt_model_read_report(model, &model->epoch, loss_total, err));
+    GT_TRY(gt_count_steps(model, t, err));
     model->usage.at[0].steps += t->step_count;
     return GT_OK;
 }

@@ -40,6 +40,8 @@ gt_step gt_describe_step(const gt_training *training, int32_t i);
  * steps to give gt_stream_chunk at a time, or 0 when the run has all the data. */
 gt_status gt_begin_steps(gt_model *model, const gt_training *training, int32_t rows, gt_compiled **out,
                          gt_run *run, int32_t *chunk_steps, gt_error *err);
-/* Reads what came of the steps, and counts them in the optimizer's state. */
+/* Counts the steps in the optimizer's state, or explains the failure, by the report in model->epoch. */
+gt_status gt_count_steps(gt_model *model, const gt_training *training, gt_error *err);
+/* Reads that report first. */
 gt_status gt_end_steps(gt_model *model, const gt_training *training, double *loss_total, gt_error *err);
 #endif

@@ -1,53 +1,47 @@
--- Trains a population. Each member is an ordinary fit in a coroutine, which yields wherever it would take steps; the
--- steps that all are waiting for then go to the core in one call.
+-- Trains a population. Each member is an ordinary fit, whose steps are taken with those of the others.
 local check = require "gtrain.check"
 local core = require "gtrain.core"
 local fit = require "gtrain.fit"
 local members = require "gtrain.population.members"
+local pace = require "gtrain.fit.pace"
+local turns = require "gtrain.population.turns"
 
 local training = {}
 
 local WHAT = "fit_all"
-local CALL_SECONDS = 0.1
+local WORK_A_SECOND = 1e9 -- nodes times rows, on a slow core or in one block of a busy GPU
 
----The arguments of `core.train`, to which `core.train_all` adds the answer.
----@class gtrain.population.Request
----@field seconds? number Set once it has an answer, which is one of the next three.
+---@class gtrain.population.Steps: gtrain.population.Request
+---@field seconds? number Set with the answer, which is one of the next four.
 ---@field total? number
+---@field totals? number[] Of whole epochs.
 ---@field problem? string Why it diverged.
 ---@field failure? string Any other error.
 ---@field is_taken? boolean Whether its fit has seen the answer, and so can undo the steps itself.
 
----@class gtrain.population.Trainee: gtrain.population.Member
+---@class gtrain.population.Trainee: gtrain.population.Worker
 ---@field options gtrain.FitOptions
----@field thread? thread Until its fit has ended.
 ---@field run table That of its fit.
----@field request? gtrain.population.Request
+---@field request? gtrain.population.Steps
 ---@field fingerprint? integer Of the graph, if other ranks rely on it to stay the same.
 ---@field revision? integer Of the graph, when that was last compared.
 
--- Ctrl-C and tracebacks do not reach into a coroutine, so the script's functions run outside it.
 local function outside(callback, number)
   if type(callback) ~= "function" then return callback end
   return function(...)
     local arguments = table.pack(...)
     arguments[arguments.n + 1] = number
-    return coroutine.yield(function() return callback(table.unpack(arguments, 1, arguments.n + 1)) end)
+    return (turns.outside(callback, table.unpack(arguments, 1, arguments.n + 1)))
   end
 end
 
-local function ask_for_steps(...)
-  local request = { ... } ---@type gtrain.population.Request
+local function ask_for_steps(g, x, y, loss, optimizer, steps, what)
+  ---@type gtrain.population.Steps
+  local request = { g, x, y, loss, optimizer, steps, what, trains = true, goes_on = not steps.pauses }
   coroutine.yield(request)
   request.is_taken = true
   if request.failure then check.fail("%s", request.failure) end
-  return request.total, request.problem, request.seconds
-end
-
-local function resume(thread)
-  local is_sound, yielded = coroutine.resume(thread)
-  while is_sound and type(yielded) == "function" do is_sound, yielded = coroutine.resume(thread, (yielded())) end
-  return is_sound, yielded
+  return request.total or request.totals, request.problem, request.seconds
 end
 
 -- Leaves the parameters of the last whole epoch, as an error in fit does.
@@ -69,14 +63,12 @@ local function check_unedited(member)
     member.number)
 end
 
--- Lets the member's fit go on until it next waits for steps, or ends.
 local function advance(member)
   local answered = member.request
-  local is_sound, yielded = members.call(member, resume, member.thread)
-  if coroutine.status(member.thread) == "dead" then stop(member) else member.request = yielded end
+  local is_sound, problem = turns.advance(member)
   if not is_sound then
-    if not (answered and answered.problem) or yielded == "interrupted!" then members.blame(member, WHAT, yielded) end
-    member.run.history.error = yielded:gsub("^fit: ", "")
+    if not (answered and answered.problem) or problem == "interrupted!" then members.blame(member, WHAT, problem) end
+    member.run.history.error = problem:gsub("^fit: ", "")
   end
   check_unedited(member)
 end
@@ -86,7 +78,7 @@ end
 function training.begin(member)
   local options, number = member.options, member.number
   options.on_epoch, options.on_step = outside(options.on_epoch, number), outside(options.on_step, number)
-  member.thread = coroutine.create(function()
+  turns.give(member, function()
     fit.run(member.graph, member.view, outside(member.data, number), options, function(run)
       member.run, run.train = run, ask_for_steps
       coroutine.yield()
@@ -99,55 +91,45 @@ end
 training.stopper = { __close = function(list) for _, member in ipairs(list) do stop(member) end end }
 
 local function share_done(member)
-  local run, steps = member.run, member.request[6]
-  return (#run.history + steps.first * steps.batch_size / run.feed.rows) / run.settings.epochs
+  local run, request = member.run, member.request
+  if not request then return 1 end
+  local steps = request.trains and request[6]
+  return (#run.history + (steps and steps.first * steps.batch_size / run.feed.rows or 1)) / run.settings.epochs
 end
 
--- How long steps take decides how an epoch is cut into calls. So that it does not also decide the order of callbacks,
--- a member that has come to one waits for the others.
-local function take_steps(active, report)
-  while true do
-    local requests, done = {}, 0
-    for _, member in ipairs(active) do
-      local request = member.request
-      if request and request.total and not request[6].pauses then advance(member) end
-      request = member.request
-      if request and not request.seconds then
-        if core.revision(member.graph, WHAT) ~= member.run.feed.revision then
-          check.fail("%s: member %d may only be edited in its own on_epoch or on_step", WHAT, member.number)
-        end
-        requests[#requests + 1] = request
-      end
-      done = done + (request and share_done(member) or 1)
-    end
-    report(done)
-    if #requests == 0 then return end
-    core.train_all(requests, CALL_SECONDS)
+-- All start at the pace of the slowest, since a launch lasts as long as that one does.
+local function prepare_runs(list)
+  local most_work, packs_data = 1, list[1] and select(2, core.members_at_once(list[1].graph))
+  for _, member in ipairs(list) do
+    local run = member.run
+    local rows = math.min(run.settings.batch_size, run.feed.rows)
+    most_work = math.max(most_work, 1.0 * core.count_nodes(member.graph) * rows)
+    run.feed.stays = packs_data
+    if run.validation then run.validation.stays = packs_data end
+  end
+  for _, member in ipairs(list) do
+    member.run.pace = pace.new(turns.SECONDS, turns.SECONDS * WORK_A_SECOND // most_work)
   end
 end
 
 ---Trains members that have begun.
 ---@param list gtrain.population.Trainee[]
+---@param size integer Of the population, on all ranks.
 ---@param reporter gtrain.progress.Reporter
-function training.run(list, reporter)
-  local width, active, started = list[1] and core.members_at_once(list[1].graph) or 0, {}, 0
-  local function report(done)
-    local finished = started - #active
-    reporter:update_members(finished, #list, (finished + done) / #list)
-  end
-  while started < #list or #active > 0 do
-    while started < #list and #active < width do
-      started = started + 1
-      active[#active + 1] = list[started]
-    end
-    local waiting = {}
+function training.run(list, size, reporter)
+  local function before_call(active, finished)
+    local done = finished
     for _, member in ipairs(active) do
-      advance(member)
-      if member.thread then waiting[#waiting + 1] = member end
+      local request = member.request
+      if request and not request.is_answered and core.revision(member.graph, WHAT) ~= member.run.feed.revision then
+        check.fail("%s: member %d may only be edited in its own on_epoch or on_step", WHAT, member.number)
+      end
+      done = done + share_done(member)
     end
-    active = waiting
-    take_steps(active, report)
+    reporter:update_members(finished, #list, done / #list)
   end
+  prepare_runs(list)
+  turns.run(list, { advance = advance, before_call = before_call, size = size })
 end
 
 return training

@@ -1,11 +1,13 @@
 -- Populations: many graphs in one call.
 local core = require "gtrain.core"
+local ends = require "gtrain.ends"
 local give_options = require "gtrain.population.options"
 local members = require "gtrain.population.members"
 local outcome = require "gtrain.population.outcome"
 local progress = require "gtrain.progress"
 local spread = require "gtrain.population.spread"
 local training = require "gtrain.population.fit"
+local turns = require "gtrain.population.turns"
 
 local population = {}
 
@@ -34,7 +36,7 @@ function population.fit_all(list, data, options)
   for _, member in ipairs(all) do training.begin(member) end
   local function work(own, is_shared)
     for _, member in ipairs(is_shared and own or {}) do member.fingerprint = core.fingerprint(member.graph) end
-    training.run(own, reporter)
+    training.run(own, #all, reporter)
   end
   spread.run(all, { what = "fit_all", work = work, pack = outcome.pack, unpack = outcome.unpack })
   local histories = {}
@@ -46,14 +48,24 @@ function population.fit_all(list, data, options)
   return histories
 end
 
-local function ask_each(list, what, ask, receive)
-  local all, results = members.check(list, what), {}
-  local function work(own)
-    for _, member in ipairs(own) do
-      local succeeded, result = members.call(member, pcall, ask, member)
-      if not succeeded then members.blame(member, what, result) end
-      results[member.number] = result
+local closer = {
+  __close = function(list)
+    for _, member in ipairs(list) do
+      if member.thread then coroutine.close(member.thread) end
     end
+  end,
+}
+
+local function ask_each(list, what, ask, receive)
+  ---@type any, any[]
+  local all <close>, results = setmetatable(members.check(list, what), closer), {}
+  local function advance(member)
+    local is_sound, problem = turns.advance(member)
+    if not is_sound then members.blame(member, what, problem) end
+  end
+  local function work(own)
+    for _, member in ipairs(own) do turns.give(member, function() results[member.number] = ask(member) end) end
+    turns.run(own, { advance = advance, size = #all })
   end
   spread.run(all, {
     what = what, work = work,
@@ -77,7 +89,10 @@ function population.predict_all(list, x)
     local given = x_of(member)
     return core.type_name(given) == "gtrain.tensor" and outputs:to(given:device()) or outputs
   end
-  return ask_each(list, "predict_all", function(member) return member.model:predict(x_of(member)) end, receive)
+  local function predict(member)
+    return turns.predict(member.graph, x_of(member), ends.describe(member.view, nil, "predict"))
+  end
+  return ask_each(list, "predict_all", predict, receive)
 end
 
 ---Each member's `evaluate`. A member that has diverged may have scores that are not finite.

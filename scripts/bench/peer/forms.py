@@ -32,6 +32,7 @@ LAYOUTS = {
     "burgers": ["taylor"],
 }
 LOOP_MODES = ["step", "host", "predict"]  # of own_loop.py
+POPULATIONS = ["ensemble", "population"]  # of populations.py
 UNCOMPILABLE = {"csr", "autograd", "fused"}  # torch.compile has no sparse tensors, second derivatives or nn.LSTM
 
 # The forms that win or come close, as patterns. Models that are not listed take the last entry.

@@ -1,6 +1,7 @@
 """The models of models.lua in PyTorch. Each function gives the loss on a batch."""
 
 import math
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .torch_models import Loss, Store
-from .workloads import SYMBOLS, Workload, make_layers
+from .workloads import ENSEMBLE, SYMBOLS, Workload, make_layers
 
 
 def placed(module: Any, store: Store) -> Any:
@@ -104,4 +105,18 @@ def burgers(workload: Workload, _layout: str, store: Store) -> Loss:
     return loss
 
 
-NETWORKS = {"lstm": lstm, "gpt-small": gpt, "resnet": resnet, "burgers": burgers}
+def ensemble(workload: Workload, _layout: str, store: Store) -> Loss:
+    random, sizes = np.random.default_rng(1), list(pairwise(workload.widths))
+    weights = [store.trained(random.standard_normal((ENSEMBLE, *size)) / math.sqrt(size[0])) for size in sizes]
+    biases = [store.trained(np.zeros((ENSEMBLE, 1, units))) for _, units in sizes]
+
+    def loss(x: Tensor, y: Tensor) -> Tensor:
+        for weight, bias in zip(weights, biases, strict=True):
+            logits = x @ weight + bias
+            x = logits.relu()
+        return (functional.softplus(logits) - y * logits).mean((1, 2)).sum()
+
+    return loss
+
+
+NETWORKS = {"lstm": lstm, "gpt-small": gpt, "resnet": resnet, "burgers": burgers, "ensemble": ensemble}

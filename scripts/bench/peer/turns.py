@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 
-from .forms import LOOP_MODES, Form
+from .forms import LOOP_MODES, POPULATIONS, Form
 from .options import Options
 
 RUNS, RUN_SECONDS = 5, 0.06  # as in timing.lua
@@ -35,6 +35,8 @@ def serve(form: Form, device: str, parent: Connection) -> None:
     os.environ["JAX_PLATFORMS"] = device
     try:
         kind = "loop" if form.mode in LOOP_MODES else "step"
+        if form.library == "jax" and form.model in POPULATIONS:
+            kind = "population"
         run: Run = importlib.import_module(f"peer.{form.library}_{kind}").prepare(form, device)
         run()
         parent.send(None)

@@ -26,6 +26,7 @@ class Workload:
 
 
 LOOP_CALLS = 100  # as in own_loop.lua
+ENSEMBLE = 1024  # members, as in populations.lua
 SYMBOLS = 65  # as in models.lua
 SPARSE = Workload((4096,) * 4, 1024, 8, "mse", fan_in=41)
 FASHION = Workload((784, 256, 128, 10), 128, 468, "cross_entropy")
@@ -45,6 +46,8 @@ WORKLOADS = {
     "gpt-small": Workload((64, 64), 12, 32, "symbols"),
     "resnet": Workload((784, 10), 128, 32, "cross_entropy"),
     "burgers": Workload((2, *[20] * 8, 1), 10000, 32, "mse"),
+    "ensemble": Workload((30, 64, 64, 1), 32, 512, "bce"),
+    "population": Workload((8, 2), 128, 32, "mse"),
 }
 
 

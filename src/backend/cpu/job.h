@@ -145,10 +145,6 @@ static inline void gt_report_bad_index(const gt_job *job) {
 gt_cpu_kernel gt_cpu_reference;
 size_t gt_cpu_reference_doubles(const gt_program *program);
 
-/* By op and operand: a bit for each operand whose value its adjoint uses, and this one for the op's own. */
-enum { GT_READS_RESULT = 8 };
-extern const uint8_t gt_adjoint_reads[GT_OP_COUNT][3];
-
 /* An op of one operand through the C library, for the arguments that the kernels' own functions do not take.
  */
 double gt_library_value(gt_op op, double a);

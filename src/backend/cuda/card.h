@@ -57,6 +57,14 @@ typedef struct {
 
 typedef struct {
     gt_device device;
+    void *kernel; /* NULL until the first launch */
+    char *pinned;
+    size_t pinned_bytes;
+    gt_buffer packed;
+} gt_card_members;
+
+typedef struct {
+    gt_device device;
     gt_driver driver;
     gt_nvrtc nvrtc;
     int number, architecture, driver_major;
@@ -65,6 +73,7 @@ typedef struct {
     gt_transfer_queue transfers;
     gt_pool pool;
     gt_solver solver;
+    gt_card_members members;
     gt_gpu_limits limits;
     gt_cuda_module *modules;
     gt_early_module *early_modules;
@@ -95,6 +104,9 @@ gt_status gt_cuda_copy(const gt_buffer *to, size_t to_offset, const gt_buffer *f
 void gt_cuda_zero(gt_card *card, void *memory, size_t bytes);
 void gt_cuda_close_transfers(gt_card *card);
 void gt_cuda_close_solver(gt_card *card);
+void gt_cuda_open_members(gt_card *card);
+/* Frees the memory that is kept between their launches. */
+void gt_cuda_drop_members(gt_card *card);
 
 gt_status gt_cuda_allocate(gt_device *device, size_t bytes, void **memory, gt_error *err);
 void gt_cuda_release(gt_device *device, void *memory, size_t bytes);

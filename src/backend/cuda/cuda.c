@@ -26,6 +26,7 @@ static void close_card(gt_device *device) {
     gt_cuda_drop_early_modules(card);
     gt_nccl_close(device);
     gt_cuda_close_solver(card);
+    gt_cuda_drop_members(card);
     gt_buffer_free(&card->steps);
     free(card->rounded_steps);
     gt_buffer_free(&card->cublaslt_workspace);
@@ -134,6 +135,7 @@ static gt_status open_card(int index, gt_device **out, gt_error *err) {
     card->device.costs = &gt_cuda_costs;
     card->device.user_kernels = &gt_cuda_user_kernels;
     card->device.upload_ring = &gt_cuda_upload_ring;
+    gt_cuda_open_members(card);
     gt_status status = start(card, index, err);
     if (status == GT_OK)
         *out = &card->device;

@@ -54,19 +54,9 @@ uint64_t gt_draw_key(lua_State *L, const gt_graph *g) {
     return g->stream_count > 0 ? gt_random_key(&gt_context_of(L)->random) : 0;
 }
 
-typedef struct {
-    gt_lua_graph *graph;
-    gt_model *model;
-    gt_data data;
-    gt_loss given_loss;
-    const gt_loss *loss;  /* or NULL */
-    bool is_weighted;     /* y is joined from targets that have been checked, and weights */
-    lua_Hook hook_before; /* from before the checks, which take a while on much data */
-} call;
-
-static void check_call(lua_State *L, call *c, const char *what, bool needs_outputs) {
+void gt_check_call(lua_State *L, gt_run_call *c, const char *what, bool needs_outputs) {
     lua_settop(L, 5);
-    *c = (call){.hook_before = lua_gethook(L)};
+    *c = (gt_run_call){.hook_before = lua_gethook(L)};
     c->graph = gt_check_runnable(L, 1, what);
     c->model = &c->graph->model;
     const gt_graph *g = &c->model->graph;
@@ -84,8 +74,8 @@ static void check_call(lua_State *L, call *c, const char *what, bool needs_outpu
 
 /* With a name for errors after the loss. Gives x and y as tensors, their rows and y's width. */
 static int l_check_data(lua_State *L) {
-    call c;
-    check_call(L, &c, luaL_checkstring(L, 5), false);
+    gt_run_call c;
+    gt_check_call(L, &c, luaL_checkstring(L, 5), false);
     lua_settop(L, 3);
     lua_pushinteger(L, c.data.rows);
     lua_pushinteger(L, c.data.y_columns);
@@ -105,8 +95,8 @@ bool gt_has_new_hook(void *context) {
     return w->has_stopped = lua_gethook(w->L) != w->hook_before;
 }
 
-static gt_status predict_watched(const call *c, gt_hook_watch *w, uint64_t key, const gt_tensor *result,
-                                 double *loss, gt_error *err) {
+static gt_status predict_watched(const gt_run_call *c, gt_hook_watch *w, uint64_t key,
+                                 const gt_tensor *result, double *loss, gt_error *err) {
     c->model->must_stop = gt_has_new_hook;
     c->model->stop_context = w;
     gt_status status = gt_model_predict(c->model, &c->data, c->loss, key, result, loss, err);
@@ -120,10 +110,28 @@ static int l_nothing(lua_State *L) {
     return 0;
 }
 
+/* The table at 5, if there is one, has what predict_all has computed for this call. */
+static bool take_known(lua_State *L, const char *what, const gt_tensor *result, double *loss) {
+    if (!lua_istable(L, 5))
+        return false;
+    lua_getfield(L, 5, "predicted");
+    const gt_tensor *known = gt_check_tensor_as(L, lua_gettop(L), what, gt_host_device(L), result->dtype);
+    int64_t count = gt_shape_count(&result->shape);
+    bool fits = gt_shape_count(&known->shape) == count;
+    if (fits)
+        GT_CHECK(L, what, gt_tensor_copy(result, 0, known, 0, count, &err));
+    lua_pop(L, 1);
+    if (loss)
+        *loss = gt_number_field(L, 5, "loss", 0);
+    return fits;
+}
+
 /* Gives up between two parts for a hook that a signal has set, and lets that raise its own error. */
-static void predict_interruptibly(lua_State *L, const call *c, const char *what, const gt_tensor *result,
-                                  double *loss) {
+static void predict_interruptibly(lua_State *L, const gt_run_call *c, const char *what,
+                                  const gt_tensor *result, double *loss) {
     uint64_t key = gt_draw_key(L, &c->model->graph);
+    if (take_known(L, what, result, loss))
+        return;
     gt_hook_watch w = {L, c->hook_before, false};
     GT_CHECK(L, what, predict_watched(c, &w, key, result, loss, &err));
     if (w.has_stopped) {
@@ -135,8 +143,8 @@ static void predict_interruptibly(lua_State *L, const call *c, const char *what,
 }
 
 static int l_predict(lua_State *L) {
-    call c;
-    check_call(L, &c, "predict", true);
+    gt_run_call c;
+    gt_check_call(L, &c, "predict", true);
     c.loss = NULL;
     const gt_graph *g = &c.model->graph;
     bool gives_vector = c.data.x.shape.rank == 1 && gt_input_count(g, &c.data) != 1;
@@ -151,9 +159,9 @@ static int l_predict(lua_State *L) {
 /* Gives the scores and the predictions. With row weights, the description has `y` without them, and
  * `weights`. */
 static int l_evaluate(lua_State *L) {
-    call c;
+    gt_run_call c;
     luaL_checktype(L, 4, LUA_TTABLE);
-    check_call(L, &c, "evaluate", true);
+    gt_check_call(L, &c, "evaluate", true);
     int32_t width = gt_output_count(&c.model->graph, &c.data), y_columns = c.data.y_columns - c.is_weighted;
     const gt_tensor *result =
         gt_push_tensor(L, gt_host_device(L), c.model->graph.dtype, (gt_shape){2, {c.data.rows, width}});
@@ -184,9 +192,9 @@ static int l_evaluate(lua_State *L) {
 }
 
 static int l_backward(lua_State *L) {
-    call c;
+    gt_run_call c;
     luaL_checktype(L, 4, LUA_TTABLE);
-    check_call(L, &c, "backward", true);
+    gt_check_call(L, &c, "backward", true);
     uint64_t key = gt_draw_key(L, &c.model->graph);
     double loss = 0;
     GT_CHECK(L, "backward", gt_model_backward(c.model, &c.data, c.loss, key, &loss, &err));
@@ -196,8 +204,8 @@ static int l_backward(lua_State *L) {
 }
 
 static int l_trace(lua_State *L) {
-    call c;
-    check_call(L, &c, "trace", false);
+    gt_run_call c;
+    gt_check_call(L, &c, "trace", false);
     gt_shape shape = {2, {gt_id_count(&c.model->graph), c.data.rows}};
     void *values = gt_tensor_data(gt_push_tensor(L, gt_host_device(L), c.model->graph.dtype, shape));
     void *gradients =

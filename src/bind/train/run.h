@@ -21,6 +21,19 @@ const gt_groups *gt_check_groups(lua_State *L, int index);
 void gt_check_targets(lua_State *L, int index, const gt_data *data, const gt_loss *loss, int32_t width,
                       const char *what);
 
+typedef struct {
+    gt_lua_graph *graph;
+    gt_model *model;
+    gt_data data;
+    gt_loss given_loss;
+    const gt_loss *loss;  /* or NULL */
+    bool is_weighted;     /* y is joined from targets that have been checked, and weights */
+    lua_Hook hook_before; /* from before the checks, which take a while on much data */
+} gt_run_call;
+
+/* Reads (graph, x, y, loss), sets the top to 5, and then pushes what it borrows. */
+void gt_check_call(lua_State *L, gt_run_call *c, const char *what, bool needs_outputs);
+
 /* A key for the graph's random numbers; a graph with none leaves the sequence alone. */
 uint64_t gt_draw_key(lua_State *L, const gt_graph *g);
 

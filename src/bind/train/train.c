@@ -29,7 +29,7 @@ static gt_optimizer check_optimizer(lua_State *L, int index) {
                           gt_check_groups(L, -2)};
 }
 
-static const double *check_factors(lua_State *L, int index, int32_t count) {
+const double *gt_check_factors(lua_State *L, int index, int32_t count) {
     if (lua_getfield(L, index, "factors") != LUA_TTABLE)
         return NULL;
     double *factors = gt_push_scratch(L, (size_t)count, sizeof *factors);
@@ -86,7 +86,6 @@ void gt_check_steps(lua_State *L, gt_lua_steps *out) {
     int32_t steps = (data.rows - 1) / training.batch_size + 1;
     training.first_step = (int32_t)integer_field(L, 6, "first", 0, steps - 1);
     training.step_count = (int32_t)integer_field(L, 6, "count", 1, steps - training.first_step);
-    training.factors = check_factors(L, 6, training.step_count);
     training.key = lua_getfield(L, 6, "key") == LUA_TNIL ? gt_draw_key(L, g) : (uint64_t)lua_tointeger(L, -1);
     out->training = training;
     out->moments = integer_field(L, 5, "moments", 1, INT64_MAX);
@@ -95,6 +94,7 @@ void gt_check_steps(lua_State *L, gt_lua_steps *out) {
 static int l_train(lua_State *L) {
     gt_lua_steps steps;
     gt_check_steps(L, &steps);
+    steps.training.factors = gt_check_factors(L, 6, steps.training.step_count);
     return train(L, steps.graph, &steps.training, steps.moments, lua_tostring(L, 7));
 }
 

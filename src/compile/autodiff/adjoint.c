@@ -1,5 +1,6 @@
 #include "compile/autodiff/adjoint.h"
 
+#include "ir/adjoint_reads.h"
 #include "ir/operands.h"
 
 static void note_result(void *context, const gt_task_operand *operand) {
@@ -328,13 +329,28 @@ static void write_collected(const gt_gradients *g, gt_task adjoint, collection *
     gt_write_contributions(g, &c->invariants);
 }
 
+/* So that what it does not read needs no memory until then. */
+static void read_only_what_is_used(const gt_program *p, gt_task *adjoint, int32_t results) {
+    bool has_gradient[GT_MAX_EXPRESSION], is_used[GT_MAX_EXPRESSION];
+    int32_t length;
+    const int32_t *code = gt_interned(&p->expressions, adjoint->map.expression, &length);
+    gt_map_operand *leaf = p->operands.at + adjoint->map.operands;
+    gt_find_adjoint_reads(p, &adjoint->map, true, has_gradient, is_used);
+    adjoint->results = is_used[length - 1] ? results : GT_NONE;
+    for (int32_t i = 0; i < length; i++)
+        if (gt_op_arity[gt_instruction_op(code[i])] == 0) {
+            leaf->at = is_used[i] ? leaf->at : GT_NO_INDEX;
+            leaf++;
+        }
+}
+
 static void write_map_adjoint(const gt_gradients *g, const gt_task *task) {
     gt_program *p = g->writer.program;
     gt_view operands[GT_MAX_EXPRESSION];
     int32_t count = map_operands(g, task, operands);
     gt_task adjoint = {GT_TASK_MAP_ADJOINT, task->invariant, .map = task->map};
     adjoint.map.out = gt_gradient_offset(g, task->invariant, task->map.out);
-    adjoint.results = g->costs->adjoints_read_results ? task->map.out : GT_NONE;
+    adjoint.results = GT_NONE;
     adjoint.map.operands = p->operands.count;
     collection c = begin_collection(task->invariant);
     c.merged_lanes = g->costs->merged_lanes;
@@ -342,6 +358,8 @@ static void write_map_adjoint(const gt_gradients *g, const gt_task *task) {
         gt_map_operand operand = {operands[i].index, choose_destination(g, &c, operands[i])};
         GT_PUSH(g->writer.arena, p->operands, operand);
     }
+    if (g->costs->adjoints_read_results)
+        read_only_what_is_used(p, &adjoint, task->map.out);
     write_collected(g, adjoint, &c, operands, count);
 }
 

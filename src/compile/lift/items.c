@@ -365,7 +365,8 @@ static void add_list(finder *f, gt_node node) {
 /* The node joins the map of its readers when they are all in one, and that has room. */
 static void join_map(finder *f, gt_node node) {
     gt_lifter *l = f->lifter;
-    if (f->owners[node] == NEEDS_MEMORY || l->items.at[f->owners[node] - 1].nodes == GT_MAX_MAP_OPS)
+    int32_t most = l->request->costs->most_map_ops ? l->request->costs->most_map_ops : GT_MAX_MAP_OPS;
+    if (f->owners[node] == NEEDS_MEMORY || l->items.at[f->owners[node] - 1].nodes == most)
         add_item(f, new_item(f, node, GT_ITEM_MAP));
     int32_t owner = f->owners[node];
     l->items.at[owner - 1].nodes++;

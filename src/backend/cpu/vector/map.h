@@ -4,6 +4,7 @@
 #ifndef GT_CPU_MAP_H
 #define GT_CPU_MAP_H
 #include "backend/cpu/vector/ops.h"
+#include "ir/adjoint_reads.h"
 
 enum { REGISTER_FLOATS = 4096, LONGEST_STRETCH = 512, GATHERED_RUN = 64 };
 enum { MOST_STREAMS = 8, UNCACHED_FLOATS = 1 << 16, LINE_FLOATS = 64 / sizeof(real) };
@@ -219,34 +220,21 @@ static void differentiate(stretch *s, const real *result_gradient) {
 /* An adjoint computes again only the values that it uses. */
 static void find_used_values(stretch *s) {
     const gt_task *task = s->job->task;
-    const int32_t last = s->length - 1;
-    for (int32_t i = 0; i <= last; i++) {
-        s->is_used[i] = task->kind == GT_TASK_MAP;
+    for (int32_t i = 0; i < s->length; i++) {
+        s->is_used[i] = true;
+        s->needed[i] = false;
         s->values[i] = ZEROS;
     }
-    for (int32_t i = last; task->kind != GT_TASK_MAP && i >= 0; i--) {
-        gt_op op = gt_instruction_op(s->code[i]);
-        unsigned reads = 0;
-        for (int which = 0; which < gt_op_arity[op]; which++)
-            reads |= s->needed[gt_instruction_operand(s->code[i], which)] ? gt_adjoint_reads[op][which] : 0;
-        s->is_used[i] |= (reads & GT_READS_RESULT) != 0;
-        bool is_computed = s->is_used[i] && (i < last || task->results < 0);
-        for (int which = 0; which < gt_op_arity[op]; which++)
-            s->is_used[gt_instruction_operand(s->code[i], which)] |= is_computed || reads >> which & 1;
-    }
+    if (task->kind != GT_TASK_MAP)
+        gt_find_adjoint_reads(s->job->program, &task->map, task->results >= 0, s->needed, s->is_used);
 }
 
 static void read_expression(stretch *s) {
     const gt_map_task *map = &s->job->task->map;
     const gt_map_operand *operand = s->job->program->operands.at + map->operands;
     s->code = gt_interned(&s->job->program->expressions, map->expression, &s->length);
-    for (int32_t i = 0; i < s->length; i++) {
-        int arity = gt_op_arity[gt_instruction_op(s->code[i])];
-        s->operands[i] = arity == 0 ? operand++ : NULL;
-        s->needed[i] = arity == 0 && s->operands[i]->destination.mode != GT_SKIP;
-        for (int which = 0; which < arity; which++)
-            s->needed[i] |= s->needed[gt_instruction_operand(s->code[i], which)];
-    }
+    for (int32_t i = 0; i < s->length; i++)
+        s->operands[i] = gt_op_arity[gt_instruction_op(s->code[i])] == 0 ? operand++ : NULL;
     s->pitch = GT_MIN((uint32_t)REGISTER_FLOATS / (uint32_t)s->length / 16 * 16, (uint32_t)LONGEST_STRETCH);
 }
 

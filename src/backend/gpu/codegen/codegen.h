@@ -64,6 +64,8 @@ const char *gt_module_with_map(gt_arena *arena, const gt_program *p, const gt_ta
 
 /* A float32 module of the common files and these, from a list that ends with NULL. */
 const char *gt_module_of_files(gt_arena *arena, const char *const names[]);
+/* The module with gt_members_kernel, which no model changes. */
+const char *gt_member_kernel(gt_arena *arena);
 /* Whether a fused kernel can run the task. */
 bool gt_block_can_run(const gt_task *task);
 /* Appends a block that runs a task, on the thread group that `group` points to. `sizes` is as for

@@ -36,6 +36,13 @@ const char *gt_module_of_files(gt_arena *arena, const char *const names[]) {
     return text.chars.at;
 }
 
+const char *gt_member_kernel(gt_arena *arena) {
+    return gt_module_of_files(arena, (const char *const[]){"shared/members.h", "portable/update.cu",
+                                                           "cuda/member/tile.cu", "cuda/member/formulas.cu",
+                                                           "cuda/member/sums.cu", "cuda/member/update.cu",
+                                                           "cuda/member/steps.cu", NULL});
+}
+
 /* The first has all the kernels that the others do not name. */
 static const struct {
     const char *kernels, *definitions, *files[6];

@@ -6,8 +6,7 @@
 
 enum { BLOCK_WORK = 70000, MOST_WRITTEN_TASKS = 96, FEW_WORDS = 4096, WARPS = GT_FUSED_THREADS / GT_WARP };
 
-int64_t gt_block_work(const gt_scheduler *s, const gt_task *task, int32_t tile_rows) {
-    const gt_program *p = s->program;
+int64_t gt_block_work(const gt_program *p, const gt_task *task, int32_t tile_rows) {
     int64_t rows = task->invariant ? 1 : tile_rows;
     int32_t length;
     switch (task->kind) {
@@ -127,7 +126,7 @@ static bool needs_whole_block(const gt_tabled_task *task) {
 static void list_stage(launch_tables *l, int32_t first, int32_t count) {
     int64_t work[WARPS], warps[WARPS];
     for (int32_t i = 0; i < count; i++) {
-        work[i] = gt_block_work(l->scheduler, l->fusion->tasks[first + i], l->fusion->tile_rows);
+        work[i] = gt_block_work(l->scheduler->program, l->fusion->tasks[first + i], l->fusion->tile_rows);
         warps[i] = 1;
     }
     for (int32_t spare = WARPS - count; count > 0 && spare > 0; spare--) {

@@ -7,7 +7,7 @@
 enum { GT_MOST_TILE_ROWS = 32, GT_FUSED_THREADS = 512 };
 
 /* Roughly how many thread-steps a block spends on the task. */
-int64_t gt_block_work(const gt_scheduler *s, const gt_task *task, int32_t tile_rows);
+int64_t gt_block_work(const gt_program *p, const gt_task *task, int32_t tile_rows);
 /* Whether that costs less than a launch of its own. */
 bool gt_is_block_work(const gt_scheduler *s, int64_t work);
 /* Whether fused kernels read their tasks from a task table. */

@@ -24,7 +24,7 @@ bool gt_try_resident(gt_scheduler *s) {
     int32_t rows = s->run->usual_rows, count = s->task_count - 2;
     int64_t work = 0;
     for (int32_t i = 0; i < count; i++)
-        work += gt_block_work(s, s->tasks[i], rows);
+        work += gt_block_work(s->program, s->tasks[i], rows);
     bool alone = work <= ONE_BLOCK_WORK && rows <= GT_MOST_TILE_ROWS;
     int32_t cluster = alone ? 1 : s->limits->cluster, tile_rows = gt_power_of_two(gt_pieces(rows, cluster));
     if (tile_rows > (alone || p->schedule != GT_ANY_SCHEDULE ? GT_MOST_TILE_ROWS : MOST_RESIDENT_ROWS))
@@ -33,7 +33,7 @@ bool gt_try_resident(gt_scheduler *s) {
     gt_fused fused = {.invariant_count = p->invariant_count, .update = update->update};
     for (int32_t i = 0; i < count; i++) {
         const gt_task *task = s->tasks[i];
-        if (!gt_block_can_run(task) || !gt_is_block_work(s, gt_block_work(s, task, tile_rows)))
+        if (!gt_block_can_run(task) || !gt_is_block_work(s, gt_block_work(s->program, task, tile_rows)))
             return false;
         if (task->kind == GT_TASK_LOAD)
             *(task->load.targets ? &fused.y_columns : &fused.x_columns) = gt_data_columns(&task->load);

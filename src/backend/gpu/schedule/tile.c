@@ -11,7 +11,7 @@ enum {
 };
 
 static bool suits_block(const gt_scheduler *s, const gt_task *task, int32_t tile_rows) {
-    int64_t work = gt_block_work(s, task, tile_rows);
+    int64_t work = gt_block_work(s->program, task, tile_rows);
     return gt_block_can_run(task) && !gt_reads_data(s, task) &&
            gt_is_block_work(s, gt_can_pack(s, task) ? work / GT_MIN(2 * tile_rows, 8) : work);
 }
