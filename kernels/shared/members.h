@@ -10,25 +10,28 @@ enum {
     GT_MEMBER_STATIC_BYTES = 1024, /* of shared memory, besides the member's own */
 };
 
-/* A block has two values after the program's own, in the activations and in the parameters. */
+/* A block has two values after the program's own, in the activations and in the parameters. The zero is
+ * negative, so that adding it changes nothing. */
 enum { GT_SPARE_ZERO, GT_SPARE_ONE, GT_SPARE_VALUES };
 
 /* An operation's code is its op and these. Role 0 computes the op's value, and the others what operand
- * role - 1 receives. Each of three operands has two bits for where it comes from. */
-enum {
-    GT_OP_MASK = 63,
-    GT_ROLE_SHIFT = 6,
-    GT_ACCUMULATES = 1 << 8,
-    GT_SPACE_SHIFT = 9,
-    GT_IS_GUARDED = 1 << 15
-};
-enum { GT_FROM_NOWHERE, GT_FROM_VALUES, GT_FROM_PARAMETERS, GT_FROM_STREAM };
+ * role - 1 receives. */
+enum { GT_OP_MASK = 63, GT_ROLE_SHIFT = 6, GT_ACCUMULATES = 1 << 8, GT_IS_GUARDED = 1 << 9 };
 
-/* A map of one op, or one operand's part of its adjoint. `result` and `gradient` may be -1. */
+/* A map of one op, or one operand's part of its adjoint. What is not read is the spare zero. A random has its
+ * stream as the first operand. */
 typedef struct {
-    int lanes, code, result, gradient;
+    int lanes, code;
+    int parameters;       /* a bit for each operand that is one */
+    int result, gradient; /* or -1 */
     gt_index operands[3], out;
 } gt_operation;
+
+/* A GEMM. With a code, that of ReLU, tanh or sigmoid or their adjoint, its results go on through that. */
+typedef struct {
+    gt_gemm gemm;
+    int code, result, out;
+} gt_mapped_gemm;
 
 typedef unsigned short gt_offset;
 enum { GT_NO_OFFSET = 0xffff };
@@ -37,8 +40,9 @@ typedef struct __attribute__((aligned(16))) {
     gt_offset sources[GT_MEMBER_VECTOR], weights[GT_MEMBER_VECTOR];
 } gt_record_terms;
 
-/* A sum, an operation on one lane, or both. A sum that is also an operation's operand or gradient goes to it
- * in a register. Without a sum, the sources are the second and third operand, and the gradient. */
+/* A sum, an operation on one lane, or both. The sum is then the operation's operand, or its adjoint's
+ * gradient. Without a sum, operand i is the source plus the weight of term i, and the gradient is the last
+ * source. A random has its stream as both ends of its further terms. */
 typedef struct {
     gt_record_terms terms;
     gt_offset bias, sum, first_more, end_more;
@@ -80,6 +84,7 @@ typedef struct __attribute__((aligned(16))) {
         gt_gemm gemm;
         gt_spmm spmm;
         gt_min_max min_max;
+        gt_mapped_gemm mapped_gemm;
         gt_operation operation;
         gt_rounds rounds;
         gt_dot_records dots;
@@ -94,6 +99,7 @@ typedef struct {
     int tasks, word_count;
     int activation_count, invariant_count;
     int parameters, activations, sums, end;
+    int value_bytes;                  /* of an activation */
     int vector_bits;                  /* a tile has 2^vector_bits vectors of rows */
     int parameter_count, given_count; /* those that it hands back, and those that do not start as 0 */
     gt_update_task update;            /* of no parameters, unless it trains */

@@ -16,8 +16,8 @@ int32_t gt_largest_in_row(const gt_predictions *p, const void *values, int64_t r
 }
 
 double gt_total_weight(const gt_predictions *p) {
-    double total = 0;
-    for (int32_t row = 0; row < p->rows; row++)
+    double total = p->weights ? 0 : p->rows;
+    for (int32_t row = 0; p->weights && row < p->rows; row++)
         total += gt_weight_of(p, row);
     return total;
 }

@@ -1,8 +1,11 @@
 /* formulas.cu: interprets a member's operations and records, so that a new formula compiles nothing. */
 
 /* These are written out for a whole vector. The others would take long to compile so, and are called. */
-#define GT_COMMON_OPS(X)                                                                                     \
-    X(ADD) X(SUBTRACT) X(MULTIPLY) X(DIVIDE) X(NEGATE) X(SCALE) X(RELU) X(TANH) X(SIGMOID) X(SELECT) X(LESS)
+/* clang-format off */
+#define GT_COMMON_OPS(X) \
+    X(ADD) X(SUBTRACT) X(MULTIPLY) X(DIVIDE) X(NEGATE) X(SCALE) X(RELU) X(TANH) X(SIGMOID) X(SOFTPLUS) X(ERF) \
+    X(EXP) X(LOG) X(DETACH) X(MAX) X(SELECT) X(LESS)
+/* clang-format on */
 
 GT_RARELY_CALLED float gt_apply_rare(int code, float a, float b, float c, float y, float g) {
     const int op = code & GT_OP_MASK, role = code >> GT_ROLE_SHIFT & 3;
@@ -21,10 +24,26 @@ GT_RARELY_CALLED float gt_apply_rare(int code, float a, float b, float c, float 
         return a;                                                                                            \
         GT_ADJOINT_ROLE(op, 0) GT_ADJOINT_ROLE(op, 1)
 
-GT_INLINE gt_vector gt_apply(int code, gt_vector a, gt_vector b, gt_vector c, gt_vector y, gt_vector g) {
+GT_RARELY_CALLED float gt_rare_random(unsigned key, int row, int stream) {
+    return gt_random_value(key, row, stream);
+}
+
+struct gt_operands {
+    gt_vector a, b, c, y, g;
+    int stream;
+};
+
+GT_INLINE gt_vector gt_apply(const gt_tile &t, int code, int vector, gt_operands in) {
     static_assert((int)GT_OP_COUNT <= GT_OP_MASK + 1, "a code has room for each op");
+    gt_vector &a = in.a, &b = in.b, &c = in.c, &y = in.y, &g = in.g;
+    if (t.invariant)
+        return {{gt_apply_rare(code, a.at[0], b.at[0], c.at[0], y.at[0], g.at[0])}};
     switch (code & (GT_ACCUMULATES - 1)) {
         GT_COMMON_OPS(GT_ROLES)
+    case GT_OP_RANDOM:
+        GT_EACH_PART (i)
+            a.at[i] = gt_rare_random(t.random_key, t.first_row + GT_MEMBER_VECTOR * vector + i, in.stream);
+        return a;
     default:
         GT_EACH_PART (i)
             a.at[i] = gt_apply_rare(code, a.at[i], b.at[i], c.at[i], y.at[i], g.at[i]);
@@ -32,38 +51,22 @@ GT_INLINE gt_vector gt_apply(int code, gt_vector a, gt_vector b, gt_vector c, gt
     }
 }
 
-GT_RARELY_CALLED gt_vector gt_random_vector(unsigned key, int first_row, int stream) {
-    gt_vector y;
-    GT_EACH_PART (i)
-        y.at[i] = gt_random_value(key, first_row + i, stream);
-    return y;
-}
-
-GT_INLINE int gt_space_of(int code, int which) {
-    return code >> (GT_SPACE_SHIFT + 2 * which) & 3;
-}
-
-GT_INLINE gt_vector gt_operand(const gt_tile &t, int space, int at, int vector) {
-    if (space == GT_FROM_VALUES)
-        return t.read(at, vector);
-    if (space == GT_FROM_STREAM)
-        return gt_random_vector(t.random_key, t.first_row + GT_MEMBER_VECTOR * vector, at);
-    return gt_repeated(space == GT_FROM_NOWHERE ? 0 : t.parameters[at]);
-}
-
-GT_INLINE void gt_member_operation(const gt_tile &t, const gt_operation &o) {
-    const int code = o.code, result = o.result, gradient = o.gradient;
+GT_INLINE void gt_member_operation(const gt_tile &t, const gt_operation o) {
+    const int operand_count = (o.code & GT_OP_MASK) == GT_OP_RANDOM ? 0 : 3;
     t.share(o.lanes, [&](int lane, int vector) {
-        gt_vector in[3] = {}, y = {}, g = {};
-#pragma unroll
-        for (int which = 0; which < 3; which++)
-            if (gt_space_of(code, which) != GT_FROM_NOWHERE)
-                in[which] = gt_operand(t, gt_space_of(code, which), t.at(o.operands[which], lane), vector);
-        if (result >= 0)
-            y = t.read(result + lane, vector);
-        if (gradient >= 0)
-            g = t.read(gradient + lane, vector);
-        t.write(t.at(o.out, lane), vector, gt_apply(code, in[0], in[1], in[2], y, g), code & GT_ACCUMULATES);
+        const auto operand = [&](int which) {
+            const int at = which < operand_count ? t.at(o.operands[which], lane) : t.zero;
+            const bool is_parameter = o.parameters >> which & 1;
+            const gt_vector value = t.read(is_parameter ? t.zero : at, vector);
+            return is_parameter ? gt_repeated(t.parameters[at]) : value;
+        };
+        const gt_operands in = {operand(0),
+                                operand(1),
+                                operand(2),
+                                t.read(o.result < 0 ? t.zero : o.result + lane, vector),
+                                t.read(o.gradient < 0 ? t.zero : o.gradient + lane, vector),
+                                t.at(o.operands[0], lane)};
+        t.write(t.at(o.out, lane), vector, gt_apply(t, o.code, vector, in), o.code & GT_ACCUMULATES);
     });
 }
 
@@ -83,56 +86,72 @@ struct gt_offsets {
 #define GT_FIELD(name)                                                                                       \
     (int)(((gt_size) & ((gt_record *)0)->name - sizeof(gt_record_terms)) / sizeof(gt_offset))
 
-GT_INLINE void gt_add_terms(const gt_tile &t, gt_offsets terms, int code, int vector, gt_vector *total) {
+struct gt_terms {
     gt_vector sources[GT_MEMBER_VECTOR];
     float weights[GT_MEMBER_VECTOR];
-    GT_EACH_PART (n) {
-        sources[n] = t.read(terms[n], vector);
-        weights[n] = t.parameters[terms[GT_MEMBER_VECTOR + n]];
+
+    __device__ gt_terms(const gt_tile &t, gt_offsets offsets, int vector) {
+        GT_EACH_PART (n) {
+            sources[n] = t.read(offsets[n], vector);
+            weights[n] = t.parameters[offsets[GT_MEMBER_VECTOR + n]];
+        }
     }
-    if (code & GT_IS_GUARDED && !(fabsf((weights[0] + weights[1]) + (weights[2] + weights[3])) <= 3e38F)) {
+
+    __device__ void add_to(gt_vector *total) const {
         GT_EACH_PART (n)
-            GT_EACH_PART (i)
-                total->at[i] += gt_value_SCALE(sources[n].at[i], weights[n], 0);
-        return;
+            gt_add_scaled(total, weights[n], sources[n]);
     }
-    GT_EACH_PART (n)
-        gt_add_scaled(total, weights[n], sources[n]);
+};
+
+/* A sum again, where a zero cancels what is not finite. */
+GT_RARELY_CALLED gt_vector gt_guarded_sum(bool invariant, int record_words, int more_words, int vector) {
+    const gt_tile t = gt_tile_from(0, invariant);
+    const gt_record *record = (const gt_record *)(t.words + record_words);
+    gt_vector total = gt_repeated(t.parameters[record->bias]);
+#pragma unroll 1
+    for (int n = record->first_more - 1; n < record->end_more; n++) {
+        const gt_record_terms *more = (const gt_record_terms *)(t.words + more_words);
+        const gt_terms terms(t, gt_offsets(n < record->first_more ? &record->terms : more + n), vector);
+        GT_EACH_PART (k)
+            GT_EACH_PART (i)
+                total.at[i] += gt_value_SCALE(terms.sources[k].at[i], terms.weights[k], 0);
+    }
+    return total;
 }
 
-GT_INLINE void gt_run_record(const gt_tile &t, const gt_record *record, const gt_record_terms *more,
-                             int vector) {
-    const gt_offsets terms(record), rest(&record->bias);
+/* A taken branch costs as much as ten instructions, so both kinds of record take nearly the same way. */
+GT_INLINE void gt_run_record(const gt_tile &t, gt_rounds rounds, int number, int vector) {
+    const gt_record *record = (const gt_record *)(t.words + rounds.records) + number;
+    const gt_record_terms *more = (const gt_record_terms *)(t.words + rounds.more_terms);
+    const gt_offsets rest(&record->bias);
+    const gt_terms terms(t, gt_offsets(record), vector);
     const int code = rest[GT_FIELD(code)];
-    gt_vector a = {}, b = {}, c = {}, y = {}, g = {};
-    if (rest[GT_FIELD(sum)] != GT_NO_OFFSET) {
-        g = gt_repeated(t.parameters[rest[GT_FIELD(bias)]]);
-        gt_add_terms(t, terms, code, vector, &g);
+    const bool has_sum = rest[GT_FIELD(sum)] != GT_NO_OFFSET, is_adjoint = code >> GT_ROLE_SHIFT & 3;
+    gt_operands in = {t.read(rest[GT_FIELD(operand)], vector), {}, {},
+                      t.read(rest[GT_FIELD(result)], vector),  {}, rest[GT_FIELD(first_more)]};
+    gt_vector sum = gt_repeated(t.parameters[rest[GT_FIELD(bias)]]);
+    terms.add_to(&sum);
 #pragma unroll 1
-        for (int i = rest[GT_FIELD(first_more)]; i < rest[GT_FIELD(end_more)]; i++)
-            gt_add_terms(t, gt_offsets(more + i), code, vector, &g);
-        t.write(rest[GT_FIELD(sum)], vector, g);
-        if ((code & GT_OP_MASK) == 0)
-            return;
-        a = g;
-        if (code >> GT_ROLE_SHIFT & 3 && gt_space_of(code, 0) != GT_FROM_NOWHERE)
-            a = gt_operand(t, gt_space_of(code, 0), rest[GT_FIELD(operand)], vector);
-    } else {
-        a = gt_operand(t, gt_space_of(code, 0), rest[GT_FIELD(operand)], vector);
-        b = gt_operand(t, gt_space_of(code, 1), terms[0], vector);
-        if (gt_space_of(code, 2) != GT_FROM_NOWHERE)
-            c = gt_operand(t, gt_space_of(code, 2), terms[1], vector);
-        if (terms[2] != GT_NO_OFFSET)
-            g = t.read(terms[2], vector);
+    for (int i = rest[GT_FIELD(first_more)]; __builtin_expect(i < rest[GT_FIELD(end_more)], 0); i++)
+        gt_terms(t, gt_offsets(more + i), vector).add_to(&sum);
+    const float check = (sum.at[0] + sum.at[1]) + (sum.at[2] + sum.at[3]);
+    if (__builtin_expect(check != check && code & GT_IS_GUARDED, 0))
+        sum = gt_guarded_sum(t.invariant, (const int *)record - t.words, rounds.more_terms, vector);
+    if (has_sum)
+        t.write(rest[GT_FIELD(sum)], vector, sum);
+    GT_EACH_PART (i) {
+        in.a.at[i] = !has_sum     ? terms.sources[0].at[i] + terms.weights[0]
+                     : is_adjoint ? in.a.at[i]
+                                  : sum.at[i];
+        in.b.at[i] = terms.sources[1].at[i] + terms.weights[1];
+        in.c.at[i] = terms.sources[2].at[i] + terms.weights[2];
+        in.g.at[i] = has_sum ? sum.at[i] : terms.sources[3].at[i];
     }
-    if (rest[GT_FIELD(result)] != GT_NO_OFFSET)
-        y = t.read(rest[GT_FIELD(result)], vector);
-    t.write(rest[GT_FIELD(out)], vector, gt_apply(code, a, b, c, y, g), code & GT_ACCUMULATES);
+    if (code & GT_OP_MASK)
+        t.write(rest[GT_FIELD(out)], vector, gt_apply(t, code, vector, in), code & GT_ACCUMULATES);
 }
 
 GT_INLINE void gt_member_rounds(const gt_tile &t, const gt_rounds rounds) {
-    const gt_record *records = (const gt_record *)(t.words + rounds.records);
-    const gt_record_terms *more = (const gt_record_terms *)(t.words + rounds.more_terms);
     const int *ends = t.words + rounds.ends, own = GT_THREAD >> t.vector_bits,
               step = blockDim.x >> t.vector_bits, vector = GT_THREAD & ((1 << t.vector_bits) - 1);
 #pragma unroll 1
@@ -142,7 +161,7 @@ GT_INLINE void gt_member_rounds(const gt_tile &t, const gt_rounds rounds) {
             GT_BARRIER();
 #pragma unroll 1
         for (int i = first + own; i < end; i += step)
-            gt_run_record(t, records + i, more, vector);
+            gt_run_record(t, rounds, i, vector);
         first = end;
         end = next_end;
     }

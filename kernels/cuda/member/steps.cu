@@ -1,18 +1,23 @@
 /* steps.cu: a population in one launch. Each block takes one member through all of its steps, with the task
  * table, the parameters and one tile of rows in shared memory. shared/members.h has the arguments. */
 
+/* The targets go to the last threads, so that both loads wait for memory at once. */
 GT_INLINE void gt_member_load(const gt_tile &t, const gt_load p, const gt_block_state &s) {
     const float *data = p.targets ? s.member.y : s.member.x;
-    t.share(p.columns, [&](int column, int vector) {
+    const int first = p.targets ? blockDim.x - 1 - GT_THREAD : GT_THREAD,
+              vector = first & ((1 << t.vector_bits) - 1);
+    const float *rows[GT_MEMBER_VECTOR];
+    GT_EACH_PART (i)
+        rows[i] = data + (gt_size)s.data_rows[GT_MEMBER_VECTOR * vector + i] * (p.labels ? 1 : p.columns);
+#pragma unroll 2
+    for (int column = first >> t.vector_bits; column < p.columns; column += blockDim.x >> t.vector_bits) {
         gt_vector value;
-        GT_EACH_PART (i) {
-            const gt_size row = s.data_rows[GT_MEMBER_VECTOR * vector + i];
-            value.at[i] = __ldg(data + (p.labels ? row : row * p.columns + column));
-        }
+        GT_EACH_PART (i)
+            value.at[i] = __ldg(rows[i] + (p.labels ? 0 : column));
         GT_EACH_PART (i)
             value.at[i] = p.labels ? value.at[i] == (float)(column + 1) : value.at[i];
         t.write(p.out + column, vector, value);
-    });
+    }
 }
 
 GT_INLINE void gt_member_store(const gt_tile &t, const gt_store p, float *result, int rows) {
@@ -55,7 +60,7 @@ GT_RARELY_CALLED void gt_run_member_task(int position, int first, int rows) {
     switch (KIND) {
     case GT_MEMBER_LOAD: return gt_member_load(t, task->load, gt_state);
     case GT_MEMBER_STORE: return gt_member_store(t, task->store, gt_state.member.result, rows - first);
-    case GT_MEMBER_GEMM: return gt_member_gemm(t, task->gemm);
+    case GT_MEMBER_GEMM: return gt_member_gemm(t, task->mapped_gemm);
     case GT_MEMBER_GEMM_GRADIENT: return gt_member_gemm_gradient(t, task->gemm);
     case GT_MEMBER_SPMM: return gt_member_spmm(t, task->spmm);
     case GT_MEMBER_SDDMM: return gt_member_sddmm(t, task->spmm);
@@ -94,6 +99,10 @@ GT_INLINE void gt_add_up_tiles(const gt_tile &t, gt_update_task p, float *sums, 
     }
 }
 
+GT_INLINE float gt_spare(int number) {
+    return number == GT_SPARE_ONE ? 1 : -0.0F;
+}
+
 GT_INLINE void gt_copy_words(void *to, const void *from, int count) {
     for (int i = GT_THREAD; i < count; i += blockDim.x)
         ((int *)to)[i] = ((const int *)from)[i];
@@ -119,19 +128,21 @@ extern "C" __global__ __launch_bounds__(2 * GT_MEMBER_THREADS,
     enum { STEP_WORDS = sizeof(gt_step) / sizeof(int) };
     gt_block_state &s = gt_state;
     gt_copy_words(&s.member, members + GT_BLOCK_NUMBER, sizeof s.member / sizeof(int));
-    s.update_failed = 0;
+    if (GT_THREAD == 0)
+        s.update_failed = 0;
     GT_BARRIER();
     const gt_member_launch &member = s.member;
     const gt_member_layout &layout = member.layout;
     float *parameters = gt_shared + layout.parameters;
     gt_copy_words(gt_shared, member.words, layout.word_count);
     for (int i = GT_THREAD; i < layout.activations - layout.parameters; i += blockDim.x)
-        parameters[i] =
-            i < layout.given_count ? member.parameters[i] : i == layout.invariant_count + GT_SPARE_ONE;
+        parameters[i] = i < layout.given_count       ? member.parameters[i]
+                        : i < layout.invariant_count ? 0
+                                                     : gt_spare(i - layout.invariant_count);
     float *spares =
         gt_shared + layout.activations + (layout.activation_count * GT_MEMBER_VECTOR << layout.vector_bits);
     for (int i = GT_THREAD; i < GT_SPARE_VALUES * GT_MEMBER_VECTOR << layout.vector_bits; i += blockDim.x)
-        spares[i] = i / GT_MEMBER_VECTOR >> layout.vector_bits == GT_SPARE_ONE;
+        spares[i] = gt_spare(i / GT_MEMBER_VECTOR >> layout.vector_bits);
 
     gt_member_report report = {};
     double epoch_loss = member.losses[0];
@@ -140,7 +151,8 @@ extern "C" __global__ __launch_bounds__(2 * GT_MEMBER_THREADS,
     for (int number = 1; number <= member.step_count; number++) {
         if (GT_THREAD < STEP_WORDS)
             ((int *)&s.step)[GT_THREAD] = next_word;
-        s.loss = 0;
+        if (GT_THREAD == 0)
+            s.loss = 0;
         next_word = word[min(number, member.step_count - 1) * STEP_WORDS];
         GT_BARRIER();
         const int rest = member.data_rows - s.step.first_row;

@@ -26,8 +26,25 @@ GT_INLINE int gt_add_whole_blocks(const gt_tile &t, const gt_gemm &p, int unit, 
     return whole;
 }
 
+#define GT_ACTIVATION_CASES(op)                                                                              \
+    case GT_OP_##op:                                                                                         \
+        GT_EACH_PART (m)                                                                                     \
+            GT_EACH_PART (i)                                                                                 \
+                values[m].at[i] = gt_value_##op(values[m].at[i], 0, 0);                                      \
+        break;                                                                                               \
+    case GT_OP_##op | 1 << GT_ROLE_SHIFT:                                                                    \
+        GT_EACH_PART (m)                                                                                     \
+            GT_EACH_PART (i)                                                                                 \
+                values[m].at[i] = gt_adjoint_##op(0, values[m].at[i], 0, 0, 0, results[m].at[i]);            \
+        break;
+
+GT_INLINE void gt_activate(int code, gt_vector *values, const gt_vector *results) {
+    switch (code) { GT_ACTIVATION_CASES(RELU) GT_ACTIVATION_CASES(TANH) GT_ACTIVATION_CASES(SIGMOID) }
+}
+
 /* A thread takes GT_SIDE units of one vector. */
-GT_INLINE void gt_member_gemm(const gt_tile &t, const gt_gemm p) {
+GT_INLINE void gt_member_gemm(const gt_tile &t, const gt_mapped_gemm &mapped) {
+    const gt_gemm p = mapped.gemm;
     const int vectors = p.positions << t.vector_bits, jobs = (p.units + GT_SIDE - 1) / GT_SIDE * vectors;
     const bool by_source = p.unit_stride != 1,
                is_aligned = !t.invariant && (p.weights | max(p.unit_stride, p.source_stride)) % GT_SIDE == 0;
@@ -38,7 +55,8 @@ GT_INLINE void gt_member_gemm(const gt_tile &t, const gt_gemm p) {
         gt_vector totals[GT_SIDE];
         GT_EACH_PART (m) {
             units[m] = min(unit + m, p.units - 1);
-            totals[m] = gt_repeated(p.bias < 0 ? 0 : t.parameters[p.bias + units[m]]);
+            totals[m] = p.accumulate ? t.read(p.out, units[m] * vectors + vector) : gt_repeated(0);
+            gt_add_scaled(&totals[m], 1, gt_repeated(p.bias < 0 ? 0 : t.parameters[p.bias + units[m]]));
         }
         if (is_aligned && unit + GT_SIDE <= p.units)
             k = by_source ? gt_add_whole_blocks<true>(t, p, unit, vector, totals)
@@ -50,10 +68,17 @@ GT_INLINE void gt_member_gemm(const gt_tile &t, const gt_gemm p) {
             GT_EACH_PART (m)
                 gt_add_scaled(&totals[m], weights[units[m] * p.unit_stride], source);
         }
+        gt_vector results[GT_SIDE];
         GT_EACH_PART (m) {
-            if (unit + m < p.units)
-                t.write(p.out, (unit + m) * vectors + vector, totals[m], p.accumulate);
+            t.write(p.out, units[m] * vectors + vector, totals[m]);
+            results[m] = mapped.code >> GT_ROLE_SHIFT ? t.read(mapped.result, units[m] * vectors + vector)
+                                                      : gt_vector{};
         }
+        if (mapped.code == 0)
+            continue;
+        gt_activate(mapped.code, totals, results);
+        GT_EACH_PART (m)
+            t.write(mapped.out, units[m] * vectors + vector, totals[m]);
     }
 }
 
@@ -69,11 +94,17 @@ GT_INLINE void gt_member_gemm_gradient(const gt_tile &t, const gt_gemm p) {
         const int line = job / column_step, column = job - line * column_step;
         float totals[GT_SIDE][GT_SIDE] = {};
         int vector = job & (min(GT_BANK_VECTORS, 1 << t.vector_bits) - 1);
+        int downs[GT_SIDE], acrosses[GT_SIDE];
+        GT_EACH_PART (i) {
+            downs[i] = down + min(line + i * line_step, lines - 1) * p.positions;
+            acrosses[i] = across + min(column + i * column_step, columns - 1) * p.positions;
+        }
+#pragma unroll 2
         for (int n = 0; n < vectors; n++, vector = vector + 1 == vectors ? 0 : vector + 1) {
             gt_vector a[GT_SIDE], b[GT_SIDE];
             GT_EACH_PART (i) {
-                a[i] = t.read(down, min(line + i * line_step, lines - 1) * vectors + vector);
-                b[i] = t.read(across, min(column + i * column_step, columns - 1) * vectors + vector);
+                a[i] = t.read(downs[i], vector);
+                b[i] = t.read(acrosses[i], vector);
             }
             GT_EACH_PART (row)
                 GT_EACH_PART (i)

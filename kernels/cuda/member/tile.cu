@@ -14,6 +14,8 @@ struct gt_tile {
     float *parameters;
     gt_vector *activations;
     int vector_bits; /* a value has 2^vector_bits vectors */
+    int value_bytes; /* the same, since a product takes fewer instructions than shifts */
+    int zero;        /* the offset of the spare one */
     bool invariant;
     int first_row; /* of the epoch */
     unsigned random_key;
@@ -22,10 +24,13 @@ struct gt_tile {
         return gt_index_at(index, words, i);
     }
 
+    __device__ gt_vector *place(int offset, int vector) const {
+        return (gt_vector *)((char *)(activations + vector) + offset * value_bytes);
+    }
+
     /* `vector` may run on into the values after that at `offset`. */
     __device__ gt_vector read(int offset, int vector) const {
-        return invariant ? gt_vector{{parameters[offset + vector]}}
-                         : activations[(offset << vector_bits) + vector];
+        return invariant ? gt_vector{{parameters[offset + vector]}} : *place(offset, vector);
     }
 
     __device__ void write(int offset, int vector, gt_vector value, bool accumulates = false) const {
@@ -37,7 +42,7 @@ struct gt_tile {
         if (invariant)
             parameters[offset + vector] = value.at[0];
         else
-            activations[(offset << vector_bits) + vector] = value;
+            *place(offset, vector) = value;
     }
 
     __device__ void deliver(gt_destination to, int i, int vector, gt_vector gradient) const {
@@ -82,6 +87,8 @@ GT_INLINE gt_tile gt_tile_from(int first, bool invariant) {
             gt_shared + layout.parameters,
             (gt_vector *)(gt_shared + layout.activations),
             invariant ? 0 : layout.vector_bits,
+            layout.value_bytes,
+            (invariant ? layout.invariant_count : layout.activation_count) + GT_SPARE_ZERO,
             invariant,
             gt_state.step.first_row + first,
             gt_state.step.random_key};

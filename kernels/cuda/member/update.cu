@@ -27,38 +27,51 @@ GT_INLINE float gt_over_root(float dividend, float square, float scale, float ep
     return __fdividef(dividend, fmaf(root, scale, epsilon));
 }
 
+/* Gives 0, or NaN if a value is no longer finite. */
+GT_INLINE float gt_adam_vector(const gt_tile &t, gt_update_task p, const gt_update &u, float clip, int offset,
+                               gt_vector &firsts, gt_vector &seconds) {
+    const unsigned masked = gt_word_of_set(p.mask, t.words, offset) >> offset % 32;
+    gt_vector *place = (gt_vector *)(t.parameters + offset), values = *place;
+    const gt_vector gradients = *(gt_vector *)(t.parameters + offset + p.gradient_offset);
+    float differences = 0;
+    GT_EACH_PART (i) {
+        const float value = values.at[i], gradient = clip * gradients.at[i] + u.decay * value,
+                    first = u.momentum * firsts.at[i] + u.first_gain * gradient,
+                    second = u.smoothing * seconds.at[i] + u.second_gain * gradient * gradient,
+                    next = value * u.shrink - gt_over_root(u.rate * first, second, u.correction, u.epsilon);
+        const bool trains = !(masked >> i & 1);
+        firsts.at[i] = trains ? first : firsts.at[i];
+        seconds.at[i] = trains ? second : seconds.at[i];
+        values.at[i] = trains ? next : value;
+        differences += trains ? next - next : 0;
+    }
+    *place = values;
+    return differences;
+}
+
 /* Plain Adam on a run of parameters, a vector at a time. Gives how many it has seen to. */
 GT_INLINE int gt_update_vectors(const gt_tile &t, gt_update_task p, const gt_update &u, float clip) {
     if (u.rule != GT_RULE_ADAM || p.offsets.table >= 0 || p.offsets.stride != 1 ||
         (p.offsets.base | p.gradient_offset) % GT_MEMBER_VECTOR != 0)
         return 0;
+    enum { IN_FLIGHT = 4 };
     const int count = p.count / GT_MEMBER_VECTOR;
     float4 *firsts = (float4 *)(gt_state.member.first_moments + p.offsets.base),
-           *seconds = (float4 *)(gt_state.member.second_moments + p.offsets.base), next[2];
-    float differences = 0; /* of each value from itself */
-    if (GT_THREAD < count)
-        next[0] = __ldcg(firsts + GT_THREAD), next[1] = __ldcg(seconds + GT_THREAD);
-    for (int n = GT_THREAD; n < count; n += blockDim.x) {
-        const int offset = p.offsets.base + GT_MEMBER_VECTOR * n;
-        const unsigned masked = gt_word_of_set(p.mask, t.words, offset) >> offset % 32;
-        gt_vector *place = (gt_vector *)(t.parameters + offset), value = *place,
-                  gradients = place[p.gradient_offset / GT_MEMBER_VECTOR], first = (gt_vector &)next[0],
-                  second = (gt_vector &)next[1];
-        if (n + blockDim.x < count)
-            next[0] = __ldcg(firsts + n + blockDim.x), next[1] = __ldcg(seconds + n + blockDim.x);
-        GT_EACH_PART (i) {
-            if (masked >> i & 1)
-                continue;
-            const float gradient = clip * gradients.at[i] + u.decay * value.at[i];
-            first.at[i] = u.momentum * first.at[i] + u.first_gain * gradient;
-            second.at[i] = u.smoothing * second.at[i] + u.second_gain * gradient * gradient;
-            value.at[i] = value.at[i] * u.shrink -
-                          gt_over_root(u.rate * first.at[i], second.at[i], u.correction, u.epsilon);
-            differences += value.at[i] - value.at[i];
+           *seconds = (float4 *)(gt_state.member.second_moments + p.offsets.base);
+    float differences = 0;
+    for (int start = GT_THREAD; start < count; start += IN_FLIGHT * blockDim.x) {
+        float4 moments[IN_FLIGHT][2];
+#pragma unroll
+        for (int k = 0, n = start; k < IN_FLIGHT; k++, n += blockDim.x)
+            if (n < count)
+                moments[k][0] = __ldcg(firsts + n), moments[k][1] = __ldcg(seconds + n);
+#pragma unroll
+        for (int k = 0, n = start; k < IN_FLIGHT && n < count; k++, n += blockDim.x) {
+            differences += gt_adam_vector(t, p, u, clip, p.offsets.base + GT_MEMBER_VECTOR * n,
+                                          (gt_vector &)moments[k][0], (gt_vector &)moments[k][1]);
+            __stcg(firsts + n, moments[k][0]);
+            __stcg(seconds + n, moments[k][1]);
         }
-        *place = value;
-        __stcg(firsts + n, (float4 &)first);
-        __stcg(seconds + n, (float4 &)second);
     }
     if (differences != 0)
         gt_state.update_failed = 1;

@@ -42,8 +42,7 @@ local function together(single, g, x, y, description)
   end
   local request = { g, x, y, description, key = core.next_key(g) }
   coroutine.yield(request)
-  local predicted <close> = request.predicted
-  if predicted then return single(g, x, y, description, request) end
+  if request.predicted then return single(g, x, y, description, request) end
   return rethrow(turns.outside(pcall, single, g, x, y, description))
 end
 

@@ -110,28 +110,10 @@ static int l_nothing(lua_State *L) {
     return 0;
 }
 
-/* The table at 5, if there is one, has what predict_all has computed for this call. */
-static bool take_known(lua_State *L, const char *what, const gt_tensor *result, double *loss) {
-    if (!lua_istable(L, 5))
-        return false;
-    lua_getfield(L, 5, "predicted");
-    const gt_tensor *known = gt_check_tensor_as(L, lua_gettop(L), what, gt_host_device(L), result->dtype);
-    int64_t count = gt_shape_count(&result->shape);
-    bool fits = gt_shape_count(&known->shape) == count;
-    if (fits)
-        GT_CHECK(L, what, gt_tensor_copy(result, 0, known, 0, count, &err));
-    lua_pop(L, 1);
-    if (loss)
-        *loss = gt_number_field(L, 5, "loss", 0);
-    return fits;
-}
-
 /* Gives up between two parts for a hook that a signal has set, and lets that raise its own error. */
 static void predict_interruptibly(lua_State *L, const gt_run_call *c, const char *what,
                                   const gt_tensor *result, double *loss) {
     uint64_t key = gt_draw_key(L, &c->model->graph);
-    if (take_known(L, what, result, loss))
-        return;
     gt_hook_watch w = {L, c->hook_before, false};
     GT_CHECK(L, what, predict_watched(c, &w, key, result, loss, &err));
     if (w.has_stopped) {
@@ -142,6 +124,26 @@ static void predict_interruptibly(lua_State *L, const gt_run_call *c, const char
     gt_account_graph(L, c->graph);
 }
 
+/* Pushes the outputs. The table at 5, if there is one, has what predict_all has computed for this call. */
+static const gt_tensor *push_predictions(lua_State *L, const gt_run_call *c, const char *what,
+                                         gt_device *device, gt_shape shape, double *loss) {
+    const gt_graph *g = &c->model->graph;
+    gt_tensor *known = NULL;
+    int64_t count = gt_shape_count(&shape);
+    if (lua_istable(L, 5) && lua_getfield(L, 5, "predicted") != LUA_TNIL)
+        known = gt_check_tensor_as(L, lua_gettop(L), what, gt_host_device(L), g->dtype);
+    if (!known || gt_shape_count(&known->shape) != count) {
+        const gt_tensor *result = gt_push_tensor(L, device, g->dtype, shape);
+        predict_interruptibly(L, c, what, result, loss);
+        return result;
+    }
+    gt_draw_key(L, g);
+    known->shape = shape;
+    if (loss)
+        *loss = gt_number_field(L, 5, "loss", 0);
+    return gt_check_tensor_as(L, lua_gettop(L), what, device, g->dtype);
+}
+
 static int l_predict(lua_State *L) {
     gt_run_call c;
     gt_check_call(L, &c, "predict", true);
@@ -150,9 +152,8 @@ static int l_predict(lua_State *L) {
     bool gives_vector = c.data.x.shape.rank == 1 && gt_input_count(g, &c.data) != 1;
     int32_t width = gt_output_count(g, &c.data);
     gt_shape shape = gives_vector ? (gt_shape){1, {width}} : (gt_shape){2, {c.data.rows, width}};
-    const gt_tensor *result = gt_push_tensor(
-        L, c.data.x.buffer.device ? c.data.x.buffer.device : gt_host_device(L), c.model->graph.dtype, shape);
-    predict_interruptibly(L, &c, "predict", result, NULL);
+    gt_device *device = c.data.x.buffer.device ? c.data.x.buffer.device : gt_host_device(L);
+    push_predictions(L, &c, "predict", device, shape, NULL);
     return 1;
 }
 
@@ -163,11 +164,10 @@ static int l_evaluate(lua_State *L) {
     luaL_checktype(L, 4, LUA_TTABLE);
     gt_check_call(L, &c, "evaluate", true);
     int32_t width = gt_output_count(&c.model->graph, &c.data), y_columns = c.data.y_columns - c.is_weighted;
-    const gt_tensor *result =
-        gt_push_tensor(L, gt_host_device(L), c.model->graph.dtype, (gt_shape){2, {c.data.rows, width}});
-    int result_index = lua_gettop(L);
     double loss = 0;
-    predict_interruptibly(L, &c, "evaluate", result, &loss);
+    const gt_tensor *result =
+        push_predictions(L, &c, "evaluate", gt_host_device(L), (gt_shape){2, {c.data.rows, width}}, &loss);
+    int result_index = lua_gettop(L);
     lua_newtable(L);
     lua_pushnumber(L, loss);
     lua_setfield(L, -2, "loss");

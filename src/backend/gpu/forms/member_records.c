@@ -18,13 +18,6 @@ static int code_of(gt_op op, int role, bool accumulates) {
     return (int)op | role << GT_ROLE_SHIFT | (accumulates ? GT_ACCUMULATES : 0);
 }
 
-static int space_bits(int which, gt_op leaf) {
-    int space = leaf == GT_OP_CONST    ? GT_FROM_PARAMETERS
-                : leaf == GT_OP_RANDOM ? GT_FROM_STREAM
-                                       : GT_FROM_VALUES;
-    return space << (GT_SPACE_SHIFT + 2 * which);
-}
-
 gt_operations gt_operations_of(gt_arena *arena, const gt_program *p, const gt_task *task) {
     int32_t length;
     const int32_t *code = gt_interned(&p->expressions, task->map.expression, &length);
@@ -32,15 +25,17 @@ gt_operations gt_operations_of(gt_arena *arena, const gt_program *p, const gt_ta
     bool is_adjoint = task->kind == GT_TASK_MAP_ADJOINT, is_written[3] = {0};
     int32_t root =
         length > 1 ? code[length - 1] : gt_instruction(is_adjoint ? GT_OP_ADD : GT_OP_DETACH, 0, 0, 0);
-    gt_op op = gt_instruction_op(root);
+    gt_op op = gt_instruction_op(code[0]) == GT_OP_RANDOM ? GT_OP_RANDOM : gt_instruction_op(root);
     int arity = length > 1 ? gt_op_arity[op] : 1;
-    const gt_index none = {-1, 0, -1};
-    gt_operation whole = {task->map.lanes, 0, -1, -1, {none, none, none}, {task->map.out, 1, -1}};
+    const gt_index zero = {(task->invariant ? p->invariant_count : p->activation_count) + GT_SPARE_ZERO, 0,
+                           -1};
+    gt_operation whole = {task->map.lanes, 0, 0, -1, -1, {zero, zero, zero}, {task->map.out, 1, -1}};
     for (int which = 0; which < arity; which++) {
         int leaf = gt_instruction_operand(root, which);
+        if (gt_index_is_none(leaves[leaf].at))
+            continue;
         whole.operands[which] = leaves[leaf].at;
-        whole.code |=
-            gt_index_is_none(leaves[leaf].at) ? 0 : space_bits(which, gt_instruction_op(code[leaf]));
+        whole.parameters |= (gt_instruction_op(code[leaf]) == GT_OP_CONST) << which;
     }
     gt_operations list = {0};
     for (int which = 0; is_adjoint && which < arity; which++) {
@@ -62,13 +57,16 @@ gt_operations gt_operations_of(gt_arena *arena, const gt_program *p, const gt_ta
     return list;
 }
 
-bool gt_suits_records(const gt_task *task) {
+bool gt_suits_records(const gt_record_writer *w, const gt_task *task) {
+    int32_t length;
     if (task->kind == GT_TASK_GEMM)
         return (int64_t)task->gemm.units * task->gemm.sources * task->gemm.positions <= MOST_WEIGHTS;
     if (task->kind == GT_TASK_SPMM)
         return task->invariant || gt_has_fixed_factors(&task->spmm);
-    if (task->kind == GT_TASK_MAP || task->kind == GT_TASK_MAP_ADJOINT)
-        return task->map.lanes <= MOST_LANES;
+    if (task->kind == GT_TASK_MAP || task->kind == GT_TASK_MAP_ADJOINT) {
+        gt_interned(&w->program->expressions, task->map.expression, &length);
+        return task->map.lanes <= MOST_LANES || (length == 2 && task->map.lanes <= w->records.count);
+    }
     return task->kind == GT_TASK_NODES || task->kind == GT_TASK_NODES_ADJOINT;
 }
 
@@ -79,6 +77,10 @@ static gt_offset shortened(gt_record_writer *w, int32_t offset) {
 
 static int32_t value_count(const gt_record_writer *w) {
     return w->invariant ? w->program->invariant_count : w->program->activation_count;
+}
+
+static gt_offset or_zero(gt_record_writer *w, int32_t offset) {
+    return shortened(w, offset < 0 ? value_count(w) + GT_SPARE_ZERO : offset);
 }
 
 /* The values that a record reads and writes, in the space of its run. */
@@ -150,7 +152,8 @@ static void add_term(gt_record_writer *w, sum *s, footprint *f, int32_t source, 
 static sum begin_sum(gt_record_writer *w, footprint *f, int32_t bias, bool accumulates, bool is_guarded) {
     gt_offset more = shortened(w, w->more_terms.count);
     sum s = {{no_terms(w), shortened(w, bias < 0 ? w->program->invariant_count + GT_SPARE_ZERO : bias),
-              shortened(w, f->out), more, more, .code = is_guarded ? GT_IS_GUARDED : 0},
+              shortened(w, f->out), more, more, .operand = or_zero(w, -1), .result = or_zero(w, -1),
+              .code = is_guarded ? GT_IS_GUARDED : 0},
              0};
     note_read(w, f, bias, true);
     add_term(w, &s, f, accumulates ? f->out : -1, -1);
@@ -182,18 +185,14 @@ static void add_spmm(gt_record_writer *w, const gt_spmm *spmm, footprint *f) {
 
 /* One lane of an operation. */
 typedef struct {
-    int code;
+    int code, parameters;
     int32_t operands[3], result, gradient, out;
 } lane;
-
-static int space_of(const lane *l, int which) {
-    return l->code >> (GT_SPACE_SHIFT + 2 * which) & 3;
-}
 
 /* An op of one operand, or its adjoint, joins the sum that it reads, unless that comes too early for it. */
 static bool try_joining(gt_record_writer *w, const lane *l, footprint *f) {
     bool is_adjoint = l->gradient >= 0;
-    if (gt_op_arity[l->code & GT_OP_MASK] != 1 || (!is_adjoint && space_of(l, 0) != GT_FROM_VALUES))
+    if (gt_op_arity[l->code & GT_OP_MASK] != 1 || l->parameters != 0)
         return false;
     const gt_value_use *summed = &w->uses[w->invariant][is_adjoint ? l->gradient : l->operands[0]];
     if (summed->written <= w->first_round || summed->writer == 0)
@@ -206,27 +205,31 @@ static bool try_joining(gt_record_writer *w, const lane *l, footprint *f) {
     record->code |= (gt_offset)l->code;
     record->out = shortened(w, l->out);
     record->operand = shortened(w, l->operands[0]);
-    record->result = shortened(w, l->result);
+    record->result = or_zero(w, l->result);
     note_uses(w, f, summed->written, 0);
     return true;
 }
 
 static void add_lane(gt_record_writer *w, lane l, footprint *f) {
     f->out = l.out;
-    for (int which = 0; which < 3; which++)
-        if (space_of(&l, which) == GT_FROM_VALUES || space_of(&l, which) == GT_FROM_PARAMETERS)
-            note_read(w, f, l.operands[which], space_of(&l, which) == GT_FROM_PARAMETERS);
+    for (int which = 0; which < gt_op_arity[l.code & GT_OP_MASK]; which++)
+        note_read(w, f, l.operands[which], l.parameters >> which & 1);
     note_read(w, f, l.result, false);
     note_read(w, f, l.gradient, false);
     if (try_joining(w, &l, f))
         return;
-    gt_record record = {
-        {.sources = {shortened(w, l.operands[1]), shortened(w, l.operands[2]), shortened(w, l.gradient)}},
-        .sum = GT_NO_OFFSET,
-        .out = shortened(w, l.out),
-        .operand = shortened(w, l.operands[0]),
-        .result = shortened(w, l.result),
-        .code = (gt_offset)l.code};
+    gt_record record = {no_terms(w),
+                        .sum = GT_NO_OFFSET,
+                        .out = shortened(w, l.out),
+                        .operand = or_zero(w, -1),
+                        .result = or_zero(w, l.result),
+                        .code = (gt_offset)l.code};
+    for (int which = 0; which < gt_op_arity[l.code & GT_OP_MASK]; which++)
+        (l.parameters >> which & 1 ? record.terms.weights : record.terms.sources)[which] =
+            shortened(w, l.operands[which]);
+    record.terms.sources[3] = or_zero(w, l.gradient);
+    record.first_more = record.end_more =
+        (l.code & GT_OP_MASK) == GT_OP_RANDOM ? shortened(w, l.operands[0]) : 0;
     add_record(w, record, f);
 }
 
@@ -237,6 +240,7 @@ static void add_map(gt_record_writer *w, const gt_task *task, footprint *f) {
         for (int32_t i = 0; i < o->lanes; i++)
             add_lane(w,
                      (lane){o->code,
+                            o->parameters,
                             {gt_at(p, o->operands[0], i), gt_at(p, o->operands[1], i),
                              gt_at(p, o->operands[2], i)},
                             o->result < 0 ? -1 : o->result + i,
@@ -246,18 +250,15 @@ static void add_map(gt_record_writer *w, const gt_task *task, footprint *f) {
     gt_arena_drop(w->arena, list.at);
 }
 
-static lane lane_of_instruction(const int32_t *code, int role, bool accumulates) {
+static lane lane_of_instruction(const gt_record_writer *w, const int32_t *code, int role, bool accumulates) {
     gt_op op = (gt_op)code[GT_CODE_OP];
-    lane l = {code_of(gt_op_arity[op] == 0 ? GT_OP_DETACH : op, role, accumulates),
-              {code[GT_CODE_A], code[GT_CODE_B], code[GT_CODE_C]},
-              -1,
-              -1,
-              code[GT_CODE_OUT]};
-    if (op == GT_OP_CONST || op == GT_OP_RANDOM)
-        l.code |= space_bits(0, op);
-    for (int which = 0; which < gt_op_arity[op]; which++)
-        l.code |= space_bits(which, GT_OP_INPUT);
-    return l;
+    int32_t first = op == GT_OP_REMOVED ? value_count(w) + GT_SPARE_ZERO : code[GT_CODE_A];
+    return (lane){code_of(op == GT_OP_CONST || op == GT_OP_REMOVED ? GT_OP_DETACH : op, role, accumulates),
+                  op == GT_OP_CONST,
+                  {first, code[GT_CODE_B], code[GT_CODE_C]},
+                  -1,
+                  -1,
+                  code[GT_CODE_OUT]};
 }
 
 static void add_pulls(gt_record_writer *w, const gt_nodes_task *nodes, footprint *f) {
@@ -267,7 +268,7 @@ static void add_pulls(gt_record_writer *w, const gt_nodes_task *nodes, footprint
         bool accumulates = pull[GT_PULL_ACCUMULATE];
         for (int64_t r = pull[GT_PULL_FIRST_READER]; r < pull[GT_PULL_SIZE + GT_PULL_FIRST_READER]; r++) {
             const int32_t *reader = tables + nodes->readers + 2 * r;
-            lane l = lane_of_instruction(gt_instruction_at(w->program, nodes, reader[0]), 1 + reader[1],
+            lane l = lane_of_instruction(w, gt_instruction_at(w->program, nodes, reader[0]), 1 + reader[1],
                                          accumulates);
             l.result = l.out;
             l.gradient = l.out + nodes->gradient_offset;
@@ -284,7 +285,7 @@ static void add_pulls(gt_record_writer *w, const gt_nodes_task *nodes, footprint
 void gt_add_records(gt_record_writer *w, const gt_task *task) {
     w->invariant = task->invariant;
     if (!w->uses[w->invariant])
-        w->uses[w->invariant] = GT_TAKE(w->arena, gt_value_use, value_count(w));
+        w->uses[w->invariant] = GT_TAKE(w->arena, gt_value_use, value_count(w) + GT_SPARE_VALUES);
     footprint f = {0};
     if (task->kind == GT_TASK_GEMM)
         add_gemm(w, &task->gemm, &f);
@@ -296,7 +297,7 @@ void gt_add_records(gt_record_writer *w, const gt_task *task) {
         add_map(w, task, &f);
     else
         for (int32_t i = 0; i < gt_instruction_count(w->program, &task->nodes); i++)
-            add_lane(w, lane_of_instruction(gt_instruction_at(w->program, &task->nodes, i), 0, false), &f);
+            add_lane(w, lane_of_instruction(w, gt_instruction_at(w->program, &task->nodes, i), 0, false), &f);
     gt_arena_drop(w->arena, f.reads.at);
 }
 

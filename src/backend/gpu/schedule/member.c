@@ -6,10 +6,10 @@
 #include "backend/gpu/schedule/fusion.h"
 
 enum {
-    BLOCKS_TOGETHER = 2, /* on a processor at least, so that one runs while the other waits */
+    BLOCKS_TOGETHER = 4, /* on a processor, so that some run while the others wait */
     MOST_DOTS = 256,     /* of one GEMM's gradient */
     BLOCK_OVERHEAD = GT_MEMBER_STATIC_BYTES + 1024, /* the driver takes the rest */
-    LEAST_FULL_TILE = 32                            /* rows; fewer are only worth it where more do not fit */
+    ROWS_A_BLOCK = 16 /* the least tile that is worth it for each block that then fits */
 };
 
 /* A map of one op needs no interpreter's stack. */
@@ -64,10 +64,11 @@ static void move_update(table_writer *w, gt_update_task update) {
     w->table->update = update;
 }
 
-/* Gradients that nothing has written yet need no barrier between them. */
+/* Loads need no barrier between them, nor do gradients that nothing has written yet. */
 static void add_task(table_writer *w, gt_member_task task, int kind, bool invariant, bool is_first_writer) {
-    task.head = (gt_member_task_head){(short)kind, (char)invariant,
-                                      (char)!(is_first_writer && w->follows_first_writer)};
+    bool follows_load = w->tasks.count > 0 && w->tasks.at[w->tasks.count - 1].head.kind == GT_MEMBER_LOAD;
+    bool waits = kind == GT_MEMBER_LOAD ? !follows_load : !(is_first_writer && w->follows_first_writer);
+    task.head = (gt_member_task_head){(short)kind, (char)invariant, (char)waits};
     GT_PUSH(w->records.arena, w->tasks, task);
     w->follows_first_writer = is_first_writer;
 }
@@ -115,12 +116,31 @@ static void add_dots(table_writer *w, const gt_task *task) {
                     gemm->weights + k * gemm->source_stride + m * gemm->unit_stride);
 }
 
+/* The allocator lets memory rest for a task, so the map writes nothing that the GEMM reads. */
+static bool try_joining_gemm(table_writer *w, const gt_operation *o) {
+    gt_member_task *last = w->tasks.count > 0 ? &w->tasks.at[w->tasks.count - 1] : NULL;
+    int op = o->code & GT_OP_MASK;
+    if (!last || last->head.kind != GT_MEMBER_GEMM || last->mapped_gemm.code != 0 ||
+        o->code & GT_ACCUMULATES || (op != GT_OP_RELU && op != GT_OP_TANH && op != GT_OP_SIGMOID) ||
+        !gt_is_run(o->out))
+        return false;
+    int32_t in = o->gradient >= 0                              ? o->gradient
+                 : gt_is_run(o->operands[0]) && !o->parameters ? o->operands[0].base
+                                                               : -1;
+    if (in != last->gemm.out || o->lanes != last->gemm.units * last->gemm.positions)
+        return false;
+    last->mapped_gemm = (gt_mapped_gemm){last->gemm, o->code, o->result, o->out.base};
+    return true;
+}
+
 static void add_operations(table_writer *w, const gt_task *task) {
     gt_operations list = gt_operations_of(w->records.arena, w->table->program, task);
     for (gt_operation *o = list.at; o < list.at + list.count; o++) {
+        if (!task->invariant && task > w->table->program->tasks.at && task[-1].kind == GT_TASK_GEMM &&
+            try_joining_gemm(w, o))
+            continue;
         for (int which = 0; which < 3; which++)
-            if (o->code >> (GT_SPACE_SHIFT + 2 * which) & 3)
-                move_index(w, &o->operands[which], o->lanes);
+            move_index(w, &o->operands[which], o->lanes);
         move_index(w, &o->out, o->lanes);
         add_task(w, (gt_member_task){.operation = *o}, GT_MEMBER_OPERATION, task->invariant, false);
     }
@@ -133,7 +153,10 @@ static void add_whole_task(table_writer *w, const gt_task *task) {
     switch (task->kind) {
     case GT_TASK_LOAD: kind = GT_MEMBER_LOAD; break;
     case GT_TASK_LOSS: kind = GT_MEMBER_LOSS; break;
-    case GT_TASK_GEMM: kind = GT_MEMBER_GEMM; break;
+    case GT_TASK_GEMM:
+        kind = GT_MEMBER_GEMM;
+        own.mapped_gemm = (gt_mapped_gemm){task->gemm, .code = 0};
+        break;
     case GT_TASK_GEMM_GRADIENT: kind = GT_MEMBER_GEMM_GRADIENT; break;
     case GT_TASK_STORE:
         kind = GT_MEMBER_STORE;
@@ -169,7 +192,7 @@ static void add_whole_task(table_writer *w, const gt_task *task) {
 }
 
 static void add_any_task(table_writer *w, const gt_task *task) {
-    bool is_records = gt_suits_records(task);
+    bool is_records = gt_suits_records(&w->records, task);
     if (!is_records || task->invariant != w->records.invariant)
         end_records(w);
     if (is_records)
@@ -241,7 +264,8 @@ gt_member_layout gt_lay_out_member(const gt_member_table *table, int32_t rows, s
     const gt_program *p = table->program;
     int32_t tile_rows = 0;
     for (size_t blocks = BLOCKS_TOGETHER; table->words && tile_rows == 0 && blocks > 0; blocks /= 2)
-        tile_rows = tile_within(table, rows, blocks > 1 ? LEAST_FULL_TILE : GT_MEMBER_VECTOR, bytes / blocks);
+        tile_rows = tile_within(table, rows, blocks > 1 ? ROWS_A_BLOCK * (int32_t)blocks : GT_MEMBER_VECTOR,
+                                bytes / blocks);
     if (tile_rows == 0)
         return (gt_member_layout){0};
     gt_member_layout layout = {table->tasks,
@@ -250,6 +274,7 @@ gt_member_layout gt_lay_out_member(const gt_member_table *table, int32_t rows, s
                                p->invariant_count,
                                .parameters = whole_vectors(table->word_count),
                                .end = (int)floats_for(table, rows, tile_rows),
+                               .value_bytes = tile_rows * (int)sizeof(float),
                                .vector_bits = __builtin_ctz((unsigned)tile_rows / GT_MEMBER_VECTOR),
                                .parameter_count = p->purpose == GT_TRAIN ? p->parameter_count : 0,
                                .given_count = p->parameter_count + p->literals.count,
