@@ -42,7 +42,8 @@ local function ensemble(widths, activation, has_own_rates)
   for i = 1, 1024 do
     members[i] = { mlp(widths, activation), optimizer = has_own_rates and gt.optim.adam { lr = i * 1e-6 } or nil }
   end
-  return members, { x = gt.randn { 16384, 30 }, y = gt.rand(16384):gt(0.5) }, { loss = "bce_with_logits", batch_size = 32 }
+  local data = { x = gt.randn { 16384, 30 }, y = gt.rand(16384):gt(0.5) }
+  return members, data, { loss = "bce_with_logits", batch_size = 32 }
 end
 
 local function population(count, activations, batch_size)

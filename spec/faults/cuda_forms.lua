@@ -124,3 +124,16 @@ for _, case in ipairs(CASES) do
     number = number + 1
   end
 end
+
+-- The small models together, in the kernel of a population.
+if part == parts then
+  local members = {}
+  for _, case in ipairs(CASES) do
+    local g = case.build and case.build() or case.batch < 100 and stack(case.widths, case.fan_in)
+    local data = g and { x = gt.randn { 150, #g:inputs() }, y = gt.rand { 150, #g:outputs() } }
+    if g and g:stats().nodes < 50000 then members[#members + 1] = { g, data = data } end
+  end
+  local optimizer = gt.optim.adam { clip_norm = 1 }
+  gt.fit_all(members, nil, { loss = "mse", batch_size = 140, epochs = 2, optimizer = optimizer, progress = false })
+  print(("a population of %d: %g"):format(#members, gt.evaluate_all(members)[1].loss))
+end

@@ -8,6 +8,8 @@ local support = require "spec.support"
 
 local REFERENCE = { engine = "reference", device = "cpu" }
 
+local function values(g) return g:get_params():totable() end
+
 local function losses(history)
   local list = {}
   for i, record in ipairs(history) do list[i] = record.loss end
@@ -19,8 +21,9 @@ local function assert_as_alone(device, cases, options_for, engine)
   local members = {}
   for i, case in ipairs(cases) do
     local g = case.graph:clone { device = device, engine = engine }
-    members[i] = { g, data = { { x = case.x, y = case.y, loss = case.loss or "mse" } }, optimizer = options_for(g).optimizer }
-    if not case.loss or case.loss == "mse" then members[i].data = { x = case.x, y = case.y, weights = case.weights } end
+    local data = { x = case.x, y = case.y, weights = case.weights, loss = case.loss }
+    local is_term = case.loss and case.loss ~= "mse"
+    members[i] = { g, data = is_term and { data } or data, optimizer = options_for(g).optimizer }
   end
   local function run(call, ...)
     gt.seed(3)
@@ -32,7 +35,7 @@ local function assert_as_alone(device, cases, options_for, engine)
     local g <close>, what = case.graph:clone(REFERENCE), ("member %d: "):format(i)
     local history = run(g.fit, g, members[i].data, options_for(g))
     engines.assert_rounded(what .. "losses", losses(history), losses(histories[i]), case.slack)
-    engines.assert_rounded(what .. "parameters", g:get_params():totable(), members[i][1]:get_params():totable(), case.slack)
+    engines.assert_rounded(what .. "parameters", values(g), values(members[i][1]), case.slack)
     engines.assert_rounded(what .. "score", run(g.evaluate, g, members[i].data, "mse").loss, scores[i].loss, case.slack)
   end
 end
@@ -107,7 +110,8 @@ support.each_device(function(device)
     local function generation(first)
       local members = random.list(4, function(i)
         local case = random.tangle(first + i)
-        return { case.graph:clone { device = device }, data = { x = case.x, y = gt.zeros { #case.x, #case.graph:outputs() } } }
+        local y = gt.zeros { #case.x, #case.graph:outputs() }
+        return { case.graph:clone { device = device }, data = { x = case.x, y = y } }
       end)
       gt.fit_all(members, nil, with(nil, 8))
       gt.evaluate_all(members)

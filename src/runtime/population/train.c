@@ -44,8 +44,7 @@ static void train_alone(void *members, int32_t number) {
 /* All that a member's steps depend on. Compared as bytes. */
 typedef struct {
     gt_update_origin origin;
-    const double *factors;
-    uint64_t key;
+    uint64_t factors, key;
     int32_t rows, batch_size, first_step, step_count, epochs, shuffles;
 } steps_key;
 
@@ -100,7 +99,7 @@ static void set_key(trainee *own) {
     const gt_training *t = own->member->training;
     steps_key *key = memset(&own->key, 0, sizeof own->key);
     key->origin = gt_origin_of_updates(&t->optimizer, t->moments);
-    key->factors = t->factors;
+    key->factors = (uintptr_t)t->factors;
     key->key = t->key;
     key->rows = t->data->rows;
     key->batch_size = t->batch_size;
@@ -108,6 +107,10 @@ static void set_key(trainee *own) {
     key->step_count = t->step_count;
     key->epochs = own->seat.run.epochs;
     key->shuffles = t->shuffles;
+}
+
+static bool is_same(const void *a, const void *b) {
+    return memcmp(a, b, sizeof(steps_key)) == 0;
 }
 
 /* Describing a step takes longer than a member's share of it does, but most members have the same. */
@@ -122,7 +125,7 @@ static void give_steps(gt_arena *arena, trainee *trainees, int32_t count) {
         run->step_count = own->seat.run.epochs * own->member->training->step_count;
         set_key(own);
         int32_t *first = gt_map_entry(arena, &known, gt_hash_bytes(0, &own->key, sizeof own->key));
-        if (*first < 0 || memcmp(&trainees[*first].key, &own->key, sizeof own->key) != 0) {
+        if (*first < 0 || !is_same(&trainees[*first].key, &own->key)) {
             *first = (int32_t)(own - trainees);
             own->own_steps = GT_TAKE(arena, gt_step, run->step_count);
             described += run->step_count;

@@ -27,7 +27,7 @@ typedef struct {
 typedef GT_LIST(gt_operation) gt_operations;
 
 /* What a map of one op does, or its adjoint. They go in this order. */
-gt_operations gt_operations_of(gt_arena *arena, const gt_program *program, const gt_task *map);
+gt_operations gt_operations_of(gt_arena *arena, const gt_program *program, const gt_task *task);
 
 /* A wide map does if it is likely to join the sums before it. */
 bool gt_suits_records(const gt_record_writer *w, const gt_task *task);
