@@ -168,6 +168,8 @@
 ---@field set_params fun(g: gtrain.graph, values: any)
 ---@field structure fun(g: gtrain.graph, what: string): integer, integer, integer Wiring, switches and slots.
 ---@field count_plans fun(g: gtrain.graph): integer The programs that its runs have needed so far.
+---@field hash_code fun(f: function): integer?
+---@field hash_closure fun(f: function, reads: any, most: integer, reads_of: table, ...: any): integer?
 ---@field mark fun(g: gtrain.graph): userdata
 ---@field formula_since fun(g: gtrain.graph, mark: userdata): integer?, integer
 ---@field compare_formula fun(g: gtrain.graph, mark: userdata, first: integer): boolean, boolean

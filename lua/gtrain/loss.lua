@@ -1,6 +1,7 @@
 -- Losses. The built-in ones are lowered to nodes in src/layer/loss.c.
 local builds = require "gtrain.loss_builds"
 local check = require "gtrain.check"
+local closures = require "gtrain.closures"
 local core = require "gtrain.core"
 local ends = require "gtrain.ends"
 local lists = require "gtrain.list"
@@ -106,7 +107,8 @@ end
 ---@return gtrain.loss
 function makers.custom(build)
   check.that(type(build) == "function", build, "gt.loss.custom: the argument", "a function")
-  return core.userdata(metatable, { kind = "custom", build = build })
+  local state = { kind = "custom", build = build, code = closures.code_of(build), first_build = false }
+  return core.userdata(metatable, state)
 end
 
 local by_name = {}
@@ -124,6 +126,14 @@ function losses.check(loss, what)
     or 'a loss or its name, such as "mse" or "cross_entropy"'
   check.that(false, loss, what .. ": loss", hint)
   return loss
+end
+
+---Its kind and its options, by name.
+---@param loss gtrain.loss
+---@return table<string, any>
+function losses.settings(loss)
+  local state = core.state(loss)
+  return state.build and { kind = state.kind, build = state.build } or state
 end
 
 ---Whether the last loss that was fitted is a custom one, or was one before a file or a clone left it behind.

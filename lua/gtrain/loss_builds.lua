@@ -1,9 +1,10 @@
 -- The nodes of custom losses. A loss has a build for each set of ends, width of y and set of frozen parameters that it
 -- has met since the wiring last changed, so going back to an earlier one costs nothing.
 local core = require "gtrain.core"
-local ends = require "gtrain.ends"
 local formulas = require "gtrain.loss_formulas"
+local heirs = require "gtrain.loss_heirs"
 local loss_scope = require "gtrain.loss_scope"
+local runs = require "gtrain.loss_runs"
 
 local builds = {}
 
@@ -12,7 +13,10 @@ local builds = {}
 ---@field kind "custom"
 ---@field node gtrain.node
 ---@field width integer Of y.
----@field switches integer From `core.structure`.
+---@field wiring integer From `core.structure`, as is the next.
+---@field switches integer
+---@field view? gtrain.ends.View
+---@field key? table
 ---@field formula? gtrain.loss.Formula
 ---@field version? integer Of the formula, when it had this loss's constants.
 
@@ -20,7 +24,12 @@ local MOST_BUILDS, WEAK_KEYS = 16, { __mode = "k" }
 
 local function record_of(g, loss)
   local all = core.state(g).custom_losses
-  all[loss] = all[loss] or { wiring = false, own = false }
+  if all[loss] then return all[loss] end
+  local first = all[core.state(loss).first_build]
+  all[loss] = {
+    wiring = first and first.wiring, own = { first and not first.view and first or nil },
+    by_view = first and first.view and setmetatable({ [first.view] = { first } }, WEAK_KEYS),
+  }
   return all[loss]
 end
 
@@ -47,21 +56,32 @@ local function find(record, g, view, width, what)
   end
 end
 
-local function add(record, g, view, node, width, formula, saved_switches)
+local function build_for(g, view, node, width, formula, saved_switches)
   local wiring, switches = core.structure(g, "loss")
   switches = saved_switches or switches
-  local list = list_of(record, view, wiring)
   local build = formula and formula.last_build
-  if not (build and build.width == width and build.switches == switches and has_own_constants(build)) then
+  local is_alike = build and build.width == width and build.switches == switches and build.view == view
+  if not (is_alike and build.wiring == wiring and has_own_constants(build)) then
     build = {
-      kind = "custom", node = node, width = width, switches = switches, formula = formula,
-      version = formula and formula.version,
+      kind = "custom", node = node, width = width, wiring = wiring, switches = switches, view = view,
+      formula = formula, version = formula and formula.version,
     }
   end
   if formula then formula.last_build = build end
+  return build
+end
+
+local function add(g, loss, view, build)
+  local list = list_of(record_of(g, loss), view, build.wiring)
   list[#list + 1] = build
   if #list > MOST_BUILDS then table.remove(list, 1) end
-  return build
+end
+
+-- A loop makes many losses that are used once, so a loss gets no record for its first build. It holds a key to that,
+-- and not the build itself, which would keep the graph alive.
+local function add_first(graph_state, state, build)
+  build.key = build.key or {}
+  state.first_build, graph_state.custom_losses[build.key] = build.key, build
 end
 
 ---@param g gtrain.graph
@@ -72,17 +92,20 @@ end
 ---@param call fun(loss: table, g: gtrain.graph, y_true: any, y_pred: any): gtrain.node
 ---@return gtrain.loss.Build
 function builds.get(g, loss, view, width, what, call)
-  local record, state = record_of(g, loss), core.state(loss)
+  local graph_state, state = core.state(g), core.state(loss)
   local build, was_displaced
-  if record.wiring then build, was_displaced = find(record, g, view, width, what) end
+  local is_new = not (state.first_build or graph_state.custom_losses[loss])
+  if not is_new then build, was_displaced = find(record_of(g, loss), g, view, width, what) end
   if not build then
-    local y_true, y_pred = core.targets(g, width), ends.nodes(g, view, "outputs", what)
-    local is_first_run = not core.state(g).owned_by[state.build]
-    local node, formula = formulas.add(g, loss_scope.run, g, state.build, call, state, g, y_true, y_pred)
-    if is_first_run and not formula then loss_scope.warn_of_growth(g, state.build) end
+    local is_first_run = not graph_state.owned_by[state.build]
+    if is_first_run and graph_state.lineages then heirs.inherit(g, state, what) end
+    local node, formula = runs.get(g, state, view, width, what, call)
+    if is_first_run and not formula then heirs.found(g, state) end
     if formula and was_displaced then formula.is_kept = true end
-    build = add(record, g, view, node, width, formula)
+    build = build_for(g, view, node, width, formula)
+    if is_new then add_first(graph_state, state, build) else add(g, loss, view, build) end
   end
+  if graph_state.lineages then heirs.count_steps(g, state, what) end
   loss_scope.mark_used(g, state.build)
   return build
 end
@@ -120,9 +143,9 @@ end
 ---@param loss gtrain.loss
 ---@param view? gtrain.ends.View
 function builds.restore(plain, g, loss, view)
-  local record = record_of(g, loss)
   for _, build in ipairs(plain.builds) do
-    add(record, g, view, core.node(g, build.node), build.width, formulas.find(g, build.node), build.switches)
+    local node, formula = core.node(g, build.node), formulas.find(g, build.node)
+    add(g, loss, view, build_for(g, view, node, build.width, formula, build.switches))
   end
   loss_scope.resume(g, core.state(loss).build, plain.owns)
 end

@@ -19,11 +19,12 @@ local formulas = {}
 local REMEMBERED = 64 -- the copies of more formulas than a graph keeps programs for
 local COPIES = 3 -- of one formula with different constants; further ones take turns in the last
 
----@return gtrain.loss.Formula[]
+---@return { [integer]: gtrain.loss.Formula, runs: table }
+---@return integer switches
 local function remembered(g)
-  local state, wiring = core.state(g), core.structure(g, "loss")
-  if not state.formulas or state.formulas.wiring ~= wiring then state.formulas = { wiring = wiring } end
-  return state.formulas
+  local state, wiring, switches = core.state(g), core.structure(g, "loss")
+  if not state.formulas or state.formulas.wiring ~= wiring then state.formulas = { wiring = wiring, runs = {} } end
+  return state.formulas, switches
 end
 
 -- Gives an earlier formula that can stand for the new one, and whether its constants differ.
@@ -81,6 +82,27 @@ function formulas.add(g, build, ...)
   return node, new
 end
 
+---For a run that would only add this formula again. Fails if it has had other constants since `version`.
+---@param g gtrain.graph
+---@param formula gtrain.loss.Formula
+---@param version integer
+---@return boolean
+function formulas.use_again(g, formula, version)
+  local list = core.state(g).formulas --[[@as table]]
+  if formula.version ~= version then return false end
+  move_to_end(list, formula)
+  return list[#list] == formula
+end
+
+---A table for what is known of the runs that gave the formulas, which lasts as long as those do.
+---@param g gtrain.graph
+---@return table
+---@return integer switches From `core.structure`.
+function formulas.runs(g)
+  local list, switches = remembered(g)
+  return list.runs, switches
+end
+
 ---Those that have any of these nodes keep their constants for good.
 ---@param g gtrain.graph
 ---@param nodes gtrain.node[]
@@ -95,7 +117,7 @@ end
 ---For when all slots have gone back to earlier values: a formula that losses take turns in may have old constants.
 ---@param g gtrain.graph
 function formulas.distrust_constants(g)
-  for _, formula in ipairs(remembered(g)) do formula.version = formula.version + (formula.version > 0 and 1 or 0) end
+  for _, formula in ipairs((remembered(g))) do formula.version = formula.version + (formula.version > 0 and 1 or 0) end
 end
 
 ---As plain data. A resumed run must share what this one would, or it would draw other random numbers.
@@ -103,7 +125,7 @@ end
 ---@return integer[][]?
 function formulas.describe(g)
   local plain = {}
-  for i, f in ipairs(remembered(g)) do plain[i] = { f.first, f.count, f.node, f.is_kept and 1 or 0, f.version } end
+  for i, f in ipairs((remembered(g))) do plain[i] = { f.first, f.count, f.node, f.is_kept and 1 or 0, f.version } end
   return plain[1] and plain
 end
 
@@ -122,7 +144,7 @@ end
 ---@param id integer
 ---@return gtrain.loss.Formula?
 function formulas.find(g, id)
-  for _, formula in ipairs(remembered(g)) do
+  for _, formula in ipairs((remembered(g))) do
     if formula.node == id then return formula end
   end
 end

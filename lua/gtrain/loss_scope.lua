@@ -31,6 +31,11 @@ local REPLACED = " replaced" -- follows a parameter's key, for its reader
 
 local layers_made = 0
 
+local function by_owned() return setmetatable({}, { __mode = "k" }) end
+
+local first_values = by_owned() -- of its parameters, by key
+local is_inherited, is_shared = by_owned(), by_owned() -- one that is shared is copied before its function runs
+
 -- Counted from the start of its function, so that it holds in a checkpoint when the script changes elsewhere.
 local function script_line()
   for level = 3, math.maxinteger do
@@ -96,10 +101,11 @@ end
 
 ---While a loss is being built: the parameter that `make` gives, or the one that it gave in an earlier run.
 ---@param g gtrain.graph
+---@param value number
 ---@param name? string
 ---@param make fun(): gtrain.node
 ---@return gtrain.node
-function loss_scope.param(g, name, make)
+function loss_scope.param(g, value, name, make)
   local scope = core.state(g).loss_scope
   start_owning(scope)
   local site = name and "name " .. name or "line " .. script_line()
@@ -107,9 +113,11 @@ function loss_scope.param(g, name, make)
   claim(scope, "params", key)
   claim(scope, "params", key .. REPLACED)
   loss_scope.restore_if_body_fails(scope.state, params, key)
-  local earlier = params[key]
+  local earlier, values = params[key], first_values[scope.owned] or {}
+  if not name and is_inherited[scope.owned] and (values[key] or value) ~= value then earlier = nil end
   if earlier == nil then
     params[key] = make()
+    first_values[scope.owned], values[key] = values, value
   elseif is_present(earlier) and not name then
     params[key] = core.second_handle(earlier --[[@as gtrain.node]]) -- to tell whether the function has kept the first
   end
@@ -161,8 +169,19 @@ function loss_scope.apply_replacements(g)
   if #list > 0 then core.replace_from(g, scope.earlier_nodes, list) end
 end
 
+local function add_named(owned, other)
+  for kind, entries in pairs(other or NOTHING) do
+    for key, entry in pairs(entries) do
+      if owned[kind][key] == nil and is_named(key) then owned[kind][key] = entry end
+    end
+  end
+  return owned
+end
+
 local function open_scope(g, owner, kept)
   local state = core.state(g)
+  local owned = state.owned_by[owner]
+  if is_shared[owned] then state.owned_by[owner] = add_named(loss_scope.nothing_owned(), owned) end
   local scope = state.idle_scope
     or setmetatable({ state = state, visits = NOTHING, requests = NOTHING }, scope_metatable)
   scope.owner, scope.owned, scope.kept = owner, state.owned_by[owner] or NOTHING_OWNED, kept
@@ -210,23 +229,22 @@ local function has_unnamed(entries)
   return false
 end
 
-local SUSPECT_OWNERS = 20 -- more than a script is likely to want, as it might for a head for each task
+---Whether there is a parameter or a layer without a name.
+---@param owned gtrain.loss.Owned
+---@return boolean
+function loss_scope.has_unnamed(owned) return has_unnamed(owned.params) or has_unnamed(owned.layers) end
 
----After a function's first run. Closures from one piece of code may be meant to have parameters of their own each, so
----all that can be done about a loop that keeps making them is to say so.
+---Lets a function go on with what another one owned, but for a parameter that it starts at another value.
+---@param g gtrain.graph
+---@param heir function
+---@param owned gtrain.loss.Owned
+function loss_scope.inherit(g, heir, owned) core.state(g).owned_by[heir], is_inherited[owned] = owned, true end
+
+---Gives a new function what running it would, which is what another one owns. All of that must have a name.
 ---@param g gtrain.graph
 ---@param owner function
-function loss_scope.warn_of_growth(g, owner)
-  local state = core.state(g)
-  local owned = state.owned_by[owner]
-  if not (owned and (has_unnamed(owned.params) or has_unnamed(owned.layers))) then return end
-  local info, counts = debug.getinfo(owner, "S"), state.owners_from or {}
-  local place = ("%s:%d"):format(info.short_src, info.linedefined)
-  state.owners_from, counts[place] = counts, (counts[place] or 0) + 1
-  if counts[place] ~= SUSPECT_OWNERS then return end
-  io.stderr:write(check.printable(place), ": each custom loss from here adds new parameters or layers to the graph; ",
-    "to train the same ones at every step, give them a name or make them before the loop\n")
-end
+---@param owned gtrain.loss.Owned
+function loss_scope.share(g, owner, owned) core.state(g).owned_by[owner], is_shared[owned] = owned, true end
 
 ---Notes that the loss that is being built, if any, has called a layer.
 ---@param state gtrain.graph.State
@@ -332,15 +350,6 @@ function loss_scope.restore(plain, g)
   local owned = loss_scope.nothing_owned()
   for key, id in pairs(plain.params) do owned.params[tostring(key)] = id ~= 0 and core.node(g, id) end
   for key, index in pairs(plain.layers) do owned.layers[tostring(key)] = math.tointeger(index) end
-  return owned
-end
-
-local function add_named(owned, other)
-  for kind, entries in pairs(other or NOTHING) do
-    for key, entry in pairs(entries) do
-      if owned[kind][key] == nil and is_named(key) then owned[kind][key] = entry end
-    end
-  end
   return owned
 end
 

@@ -227,16 +227,6 @@ describe("a loop of steps", function()
     assert.same({ -112, -11, 3 }, { loaded:node("even"):value(), loaded:layer("odd"):get("bias")[1], #loaded:params() })
   end)
 
-  it("says once that new functions keep adding parameters without a name", function()
-    local g <close>, _, _, optimizer = two_params()
-    local said = support.capture_stderr(function()
-      for _ = 1, 45 do
-        g:step(nil, nil, { optimizer = optimizer, loss = gt.loss.custom(function() return g:param(0) end) })
-      end
-    end)
-    assert.same({ 1, 47 }, { select(2, said:gsub("own_loop_spec.lua:%d+: each custom loss", "")), #g:params() })
-  end)
-
   it("never gives a later loss's constants to a node that the script has kept", function()
     local g <close>, terms, used = gt.graph(), {}, {}
     g:output(g:input(1))

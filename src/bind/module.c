@@ -52,6 +52,7 @@ static int open_core(lua_State *L) {
     gt_open_terms(L);
     gt_open_parameters(L);
     gt_open_formulas(L);
+    gt_open_closures(L);
     gt_open_ranks(L);
     gt_open_kernels(L);
     gt_open_user_kernel(L);

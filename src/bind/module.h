@@ -36,6 +36,7 @@ void gt_open_minimize(lua_State *L);
 void gt_open_terms(lua_State *L);
 void gt_open_parameters(lua_State *L);
 void gt_open_formulas(lua_State *L);
+void gt_open_closures(lua_State *L);
 void gt_open_ranks(lua_State *L);
 void gt_open_kernels(lua_State *L);
 void gt_open_user_kernel(lua_State *L);

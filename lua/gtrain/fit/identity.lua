@@ -1,6 +1,7 @@
 -- What makes two calls of fit the same run: their settings, constants, loss and data. A checkpoint records these.
 local check = require "gtrain.check"
 local core = require "gtrain.core"
+local losses = require "gtrain.loss"
 local optimizers = require "gtrain.optim"
 local rewire = require "gtrain.fit.rewire"
 local selection = require "gtrain.selection"
@@ -60,7 +61,7 @@ local function spell_terms(values, list, field)
     local prefix = ("%s[%d]."):format(field, i)
     if term.name then
       values[prefix .. "name"], values[prefix .. "weight"] = spell(term.name), spell(term.weight)
-      for name, value in pairs(core.state(term.loss)) do
+      for name, value in pairs(losses.settings(term.loss)) do
         values[prefix .. (name == "kind" and "loss" or name)] = spell(setting_of_loss(value, term.dtype))
       end
     end
@@ -82,7 +83,7 @@ local function spell_settings(run)
     values.momentum, values.alpha = optimizer.momentum, optimizer.smoothing
     values.nesterov = optimizer.rule == "nesterov"
   end
-  for name, value in pairs(settings.loss and core.state(settings.loss) or {}) do
+  for name, value in pairs(settings.loss and losses.settings(settings.loss) or {}) do
     values[name == "kind" and "loss" or name] = setting_of_loss(value, run.first_dtype)
   end
   for name, value in pairs(rewire.describe(run)) do values[name] = value end

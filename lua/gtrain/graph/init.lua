@@ -32,8 +32,8 @@ local Graph = require "gtrain.graph.class"
 ---@field idle_transaction? table Closed, and ready for reuse; likewise `idle_scope`.
 ---@field idle_scope? gtrain.loss.Scope
 ---@field custom_losses table<gtrain.loss, table> The nodes that they gave.
----@field owned_by table<function, gtrain.loss.Owned> What the functions of custom losses have made, if anything.
----@field owners_from? table<string, integer> How many of those had something without a name, by where they are written.
+---@field owned_by table<function|gtrain.loss.Lineage, gtrain.loss.Owned> What custom losses have made, if anything.
+---@field lineages? table<gtrain.bytecode.Reads, gtrain.loss.Lineage> By the code of those functions.
 ---@field formulas? table Of the custom losses that were built since the wiring last changed.
 ---@field held? table<gtrain.held_nodes.List, true>
 ---@field lookup_columns? table<string, integer[]> Where earlier lookups may have stored a list.
@@ -217,7 +217,7 @@ end
 function Graph:param(value, name)
   check.optional(name, "param: the name", "string")
   if not core.check_graph(self, "param").loss_scope then return new_param(self, value, name) end
-  return loss_scope.param(self, name, function() return new_param(self, value, name) end)
+  return loss_scope.param(self, value, name, function() return new_param(self, value, name) end)
 end
 
 ---A fixed scalar.
