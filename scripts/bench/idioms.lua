@@ -1,5 +1,5 @@
 -- Times ways of writing a loop against its plain step. Prints `model idiom microseconds ratio nodes-added`.
--- usage: gtrain [--device NAME] scripts/bench/idioms.lua [MODEL...]
+-- usage: gtrain [--device NAME] scripts/bench/idioms.lua [MODEL...] [IDIOM...]
 package.path = arg[0]:gsub("[^/]*$", "?.lua;", 1) .. package.path
 local gt = require "gtrain"
 local timing = require "timing"
@@ -8,6 +8,8 @@ local workloads = require "workloads"
 local BATCHES = 100
 local WARM_STEPS = 20000 -- a GPU has changed to the model's own kernels by then, also for two programs in turn
 local TURNS = 5
+local TERMS = 100
+local TIMED = { "custom", "long_custom", "delta", "freeze", "output", "pruned_heads", "pruned_nets", "rows" }
 
 local function squared_error(y_true, y_pred)
   local total = (y_pred[1] - y_true[1]) ^ 2
@@ -15,17 +17,26 @@ local function squared_error(y_true, y_pred)
   return total / #y_pred
 end
 
--- Each gives a function that takes step i, on `batch`.
+-- Each gives a function that takes step i, on `batch`. One that changes the model or the loss also gives the options of
+-- the plain step that it is compared with.
 local idioms = {}
-
-function idioms.plain(g, options)
-  return function(_, batch) g:step(batch.x, batch.y, options) end
-end
 
 function idioms.custom(g, options)
   return function(_, batch)
     g:step(batch.x, batch.y, { loss = gt.loss.custom(squared_error), optimizer = options.optimizer })
   end
+end
+
+function idioms.long_custom(g, options)
+  local function long_loss() -- of about 500 nodes
+    return gt.loss.custom(function(y_true, y_pred)
+      local misses = {}
+      for k = 1, TERMS do misses[k] = (k / TERMS * y_pred[1] - y_true[1]):abs() end
+      return gt.mean(misses)
+    end)
+  end
+  return function(_, batch) g:step(batch.x, batch.y, { loss = long_loss(), optimizer = options.optimizer }) end,
+    { loss = long_loss(), optimizer = options.optimizer }
 end
 
 function idioms.delta(g, options)
@@ -51,15 +62,28 @@ function idioms.output(g, options)
   end
 end
 
+local function prune_and_switch(g, options, outputs)
+  g:output(gt.cat(outputs)):prune { fraction = 0.5 }
+  g:output(outputs[1])
+  return function(i, batch)
+    g:output(outputs[i % 2 + 1])
+    g:step(batch.x, batch.y, options)
+  end, options
+end
+
 function idioms.pruned_heads(g, options)
   local heads, hidden = { g:outputs() }, {}
   for j = 1, #g:layer(#g:layers()):get "weights" do hidden[j] = g:layer(#g:layers() - 1):unit(j):relu() end
   heads[2] = gt.DenseMat { units = #heads[1] }(hidden)
-  g:output(gt.cat(heads)):prune { fraction = 0.5 }
-  return function(i, batch)
-    g:output(heads[i % 2 + 1])
-    g:step(batch.x, batch.y, options)
+  return prune_and_switch(g, options, heads)
+end
+
+function idioms.pruned_nets(g, options)
+  local nets, layers = { g:outputs(), g:inputs() }, g:layers()
+  for k, layer in ipairs(layers) do
+    nets[2] = gt.DenseMat { units = #layer:get "bias", activation = k < #layers and "relu" or nil }(nets[2])
   end
+  return prune_and_switch(g, options, nets)
 end
 
 function idioms.rows(g, options, data)
@@ -68,7 +92,19 @@ function idioms.rows(g, options, data)
   end
 end
 
-local function loop_of(idiom, name)
+local function warmed(step, batches)
+  local function run()
+    for i, batch in ipairs(batches) do step(i, batch) end
+  end
+  for _ = 1, gt.device() == "cpu" and 1 or WARM_STEPS // BATCHES do run() end
+  return run
+end
+
+local function plain_loop(g, options, batches)
+  return warmed(function(_, batch) g:step(batch.x, batch.y, options) end, batches)
+end
+
+local function set_up(name)
   gt.seed(0)
   local workload = workloads.define(name, { batches = BATCHES })
   local g, data, batches = workloads.build(workload, {}), workloads.data(workload, gt.device()), {}
@@ -77,18 +113,26 @@ local function loop_of(idiom, name)
     local last = first + workload.batch - 1
     batches[#batches + 1] = { x = data.x:rows(first, last), y = data.y:rows(first, last), first = first, last = last }
   end
-  local step = idioms[idiom](g, { loss = "mse", optimizer = gt.optim.adam {} }, data)
-  local function run()
-    for i, batch in ipairs(batches) do step(i, batch) end
-  end
-  for _ = 1, gt.device() == "cpu" and 1 or WARM_STEPS // BATCHES do run() end
-  return run, g
+  return g, { loss = "mse", optimizer = gt.optim.adam {} }, batches, data
 end
 
-for _, name in ipairs(#arg > 0 and arg or { "tabular", "fashion" }) do
-  local plain = loop_of("plain", name)
-  for _, idiom in ipairs { "custom", "delta", "freeze", "output", "pruned_heads", "rows" } do
-    local run, g = loop_of(idiom, name)
+local models, chosen = {}, {}
+for _, word in ipairs(arg) do table.insert(idioms[word] and chosen or models, word) end
+
+for _, name in ipairs(#models > 0 and models or { "tabular", "fashion" }) do
+  local usual
+  for _, idiom in ipairs(#chosen > 0 and chosen or TIMED) do
+    local g, options, batches, data = set_up(name)
+    local step, own_options = idioms[idiom](g, options, data)
+    local plain
+    if own_options then
+      local twin, twin_options = set_up(name)
+      plain = plain_loop(twin, select(2, idioms[idiom](twin, twin_options, data)), batches)
+    else
+      usual = usual or plain_loop(set_up(name))
+      plain = usual
+    end
+    local run = warmed(step, batches)
     local nodes, best, best_plain = g:stats().nodes, math.huge, math.huge
     for _ = 1, TURNS do -- in turns, so that a busy machine slows both alike
       best, best_plain = math.min(best, timing.call(run)), math.min(best_plain, timing.call(plain))

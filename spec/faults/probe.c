@@ -121,9 +121,16 @@ static int l_plan_as_cuda(lua_State *L) {
     return 0;
 }
 
+static const gt_compiled *last_trained(const gt_model *model) {
+    const gt_compiled *c = model->cache;
+    while (c && c->trained_version != model->values_version)
+        c = c->next;
+    return c;
+}
+
 /* (graph): the tasks of the program that last trained it, and the words of wiring that they read. */
 static int l_training_size(lua_State *L) {
-    const gt_compiled *trained = gt_check_graph(L, 1, "training_size")->model.newest;
+    const gt_compiled *trained = last_trained(&gt_check_graph(L, 1, "training_size")->model);
     luaL_argcheck(L, trained, 1, "it has not just been trained");
     lua_pushinteger(L, trained->program->tasks.count);
     lua_pushinteger(L, trained->program->tables.count - trained->program->set_words);
@@ -137,7 +144,7 @@ static gt_status verify(gt_arena *arena, void *context, gt_error *err) {
 
 /* (graph, task, field, change): what the verifier says once that is added to one of a task's arguments. */
 static int l_verify_changed(lua_State *L) {
-    gt_program *p = gt_check_graph(L, 1, "verify_changed")->model.newest->program;
+    gt_program *p = last_trained(&gt_check_graph(L, 1, "verify_changed")->model)->program;
     int *field = &p->tasks.at[luaL_checkinteger(L, 2) - 1].load.out + luaL_checkinteger(L, 3) - 1;
     gt_error err;
     *field += (int)luaL_checkinteger(L, 4);

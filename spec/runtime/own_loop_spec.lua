@@ -34,6 +34,44 @@ local function pruned_heads(settings)
   return g, views
 end
 
+-- Separate nets, heads on a trunk, and their sum. The last net's weights lie apart, so it has a layout even unpruned.
+local function many_nets(settings, is_pruned)
+  gt.seed(1)
+  local g, views = gt.graph(settings), {}
+  local x = g:input(24)
+  local function layer(sources) return gt.DenseMat { units = 20, activation = "tanh" }(sources) end
+  local trunk = layer(x)
+  local all = { layer(layer(x)), layer(x), layer(trunk), layer(trunk), {} }
+  for j = 1, 20 do
+    all[5][j] = 0
+    for i = 1, 24 do all[5][j] = all[5][j] + g:param(i * j % 7 / 50) * x[i] + 0 * g:param(0):detach() end
+  end
+  all[6] = all[1] + all[3] + all[5]
+  for i, outputs in ipairs(all) do views[i] = g:view { outputs = outputs } end
+  g:output(gt.cat(all))
+  if is_pruned then g:prune { fraction = 0.4 } end
+  return g, views
+end
+
+-- Stays with a few views for a while, so that programs both come back and are dropped.
+local function mix_calls(g, views, uses_host, count)
+  local x, y, seen = gt.randn { 8, 24 }, gt.randn { 8, 20 }, {}
+  local optimizers = { gt.optim.adam { lr = 0.01 }, gt.optim.sgd { lr = 0.01, momentum = 0.9 } }
+  math.randomseed(2)
+  for i = 1, count do
+    local view, call = views[(i // 50 + math.random(3)) % #views + 1], math.random(30)
+    local options = { loss = "mse", optimizer = optimizers[call % 5 == 0 and 2 or 1] }
+    if call % 4 == 0 then options.loss = gt.loss.custom(function(t, p) return i / 400 * gt.mean((p - t) ^ 2) end) end
+    seen[i] = call > 8 and view:step(x, y, options) or call > 4 and view:predict(x):sum()
+      or call > 2 and view:backward(x, y, "mse") or call == 2 and pcall(view.step, view, x / 0, y, options)
+    if call == 1 then g:layer(2):set("bias", g:layer(1):get "bias") end
+    if uses_host then g:set_params(g:get_params()) end
+    local moments = core.state(options.optimizer).moments
+    if moments and (uses_host or i % 97 == 0) then core.moments(g, moments) end
+  end
+  return { seen, g:get_params():totable() }
+end
+
 local SCHEDULED = {
   delta = function(i) return gt.loss.huber { delta = i / 20 } end,
   label_smoothing = function(i) return gt.loss.cross_entropy { label_smoothing = i / 30 } end,
@@ -86,6 +124,17 @@ describe("a loop of steps", function()
           end
           assert.equal(bytes, g:size().bytes)
           results[run] = { seen, g:get_params():totable() }
+        end
+        assert.same(results[2], results[1])
+      end)
+    end
+
+    for _, is_pruned in ipairs { true, false } do
+      it("runs any of many " .. (is_pruned and "pruned " or "") .. "nets as it does through the host", function()
+        local results = {}
+        for run, uses_host in ipairs { false, true } do
+          local g <close>, views = many_nets({ device = device }, is_pruned)
+          results[run] = mix_calls(g, views, uses_host, device == "cpu" and 400 or 60)
         end
         assert.same(results[2], results[1])
       end)

@@ -248,8 +248,7 @@ gt_status gt_train_in_parallel(gt_model *model, const gt_training *training, dou
     GT_TRY(gt_agree_on_steps(model, &j.training, err));
     gt_status status = prepare_together(&j, err);
     if (status == GT_OK) {
-        model->newest = j.compiled;
-        j.compiled->values_version = ++model->values_version;
+        gt_model_note_training(model, j.compiled);
         gt_note note = {.topic = GT_ABOUT_OUTCOME};
         note.status = run_steps(&j, &note.error);
         status = share_outcome(&j, &note, loss_total, err);

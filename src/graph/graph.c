@@ -203,6 +203,7 @@ gt_status gt_graph_set_outputs(gt_graph *g, const gt_node *nodes, int32_t count,
     gt_drop_index(g);
     g->revision++;
     g->switches++;
+    g->output_switches++;
     return GT_OK;
 }
 

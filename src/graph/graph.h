@@ -106,12 +106,14 @@ typedef struct {
     bool unordered;   /* some node reads a later one */
     int64_t revision; /* grows whenever a plan made earlier no longer holds */
     int64_t switches; /* those revisions that only chose other outputs, or froze or unfroze parameters */
+    int64_t output_switches; /* those of them that chose outputs */
 } gt_graph;
 
 /* For a graph that takes the place of `old`. */
 static inline void gt_succeed(gt_graph *g, const gt_graph *old) {
     g->revision = old->revision + 1;
     g->switches = old->switches;
+    g->output_switches = old->output_switches;
 }
 
 /* Grows with every other revision. */

@@ -14,6 +14,7 @@
 typedef struct {
     int32_t owners;
     int32_t slot_count, offset_count;
+    int32_t used_count; /* its programs read and write no parameter from this offset on */
     /* For a value at each offset, so that bringing values to the host cannot run out of memory. */
     void *room;
     size_t room_bytes;
@@ -21,14 +22,20 @@ typedef struct {
 } gt_parameter_layout;
 
 /* The caller is the one owner of *out. */
-gt_status gt_layout_new(const int32_t *offsets, int32_t slot_count, int32_t offset_count, gt_dtype dtype,
-                        gt_parameter_layout **out, gt_error *err);
+gt_status gt_layout_new(const int32_t *offsets, int32_t slot_count, int32_t offset_count, int32_t used_count,
+                        gt_dtype dtype, gt_parameter_layout **out, gt_error *err);
 /* Makes *owner give up its layout and share this one. */
 void gt_layout_assign(gt_parameter_layout **owner, gt_parameter_layout *layout);
 bool gt_layout_equal(const gt_parameter_layout *a, const gt_parameter_layout *b);
 
 static inline int32_t gt_parameter_offset(const gt_parameter_layout *layout, int32_t slot) {
     return layout ? layout->offsets[slot] : slot;
+}
+
+/* How many of a program's offsets, which are `offsets` in all, hold what it may train or must keep up to
+ * date. */
+static inline int32_t gt_used_offsets(const gt_parameter_layout *layout, int32_t offsets) {
+    return layout ? layout->used_count : offsets;
 }
 
 /* How many slots lie below `offsets`. The offsets past the layout hold the slots that the

@@ -16,6 +16,16 @@ gt_status gt_read_by_slot(const gt_buffer *from, const gt_parameter_layout *layo
                           gt_bytes_of(dtype, offsets) - laid_out, err);
 }
 
+gt_status gt_read_used_slots(const gt_buffer *from, const gt_parameter_layout *layout, gt_dtype dtype,
+                             int32_t offsets, void *values, gt_error *err) {
+    size_t bytes = gt_bytes_of(dtype, gt_used_offsets(layout, offsets));
+    GT_TRY(gt_buffer_read(from, 0, layout ? layout->room : values, bytes, err));
+    for (int32_t slot = 0; layout && slot < layout->slot_count; slot++)
+        if (layout->offsets[slot] >= 0 && layout->offsets[slot] < layout->used_count)
+            gt_copy_element(dtype, values, slot, layout->room, layout->offsets[slot]);
+    return GT_OK;
+}
+
 gt_status gt_write_by_slot(const gt_buffer *to, const gt_parameter_layout *layout, gt_dtype dtype,
                            int32_t offsets, const void *values, gt_error *err) {
     if (!layout)

@@ -16,4 +16,7 @@ gt_status gt_write_slots(const gt_buffer *to, const gt_parameter_layout *layout,
                          int32_t first, int32_t end, const void *values, gt_error *err);
 /* Writes the values that follow the slots in a program's parameters. */
 gt_status gt_write_literals(const gt_buffer *parameters, const gt_program *program, gt_error *err);
+/* Like gt_read_by_slot, but leaves alone the slots that the layout's programs do not use. */
+gt_status gt_read_used_slots(const gt_buffer *from, const gt_parameter_layout *layout, gt_dtype dtype,
+                             int32_t offsets, void *values, gt_error *err);
 #endif

@@ -4,124 +4,164 @@
 #include <string.h>
 
 #include "base/arena.h"
+#include "base/random.h"
 
-enum { MOST_MOVES = 16, SHORTEST_RUN = 16 };
+/* A shorter run is moved value by value. A GPU takes a launch for each copy, but waits for the host only if
+ * anything is left over. */
+enum { SHORTEST_HOST_RUN = 16, SHORTEST_DEVICE_RUN = 4096, FEW_RUNS = 8 };
 
-/* In place of an offset that a value comes from. */
-enum { HOLE = -1, NEW_SLOT = -2 };
+/* In place of the offset that a value comes from. */
+enum { HOLE = -1, KEPT = -2 };
 
-/* So many values that follow each other in both layouts, and then so many that the table lists. */
 typedef struct {
-    int32_t source, run, listed;
-} stretch;
+    int32_t from, to;
+} pair;
 
-/* Its stretches and its table count from `kept`. */
+typedef struct {
+    pair first;
+    int32_t length;
+} run;
+
 struct gt_layout_move {
     gt_layout_move *next;
     gt_placement from, to;
-    gt_dtype dtype;
-    int32_t kept; /* the two agree below this offset */
-    int32_t stretch_count, table_count;
-    int32_t *table; /* after the stretches */
-    stretch stretches[];
+    uint64_t slots_hash; /* of those that it moves */
+    int32_t run_count, single_count;
+    pair lowest, end;  /* around the single values */
+    bool keeps_others; /* some other value lies among those in the target */
+    pair *singles;     /* after the runs; they count from `lowest` */
+    run runs[];
 };
 
-static int32_t extent_of(gt_placement p) {
-    return gt_offsets_for(p.layout, p.slot_count);
-}
-
-static int32_t offset_of(gt_placement p, int32_t slot) {
-    return p.layout && slot < p.layout->slot_count ? p.layout->offsets[slot] : gt_offsets_for(p.layout, slot);
-}
-
-static void drop_moves(gt_layout_move **link) {
-    while (*link) {
-        gt_layout_move *move = *link;
-        *link = move->next;
+void gt_layout_moves_free(gt_layout_moves *moves) {
+    while (moves->first) {
+        gt_layout_move *move = moves->first;
+        moves->first = move->next;
         gt_layout_assign(&move->from.layout, NULL);
         gt_layout_assign(&move->to.layout, NULL);
         free(move);
     }
-}
-
-void gt_layout_moves_free(gt_layout_moves *moves) {
-    drop_moves(&moves->first);
     free(moves->room);
     *moves = (gt_layout_moves){0};
 }
 
-static size_t bytes_of_move(int32_t stretches, int32_t listed) {
-    return sizeof(gt_layout_move) + (size_t)stretches * sizeof(stretch) + (size_t)listed * sizeof(int32_t);
+static size_t bytes_of_move(int32_t runs, int32_t singles) {
+    return sizeof(gt_layout_move) + (size_t)runs * sizeof(run) + (size_t)singles * sizeof(pair);
 }
 
 size_t gt_layout_moves_bytes(const gt_layout_moves *moves) {
     size_t bytes = moves->room_bytes;
     for (const gt_layout_move *move = moves->first; move; move = move->next)
-        bytes += bytes_of_move(move->stretch_count, move->table_count);
+        bytes += bytes_of_move(move->run_count, move->single_count);
     return bytes;
 }
 
+static int32_t extent_of(gt_placement p) {
+    return gt_used_offsets(p.layout, p.slot_count);
+}
+
+/* Negative for a slot that is not used. */
+static int32_t offset_of(gt_placement p, int32_t slot) {
+    int32_t offset = slot < p.slot_count ? gt_parameter_offset(p.layout, slot) : -1;
+    return offset < extent_of(p) ? offset : -1;
+}
+
 typedef struct {
-    gt_placement from, to;
-    int32_t from_extent, to_extent;
+    gt_layout_move head;
+    bool is_on_host;
     int32_t *sources; /* by new offset */
     bool *is_taken;   /* by old offset */
+    GT_LIST(run) runs;
+    GT_LIST(pair) singles;
     gt_layout_move *made;
 } comparison;
 
 static void find_sources(gt_arena *arena, comparison *c) {
-    c->sources = gt_arena_filled(arena, (size_t)c->to_extent, HOLE);
-    c->is_taken = GT_TAKE(arena, bool, c->from_extent);
-    for (int32_t slot = 0; slot < GT_MAX(c->from.slot_count, c->to.slot_count); slot++) {
-        int32_t source = slot < c->from.slot_count ? offset_of(c->from, slot) : NEW_SLOT,
-                target = slot < c->to.slot_count ? offset_of(c->to, slot) : HOLE;
+    const gt_placement from = c->head.from, to = c->head.to;
+    c->sources = gt_arena_filled(arena, (size_t)extent_of(to), HOLE);
+    c->is_taken = GT_TAKE(arena, bool, extent_of(from));
+    for (int32_t slot = 0; slot < GT_MAX(from.slot_count, to.slot_count); slot++) {
+        int32_t source = offset_of(from, slot), target = offset_of(to, slot);
         if (source >= 0)
             c->is_taken[source] = true;
         if (target >= 0)
-            c->sources[target] = source;
+            c->sources[target] = source >= 0 ? source : KEPT;
+        if (source >= 0 && target >= 0)
+            c->head.slots_hash = gt_mix(c->head.slots_hash, (uint64_t)slot);
     }
 }
 
-/* How far a plain copy from `source` to `target` is right. Holes hold zeros, so it may span those of both. */
-static int32_t length_of_run(const comparison *c, int32_t source, int32_t target) {
-    int32_t length = 0;
-    for (; target < c->to_extent && source < c->from_extent; source++, target++, length++)
-        if (c->sources[target] != (c->is_taken[source] ? source : HOLE))
+static bool is_hole_in_both(const comparison *c, int32_t source, int32_t target) {
+    return !c->is_taken[source] && c->sources[target] == HOLE;
+}
+
+/* The next run at or after `target`, which is empty if there is none. Holes hold zeros, so it may span those
+ * of both layouts. */
+static run next_run(const comparison *c, int32_t target) {
+    const int32_t from_end = extent_of(c->head.from), to_end = extent_of(c->head.to), lowest = target;
+    while (target < to_end && c->sources[target] < 0)
+        target++;
+    if (target == to_end)
+        return (run){.length = 0};
+    int32_t source = c->sources[target];
+    while (target > lowest && source > 0 && is_hole_in_both(c, source - 1, target - 1))
+        source--, target--;
+    run found = {{source, target}, 0};
+    for (; target < to_end && source < from_end; source++, target++)
+        if (c->sources[target] == source)
+            found.length = target + 1 - found.first.to;
+        else if (!is_hole_in_both(c, source, target))
             break;
-    return length;
+    return found;
+}
+
+static int32_t shortest_run(const comparison *c) {
+    int count = 0;
+    for (run r = next_run(c, 0); r.length > 0 && count <= FEW_RUNS; r = next_run(c, r.first.to + r.length))
+        count++;
+    return count <= FEW_RUNS ? 1 : c->is_on_host ? SHORTEST_HOST_RUN : SHORTEST_DEVICE_RUN;
+}
+
+static void bound_singles(comparison *c) {
+    gt_layout_move *head = &c->head;
+    pair *const first = c->singles.at, *const end = first + c->singles.count;
+    head->lowest = *first;
+    head->end.to = end[-1].to + 1;
+    for (const pair *p = first; p < end; p++) {
+        head->lowest.from = GT_MIN(head->lowest.from, p->from);
+        head->end.from = GT_MAX(head->end.from, p->from + 1);
+    }
+    for (pair *p = first; p < end; p++)
+        *p = (pair){p->from - head->lowest.from, p->to - head->lowest.to};
+    for (int32_t target = head->lowest.to; target < head->end.to; target++)
+        head->keeps_others |= c->sources[target] == KEPT;
 }
 
 static gt_status compare(gt_arena *arena, void *context, gt_error *err) {
     comparison *c = context;
     find_sources(arena, c);
-    const int32_t kept = length_of_run(c, 0, 0);
-    GT_LIST(stretch) stretches = {0};
-    GT_PUSH(arena, stretches, (stretch){0});
-    int32_t listed = 0; /* the table is written over the sources that have been passed */
-    for (int32_t target = kept; target < c->to_extent;) {
-        int32_t source = c->sources[target], run = source < 0 ? 0 : length_of_run(c, source, target);
-        if (run >= SHORTEST_RUN) {
-            GT_PUSH(arena, stretches, (stretch){source - kept, run, 0});
-            target += run;
-        } else {
-            c->sources[listed++] = source < 0 ? HOLE : source - kept;
-            stretches.at[stretches.count - 1].listed++;
-            target++;
-        }
+    const int32_t shortest = shortest_run(c);
+    for (run r = next_run(c, 0); r.length > 0; r = next_run(c, r.first.to + r.length)) {
+        if (r.length >= shortest)
+            GT_PUSH(arena, c->runs, r);
+        for (int32_t target = r.first.to; r.length < shortest && target < r.first.to + r.length; target++)
+            if (c->sources[target] >= 0)
+                GT_PUSH(arena, c->singles, (pair){c->sources[target], target});
     }
-    gt_layout_move *move = c->made = gt_allocate(1, bytes_of_move(stretches.count, listed), err);
+    if (c->singles.count > 0)
+        bound_singles(c);
+    gt_layout_move *move = c->made = gt_allocate(1, bytes_of_move(c->runs.count, c->singles.count), err);
     if (!move)
         return GT_ENOMEM;
-    *move = (gt_layout_move){.from.slot_count = c->from.slot_count,
-                             .to.slot_count = c->to.slot_count,
-                             .kept = kept,
-                             stretches.count,
-                             listed,
-                             (int32_t *)(move->stretches + stretches.count)};
-    gt_layout_assign(&move->from.layout, c->from.layout);
-    gt_layout_assign(&move->to.layout, c->to.layout);
-    memcpy(move->stretches, stretches.at, (size_t)stretches.count * sizeof(stretch));
-    memcpy(move->table, c->sources, (size_t)listed * sizeof *move->table);
+    *move = c->head;
+    move->from.layout = move->to.layout = NULL;
+    gt_layout_assign(&move->from.layout, c->head.from.layout);
+    gt_layout_assign(&move->to.layout, c->head.to.layout);
+    move->singles = (pair *)(move->runs + c->runs.count);
+    for (; move->run_count < c->runs.count; move->run_count++)
+        move->runs[move->run_count] = c->runs.at[move->run_count];
+    for (; move->single_count < c->singles.count; move->single_count++)
+        move->singles[move->single_count] = c->singles.at[move->single_count];
     return GT_OK;
 }
 
@@ -129,87 +169,104 @@ static bool is_same(gt_placement a, gt_placement b) {
     return a.layout == b.layout && a.slot_count == b.slot_count;
 }
 
-/* Takes it out of the list, or else makes room there for it. */
-static gt_layout_move *take_move(gt_layout_moves *moves, gt_placement from, gt_placement to) {
-    gt_layout_move **link = &moves->first;
-    for (int count = 1; *link; link = &(*link)->next, count++) {
-        gt_layout_move *move = *link;
-        if (is_same(move->from, from) && is_same(move->to, to)) {
-            *link = move->next;
-            return move;
-        }
-        if (count == MOST_MOVES)
-            break;
-    }
-    drop_moves(link);
-    return NULL;
-}
-
-/* For a zero, and then the old and the new values past those that are kept. */
-static size_t room_for(const gt_layout_move *move) {
-    return gt_bytes_of(move->dtype,
-                       1 + 2 * (int64_t)(GT_MAX(extent_of(move->from), extent_of(move->to)) - move->kept));
-}
-
-gt_status gt_choose_layout_move(gt_layout_moves *moves, gt_placement from, gt_placement to, gt_dtype dtype,
-                                gt_error *err) {
-    comparison c = {from, to, extent_of(from), extent_of(to), .made = take_move(moves, from, to)};
-    if (!c.made)
-        GT_TRY(gt_with_arena(compare, &c, err));
-    c.made->dtype = dtype;
-    c.made->next = moves->first;
-    moves->first = c.made;
-    if (moves->room_bytes < room_for(c.made)) {
-        GT_TRY(gt_resize(&moves->room, room_for(c.made), 1, err));
-        moves->room_bytes = room_for(c.made);
-    }
+/* Gives NULL where the layouts are the same, and a plain copy will do. */
+static gt_status find_move(gt_layout_moves *moves, const gt_copy *from, const gt_copy *to,
+                           const gt_layout_move **out, gt_error *err) {
+    *out = NULL;
+    if (from->placement.layout == to->placement.layout)
+        return GT_OK;
+    for (*out = moves->first; *out; *out = (*out)->next)
+        if (is_same((*out)->from, from->placement) && is_same((*out)->to, to->placement))
+            return GT_OK;
+    comparison c = {{moves->first, from->placement, to->placement, .slots_hash = 0},
+                    .is_on_host = to->buffers[0]->device->is_host};
+    GT_TRY(gt_with_arena(compare, &c, err));
+    *out = moves->first = c.made;
     return GT_OK;
 }
 
-/* Without a branch, since the holes of a pruned matrix are unpredictable. A hole reads the zero before `old`.
- */
-#define GATHER(type)                                                                                         \
-    for (int32_t i = 0; i < count; i++) {                                                                    \
-        type bits;                                                                                           \
-        memcpy(&bits, old + (ptrdiff_t)table[i] * (ptrdiff_t)sizeof bits, sizeof bits);                      \
-        memcpy(new + (size_t)i * sizeof bits, &bits, sizeof bits);                                           \
-    }
+#define SCATTER(type)                                                                                        \
+    for (const pair *p = move->singles, *end = p + move->single_count; p < end; p++)                         \
+        memcpy(new + (size_t)p->to * sizeof(type), old + (size_t)p->from * sizeof(type), sizeof(type));
 
-static void gather(gt_dtype dtype, char *restrict new, const char *restrict old,
-                   const int32_t *restrict table, int32_t count) {
+static void scatter(const gt_layout_move *move, gt_dtype dtype, char *restrict new,
+                    const char *restrict old) {
     if (dtype == GT_FLOAT64)
-        GATHER(uint64_t)
+        SCATTER(double)
     else
-        GATHER(uint32_t)
+        SCATTER(float)
 }
 
-static void rearrange(const gt_layout_move *move, char *new, const char *old) {
-    const int32_t *table = move->table;
-    for (const stretch *s = move->stretches; s < move->stretches + move->stretch_count; s++) {
-        memcpy(new, old + gt_bytes_of(move->dtype, s->source), gt_bytes_of(move->dtype, s->run));
-        new += gt_bytes_of(move->dtype, s->run);
-        gather(move->dtype, new, old, table, s->listed);
-        new += gt_bytes_of(move->dtype, s->listed);
-        table += s->listed;
+/* It may zero what the runs then fill. */
+static gt_status move_singles(gt_layout_moves *moves, const gt_layout_move *move, const gt_buffer *from,
+                              const gt_buffer *to, gt_dtype dtype, gt_error *err) {
+    const size_t old_start = gt_bytes_of(dtype, move->lowest.from),
+                 new_start = gt_bytes_of(dtype, move->lowest.to),
+                 old_bytes = gt_bytes_of(dtype, move->end.from) - old_start,
+                 new_bytes = gt_bytes_of(dtype, move->end.to) - new_start;
+    if (from->device->is_host && to->device->is_host) {
+        scatter(move, dtype, (char *)to->memory + new_start, (const char *)from->memory + old_start);
+        return GT_OK;
     }
+    if (moves->room_bytes < old_bytes + new_bytes) {
+        GT_TRY(gt_resize(&moves->room, old_bytes + new_bytes, 1, err));
+        moves->room_bytes = old_bytes + new_bytes;
+    }
+    char *old = moves->room, *new = old + old_bytes;
+    GT_TRY(gt_buffer_read(from, old_start, old, old_bytes, err));
+    if (move->keeps_others)
+        GT_TRY(gt_buffer_read(to, new_start, new, new_bytes, err));
+    else
+        memset(new, 0, new_bytes);
+    scatter(move, dtype, new, old);
+    return gt_buffer_write(to, new_start, new, new_bytes, err);
 }
 
-gt_status gt_apply_layout_move(const gt_layout_moves *moves, const gt_buffer *from, const gt_buffer *to,
-                               const void *values, gt_error *err) {
-    const gt_layout_move *move = moves->first;
-    const size_t size = gt_element_bytes(move->dtype), kept = gt_bytes_of(move->dtype, move->kept),
-                 old_bytes = gt_bytes_of(move->dtype, extent_of(move->from)) - kept,
-                 new_bytes = gt_bytes_of(move->dtype, extent_of(move->to)) - kept,
-                 written = from == to ? GT_MAX(old_bytes, new_bytes) : new_bytes;
-    char *old = (char *)memset(moves->room, 0, size) + size,
-         *new = to->device->is_host ? (char *)to->memory + kept : old + old_bytes;
-    GT_TRY(gt_buffer_read(from, kept, old, old_bytes, err));
-    rearrange(move, new, old);
-    memset(new + new_bytes, 0, written - new_bytes);
-    for (int32_t slot = move->from.slot_count; slot < move->to.slot_count; slot++)
-        if (offset_of(move->to, slot) >= 0)
-            gt_copy_element(move->dtype, new, offset_of(move->to, slot) - move->kept, values, slot);
-    if (from != to)
-        GT_TRY(gt_buffer_copy(to, 0, from, 0, kept, err));
-    return to->device->is_host ? GT_OK : gt_buffer_write(to, kept, new, written, err);
+static gt_status copy_run(run r, int32_t first, const gt_buffer *from, const gt_buffer *to, gt_dtype dtype,
+                          gt_error *err) {
+    int32_t skipped = GT_MIN(GT_MAX(first - r.first.to, 0), r.length);
+    return gt_buffer_copy(to, gt_bytes_of(dtype, r.first.to + skipped), from,
+                          gt_bytes_of(dtype, r.first.from + skipped), gt_bytes_of(dtype, r.length - skipped),
+                          err);
+}
+
+static gt_status apply(gt_layout_moves *moves, const gt_layout_move *move, int32_t first,
+                       const gt_buffer *from, const gt_buffer *to, gt_dtype dtype, gt_error *err) {
+    if (move->single_count > 0)
+        GT_TRY(move_singles(moves, move, from, to, dtype, err));
+    for (const run *r = move->runs; r < move->runs + move->run_count; r++)
+        GT_TRY(copy_run(*r, first, from, to, dtype, err));
+    return GT_OK;
+}
+
+gt_status gt_count_common_offsets(gt_layout_moves *moves, const gt_copy *from, const gt_copy *to,
+                                  int32_t *count, gt_error *err) {
+    const gt_layout_move *move;
+    GT_TRY(find_move(moves, from, to, &move, err));
+    bool starts_alike = move && move->run_count > 0 && move->runs->first.from == move->runs->first.to;
+    *count = starts_alike && move->runs->first.to == 0 ? move->runs->length : 0;
+    return GT_OK;
+}
+
+/* Heads on one trunk all have the same slots to give, and the newest will do. */
+static bool is_outdated(const gt_layout_move *const *chosen, int which) {
+    for (int newer = 0; chosen[which] && newer < which; newer++)
+        if (chosen[newer] && chosen[newer]->slots_hash == chosen[which]->slots_hash)
+            return true;
+    return false;
+}
+
+gt_status gt_catch_up(gt_layout_moves *moves, const gt_copy *target, int32_t first, const gt_copy *sources,
+                      int count, gt_dtype dtype, gt_error *err) {
+    const gt_layout_move *chosen[GT_MOST_COPIES] = {0};
+    for (int i = 0; i < count; i++)
+        GT_TRY(find_move(moves, &sources[i], target, &chosen[i], err));
+    for (int i = count - 1; i >= 0; i--)
+        for (int k = 0; k < 2 && target->buffers[k] && !is_outdated(chosen, i); k++) {
+            const gt_buffer *from = sources[i].buffers[k], *to = target->buffers[k];
+            run all = {{0, 0}, GT_MIN(extent_of(sources[i].placement), extent_of(target->placement))};
+            GT_TRY(chosen[i] ? apply(moves, chosen[i], first, from, to, dtype, err)
+                             : copy_run(all, first, from, to, dtype, err));
+        }
+    return GT_OK;
 }

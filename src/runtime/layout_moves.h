@@ -1,10 +1,14 @@
-/* layout_moves.h: takes values straight from one parameter layout to another, for a loop that switches
- * between programs of a pruned model. Each pair of layouts is compared once. What both have at the same
- * offsets is copied on the device, or stays; a GPU sends only the rest through the host. */
+/* layout_moves.h: brings one copy of the parameters, or of an optimizer's moments, up to date from others.
+ *
+ * A loop that switches between programs has a copy for each, in that program's layout. Only the slots that
+ * both programs use are moved, so switching between separate nets moves nothing. Each pair of layouts is
+ * compared once. Long runs are copied on the device, and a GPU sends the rest through the host. */
 #ifndef GT_LAYOUT_MOVES_H
 #define GT_LAYOUT_MOVES_H
 #include "backend/device.h"
 #include "ir/parameter_layout.h"
+
+enum { GT_MOST_COPIES = 16 };
 
 /* The first `slot_count` slots, as a layout places them. */
 typedef struct {
@@ -12,9 +16,14 @@ typedef struct {
     int32_t slot_count;
 } gt_placement;
 
+typedef struct {
+    gt_placement placement;
+    const gt_buffer *buffers[2]; /* the second may be NULL */
+} gt_copy;
+
 typedef struct gt_layout_move gt_layout_move;
 
-/* The last few moves, all of one dtype. Starts zeroed. */
+/* The moves that have been needed, all of one dtype. Starts zeroed. */
 typedef struct {
     gt_layout_move *first;
     void *room;
@@ -25,11 +34,11 @@ typedef struct {
 void gt_layout_moves_free(gt_layout_moves *moves);
 size_t gt_layout_moves_bytes(const gt_layout_moves *moves);
 
-/* Puts the move first, and makes it if it is new. Only this can run out of memory. */
-gt_status gt_choose_layout_move(gt_layout_moves *moves, gt_placement from, gt_placement to, gt_dtype dtype,
-                                gt_error *err);
-/* Applies the first move, between buffers on one device. `values` has by slot those that `from` lacks, if
- * any. The two may be one buffer, which gets zeros wherever it no longer has a slot. */
-gt_status gt_apply_layout_move(const gt_layout_moves *moves, const gt_buffer *from, const gt_buffer *to,
-                               const void *values, gt_error *err);
+/* How many offsets at the start of the two hold the same slots, as far as one copy would move them. */
+gt_status gt_count_common_offsets(gt_layout_moves *moves, const gt_copy *from, const gt_copy *to,
+                                  int32_t *count, gt_error *err);
+/* `sources` are the copies that have been trained since `target` was up to date, the newest first. The target
+ * is right from the offset `first` on. After a failure, the same call may be made again. */
+gt_status gt_catch_up(gt_layout_moves *moves, const gt_copy *target, int32_t first, const gt_copy *sources,
+                      int count, gt_dtype dtype, gt_error *err);
 #endif

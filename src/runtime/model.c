@@ -8,9 +8,10 @@
 #include "runtime/by_slot.h"
 #include "runtime/optimizer.h"
 #include "runtime/planning.h"
+#include "runtime/values.h"
 
 /* Past this many programs, more are kept only while all of them together are small. */
-enum { FEW_PROGRAMS = 6, MOST_PROGRAMS = 16, SMALL_CACHE_BYTES = 32 << 20 };
+enum { FEW_PROGRAMS = 6, MOST_PROGRAMS = GT_MOST_COPIES, SMALL_CACHE_BYTES = 32 << 20 };
 
 /* Takes the one that `link` points to out of the cache. */
 static void drop_compiled(gt_compiled **link) {
@@ -33,7 +34,6 @@ static void drop_programs(gt_model *model) {
     while (model->cache)
         drop_compiled(&model->cache);
     gt_layout_moves_free(&model->moves);
-    model->newest = NULL;
 }
 
 static void drop_snapshot(gt_snapshot *snapshot) {
@@ -91,35 +91,13 @@ size_t gt_model_bytes(const gt_model *model) {
     bytes += gt_layout_moves_bytes(&model->moves);
     for (const gt_compiled *c = model->cache; c; c = c->next)
         bytes += compiled_bytes(c);
-    for (const gt_moments *moments = model->moments; moments; moments = moments->next)
+    for (const gt_moments *moments = model->moments; moments; moments = moments->next) {
         bytes += moments->first.bytes + moments->second.bytes + moments->own_settings.bytes +
                  share_of(moments->layout) + gt_step_counts_bytes(moments->counts);
+        for (const gt_parked_moments *parked = moments->parked; parked; parked = parked->older)
+            bytes += parked->first.bytes + parked->second.bytes + share_of(parked->layout);
+    }
     return bytes;
-}
-
-gt_status gt_model_pull(gt_model *model, gt_error *err) {
-    const gt_compiled *c = model->newest;
-    if (c)
-        GT_TRY(gt_read_by_slot(&c->parameters, c->program->layout, c->program->dtype,
-                               c->program->parameter_count, model->graph.values, err));
-    model->newest = NULL;
-    return GT_OK;
-}
-
-void gt_model_touch(gt_model *model) {
-    model->values_version++;
-}
-
-static gt_placement placement_of(const gt_compiled *c) {
-    return (gt_placement){c->program->layout, gt_slots_in(c->program->layout, c->program->parameter_count)};
-}
-
-gt_status gt_model_touch_constants(gt_model *model, int32_t first, int32_t end, gt_error *err) {
-    gt_model_touch(model);
-    const gt_compiled *c = model->newest;
-    return c ? gt_write_slots(&c->parameters, c->program->layout, c->program->dtype, first,
-                              GT_MIN(end, placement_of(c).slot_count), model->graph.values, err)
-             : GT_OK;
 }
 
 gt_status gt_model_configure(gt_model *model, gt_settings settings, gt_dtype dtype, gt_error *err) {
@@ -210,45 +188,10 @@ static gt_status fill_entry(gt_model *model, gt_compiled *c, const gt_goal *goal
         if (!c->removed_slots)
             return GT_ENOMEM;
         gt_find_removed_slots(&model->graph, c->removed_slots);
-        c->parameter_slots = model->graph.slot_count;
-        while (c->parameter_slots > 0 && model->graph.roles[c->parameter_slots - 1] == GT_CONSTANT)
-            c->parameter_slots--;
     }
     if (p->layout && p->purpose == GT_TRAIN && !goal->is_member)
         c->follows_pruned_form = model->programs_with_layout++ > 0;
     return device->calls->load(device, p, &c->executable, err);
-}
-
-static gt_status copy_values(gt_model *model, const gt_compiled *c, gt_error *err) {
-    const gt_program *p = c->program;
-    bool has_other_layout = model->newest && model->newest->program->layout != p->layout;
-    if (has_other_layout && c->has_run) { /* it has come back, and is likely to do so again */
-        GT_TRY(gt_choose_layout_move(&model->moves, placement_of(model->newest), placement_of(c), p->dtype,
-                                     err));
-        return gt_apply_layout_move(&model->moves, &model->newest->parameters, &c->parameters,
-                                    model->graph.values, err);
-    }
-    if (has_other_layout)
-        GT_TRY(gt_model_pull(model, err));
-    size_t bytes = gt_bytes_in(p, p->parameter_count),
-           on_device =
-               model->newest ? GT_MIN(bytes, gt_bytes_in(p, model->newest->program->parameter_count)) : 0;
-    if (on_device > 0)
-        GT_TRY(gt_buffer_copy(&c->parameters, 0, &model->newest->parameters, 0, on_device, err));
-    if (on_device == 0)
-        GT_TRY(gt_write_by_slot(&c->parameters, p->layout, p->dtype, p->parameter_count, model->graph.values,
-                                err));
-    else if (bytes > on_device) /* only without a layout */
-        GT_TRY(gt_buffer_write(&c->parameters, on_device, (char *)model->graph.values + on_device,
-                               bytes - on_device, err));
-    return GT_OK;
-}
-
-static gt_status refresh_values(gt_model *model, gt_compiled *c, gt_error *err) {
-    if (c->values_version != model->values_version && c != model->newest)
-        GT_TRY(copy_values(model, c, err));
-    c->values_version = model->values_version;
-    return GT_OK;
 }
 
 static gt_status refresh_loss_numbers(gt_compiled *c, const gt_goal *goal, gt_error *err) {
@@ -260,7 +203,7 @@ static gt_status refresh_loss_numbers(gt_compiled *c, const gt_goal *goal, gt_er
         return GT_OK;
     gt_program *p = c->program;
     for (const gt_loss_constant *at = constants->at; at < constants->at + constants->count; at++)
-        p->literals.at[at->slot - placement_of(c).slot_count] = gt_loss_constant_value(
+        p->literals.at[at->slot - gt_placement_of(c).slot_count] = gt_loss_constant_value(
             goal->term_count > 0 ? goal->terms[at->term].loss : goal->loss, at, p->dtype);
     GT_TRY(gt_write_literals(&c->parameters, p, err));
     c->loss_numbers = numbers;
@@ -288,8 +231,7 @@ static gt_status make_room(gt_model *model, gt_error *err) {
         }
         if (count < FEW_PROGRAMS || (count < MOST_PROGRAMS && bytes < SMALL_CACHE_BYTES))
             return GT_OK;
-        if (*oldest == model->newest)
-            GT_TRY(gt_model_pull(model, err));
+        GT_TRY(gt_give_up_values(model, *oldest, err));
         drop_compiled(oldest);
     }
 }
@@ -311,19 +253,6 @@ static gt_status add_program(gt_model *model, const gt_goal *goal, uint64_t key,
     return status;
 }
 
-/* A training program takes over all of the newest values. One from before some of those parameters were made
- * is dropped, since each switch to it would have to bring them to the host. */
-static gt_compiled *find_program(gt_model *model, uint64_t key) {
-    gt_compiled **link = &model->cache;
-    while (*link && !serves(model, *link, key))
-        link = &(*link)->next;
-    if (!*link || (*link)->program->purpose != GT_TRAIN || !model->newest ||
-        model->newest->parameter_slots <= placement_of(*link).slot_count)
-        return *link;
-    drop_compiled(link);
-    return NULL;
-}
-
 gt_status gt_model_compile(gt_model *model, const gt_goal *goal, gt_compiled **out, gt_error *err) {
     if (model->cache_revision != gt_wiring_revision(&model->graph)) {
         GT_TRY(gt_model_pull(model, err));
@@ -333,7 +262,9 @@ gt_status gt_model_compile(gt_model *model, const gt_goal *goal, gt_compiled **o
     if (goal->purpose >= GT_BACKWARD || (goal->loss && goal->loss->kind == GT_LOSS_NODE))
         model->held_ids = gt_id_count(&model->graph);
     uint64_t key = gt_key_of_goal(model, goal);
-    gt_compiled *c = find_program(model, key);
+    gt_compiled *c = model->cache;
+    while (c && !serves(model, c, key))
+        c = c->next;
     if (!c) {
         GT_TRY(add_program(model, goal, key, err));
         c = model->cache;
@@ -341,7 +272,7 @@ gt_status gt_model_compile(gt_model *model, const gt_goal *goal, gt_compiled **o
     c->last_use = ++model->uses;
     *out = c;
     GT_TRY(refresh_loss_numbers(c, goal, err));
-    return refresh_values(model, c, err);
+    return gt_refresh_values(model, c, err);
 }
 
 static gt_status stage(gt_device *device, const gt_tensor *tensor, gt_buffer *staging, gt_buffer *buffer,

@@ -1,7 +1,7 @@
 /* model.h: a graph with all that it takes to run it: its programs, and their memory on a device.
  *
- * Training leaves the newest parameters on the device. Call gt_model_pull before reading
- * graph.values, and gt_model_touch after writing them. Edits need neither. */
+ * Training leaves the newest parameters on the device, with the programs that trained them. Call
+ * gt_model_pull before reading graph.values, and gt_model_touch after writing them. Edits need neither. */
 #ifndef GT_MODEL_H
 #define GT_MODEL_H
 #include "backend/run.h"
@@ -40,7 +40,7 @@ typedef struct {
 typedef struct {
     bool is_known;
     int32_t slot_count;
-    int64_t revision;
+    int64_t revision, output_switches;
     uint64_t outputs, frozen;
 } gt_switches;
 
@@ -60,22 +60,33 @@ typedef struct gt_compiled {
     gt_buffer parameters;
     gt_loss_constants loss_constants; /* among the program's literals */
     uint64_t loss_numbers;            /* a hash of what they hold */
-    int32_t parameter_slots;          /* for training: the slots from here on hold constants */
     uint32_t *removed_slots;          /* for training: as long as the program's trained_slots */
     gt_kinds kinds;
     bool has_run;
     bool is_specialised; /* it has lasted, or is planned to last, long enough for any kernel of its own */
     bool follows_pruned_form; /* it trains with a layout of its own, and so did an earlier program */
-    int64_t values_version, last_use, steps;
+    int64_t
+        values_version; /* as of which the parameters that it uses are right; -1 if it must load them all */
+    int64_t trained_version; /* that it last made; 0 if none, or if another program has all of that */
+    int64_t last_use, steps;
 } gt_compiled;
 
-/* An optimizer's state, in the layout of the last program that it served. */
+/* An optimizer's moments as they were when it left a layout, to which it is likely to come back. */
+typedef struct gt_parked_moments {
+    struct gt_parked_moments *older;
+    gt_buffer first, second;
+    gt_parameter_layout *layout;
+} gt_parked_moments;
+
+/* An optimizer's state, in the layout of the last program that it served. While some moments are parked, it
+ * is right only for the slots that this program uses, until gt_moments_lay_out joins them. */
 typedef struct gt_moments {
     struct gt_moments *next;
     int64_t id, steps;
     gt_buffer first, second;
     gt_dtype dtype;
     gt_parameter_layout *layout;
+    gt_parked_moments *parked;
     gt_step_counts *counts;           /* for Adam */
     gt_buffer own_settings;           /* made from those and the groups, for a rule that reads them */
     uint64_t groups_hash;             /* of those groups */
@@ -117,12 +128,14 @@ typedef struct {
 
     gt_compiled *cache;
     int64_t cache_revision; /* of the wiring */
-    int64_t uses, plans, values_version;
-    gt_id held_ids; /* a view, a loss, gradients or optimizer state may refer to the ids below this */
+    int64_t uses, plans;
+    int64_t values_version; /* grows with each change of any value */
+    int64_t touched_version,
+        pulled_version; /* when the graph's were last written, and last brought up to date */
+    gt_id held_ids;     /* a view, a loss, gradients or optimizer state may refer to the ids below this */
     gt_switches switches;
     int64_t programs_with_layout; /* for training, with a layout of their own: how many have been made */
     bool has_unmet_plan;   /* the last one specialized has not taken the steps that it was planned to */
-    gt_compiled *newest;   /* holds values that the graph does not have yet */
     gt_layout_moves moves; /* between the layouts of cached programs */
     gt_buffer values, report, result;
     gt_staging_area x, y;
@@ -200,6 +213,8 @@ void gt_model_adopt(gt_model *model, gt_graph *graph, bool same_slots);
 
 /* The program for a goal, loaded, with current parameters. */
 gt_status gt_model_compile(gt_model *model, const gt_goal *goal, gt_compiled **out, gt_error *err);
+/* Before a program's steps change its parameters. */
+void gt_model_note_training(gt_model *model, gt_compiled *compiled);
 /* Fails if the program keeps statistics of a batch, and one of these has a single row. */
 gt_status gt_check_batches(const gt_program *program, int32_t rows, int32_t batch_size, gt_error *err);
 /* Makes room for steps of `rows` rows, and starts the report as `report`, or as zeros for NULL. The run has

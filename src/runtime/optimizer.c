@@ -81,6 +81,14 @@ static void forget_own_settings(gt_moments *moments) {
 }
 
 void gt_moments_clear(gt_moments *moments) {
+    while (moments->parked) {
+        gt_parked_moments *parked = moments->parked;
+        moments->parked = parked->older;
+        gt_buffer_free(&parked->first);
+        gt_buffer_free(&parked->second);
+        gt_layout_assign(&parked->layout, NULL);
+        free(parked);
+    }
     gt_buffer_free(&moments->first);
     gt_buffer_free(&moments->second);
     gt_buffer_free(&moments->own_settings);
@@ -129,20 +137,43 @@ static gt_status reserve_one(gt_buffer *buffer, gt_device *device, size_t bytes,
     return status;
 }
 
-/* A layout's room is in the dtype of the state that it holds. */
-static gt_status move_to_layout(const gt_moments *old, const gt_buffer *from, const gt_moments *new,
-                                gt_buffer *to, int32_t slot_count, gt_error *err) {
+/* The present moments and then the parked ones, which is from the newest to the oldest. Gives their number.
+ */
+static int list_copies(const gt_moments *moments, gt_copy copies[GT_MOST_COPIES]) {
+    int count = 0;
+    copies[count++] = (gt_copy){{moments->layout, 0}, {&moments->first, &moments->second}};
+    for (const gt_parked_moments *parked = moments->parked; parked; parked = parked->older)
+        copies[count++] = (gt_copy){{parked->layout, 0}, {&parked->first, &parked->second}};
+    for (gt_copy *c = copies; c < copies + count; c++)
+        c->placement.slot_count = c->placement.layout
+                                      ? c->placement.layout->slot_count
+                                      : (int32_t)(c->buffers[0]->bytes / gt_element_bytes(moments->dtype));
+    return count;
+}
+
+/* Joins the copies of the first or the second moment. A layout's room is in the dtype of the state that it
+ * holds. */
+static gt_status move_to_layout(const gt_moments *old, int which, const gt_moments *new, gt_buffer *to,
+                                int32_t slot_count, gt_error *err) {
+    gt_copy copies[GT_MOST_COPIES];
+    const int count = list_copies(old, copies);
+    const gt_buffer *from = copies[0].buffers[which];
     if (!from->device)
         return GT_OK;
-    int32_t old_offsets = GT_MIN((int32_t)(from->bytes / gt_element_bytes(old->dtype)),
-                                 gt_offsets_for(old->layout, slot_count)),
-            offsets = gt_offsets_for(new->layout, gt_slots_in(old->layout, old_offsets)),
-            slots = gt_slots_in(new->layout, offsets);
+    int32_t slots = gt_slots_in(new->layout, gt_offsets_for(new->layout, slot_count));
+    for (int i = 0; i < count; i++)
+        slots = GT_MAX(slots, copies[i].placement.layout ? copies[i].placement.slot_count : 0);
+    int32_t offsets = gt_offsets_for(new->layout, slots),
+            old_offsets = GT_MIN((int32_t)(from->bytes / gt_element_bytes(old->dtype)),
+                                 gt_offsets_for(old->layout, slots));
     size_t before = gt_bytes_of(old->dtype, slots + slots % 2),
            after = old->dtype == new->dtype ? 0 : gt_bytes_of(new->dtype, slots);
     char *values = gt_allocate(before + after, 1, err);
     gt_status status =
         values ? gt_read_by_slot(from, old->layout, old->dtype, old_offsets, values, err) : GT_ENOMEM;
+    for (int i = count - 1; status == GT_OK && count > 1 && i >= 0; i--)
+        status = gt_read_used_slots(copies[i].buffers[which], copies[i].placement.layout, old->dtype,
+                                    GT_MIN(copies[i].placement.slot_count, slots), values, err);
     if (status == GT_OK && after > 0)
         gt_convert_elements(new->dtype, values + before, old->dtype, values, slots);
     if (status == GT_OK)
@@ -154,42 +185,121 @@ static gt_status move_to_layout(const gt_moments *old, const gt_buffer *from, co
     return status;
 }
 
-gt_status gt_moments_lay_out(gt_moments *moments, gt_parameter_layout *layout, const gt_graph *g,
-                             gt_error *err) {
-    gt_dtype dtype = g->dtype;
-    if (dtype == moments->dtype && gt_layout_equal(moments->layout, layout)) {
-        gt_layout_assign(&moments->layout, layout);
-        return GT_OK;
-    }
-    gt_moments moved = {.dtype = dtype};
-    gt_layout_assign(&moved.layout, layout);
-    gt_status status = move_to_layout(moments, &moments->first, &moved, &moved.first, g->slot_count, err);
+/* Only the buffers, the layout and the dtype of *out are set. */
+static gt_status copy_to_layout(const gt_moments *moments, gt_parameter_layout *layout, const gt_graph *g,
+                                gt_moments *out, gt_error *err) {
+    *out = (gt_moments){.dtype = g->dtype};
+    gt_layout_assign(&out->layout, layout);
+    gt_status status = move_to_layout(moments, 0, out, &out->first, g->slot_count, err);
     if (status == GT_OK)
-        status = move_to_layout(moments, &moments->second, &moved, &moved.second, g->slot_count, err);
-    gt_moments_clear(status == GT_OK ? moments : &moved);
-    if (status == GT_OK) {
-        moments->first = moved.first;
-        moments->second = moved.second;
-        moments->layout = moved.layout;
-        moments->dtype = dtype;
-    }
+        status = move_to_layout(moments, 1, out, &out->second, g->slot_count, err);
+    if (status != GT_OK)
+        gt_moments_clear(out);
     return status;
 }
 
-/* For a state that goes back and forth. Its buffers keep the size of the larger layout. */
-static gt_status move_in_place(gt_model *model, gt_moments *moments, gt_parameter_layout *layout,
-                               gt_device *device, gt_error *err) {
-    int32_t slots = model->graph.slot_count,
-            offsets = GT_MAX(gt_offsets_for(moments->layout, slots), gt_offsets_for(layout, slots));
-    gt_buffer *both[] = {&moments->first, &moments->second};
-    for (size_t i = 0; i < GT_LENGTH(both); i++)
-        GT_TRY(reserve_one(both[i], device, gt_bytes_of(moments->dtype, offsets), err));
-    GT_TRY(gt_choose_layout_move(&model->moves, (gt_placement){moments->layout, slots},
-                                 (gt_placement){layout, slots}, moments->dtype, err));
-    for (size_t i = 0; i < GT_LENGTH(both); i++)
-        GT_TRY(gt_apply_layout_move(&model->moves, both[i], both[i], NULL, err));
+gt_status gt_moments_lay_out(gt_moments *moments, gt_parameter_layout *layout, const gt_graph *g,
+                             gt_error *err) {
+    if (!moments->parked && g->dtype == moments->dtype && gt_layout_equal(moments->layout, layout)) {
+        gt_layout_assign(&moments->layout, layout);
+        return GT_OK;
+    }
+    gt_moments moved;
+    GT_TRY(copy_to_layout(moments, layout, g, &moved, err));
+    gt_moments_clear(moments);
+    moments->first = moved.first;
+    moments->second = moved.second;
+    moments->layout = moved.layout;
+    moments->dtype = moved.dtype;
+    return GT_OK;
+}
+
+static bool trains_in(const gt_model *model, const gt_parameter_layout *layout) {
+    const gt_compiled *c = model->cache;
+    while (c && !(c->program->purpose == GT_TRAIN && c->program->layout == layout))
+        c = c->next;
+    return c != NULL;
+}
+
+/* A program that has run before has come back, so the others are likely to as well. Each copy is then for a
+ * program in the cache, which bounds their number. */
+static bool goes_back_and_forth(const gt_model *model, const gt_moments *moments, const gt_compiled *c) {
+    bool may_park = c->has_run && moments->first.device == c->parameters.device &&
+                    moments->dtype == c->program->dtype && trains_in(model, moments->layout);
+    for (const gt_parked_moments *parked = moments->parked; may_park && parked; parked = parked->older)
+        may_park = trains_in(model, parked->layout);
+    return may_park;
+}
+
+static gt_status add_parked(gt_model *model, const gt_moments *moments, gt_parameter_layout *layout,
+                            gt_parked_moments **link, gt_error *err) {
+    gt_moments made;
+    GT_TRY(copy_to_layout(moments, layout, &model->graph, &made, err));
+    *link = gt_allocate(1, sizeof **link, err);
+    if (!*link) {
+        gt_moments_clear(&made);
+        return GT_ENOMEM;
+    }
+    **link = (gt_parked_moments){NULL, made.first, made.second, made.layout};
+    return GT_OK;
+}
+
+/* Two buffers of one size on the host change places, but for their first bytes. */
+static void exchange_but_for(size_t kept, gt_buffer *a, gt_buffer *b) {
+    unsigned char *restrict of_a = a->memory, *restrict of_b = b->memory;
+    for (size_t i = kept, end = a->bytes; i < end; i++) {
+        unsigned char byte = of_a[i];
+        of_a[i] = of_b[i];
+        of_b[i] = byte;
+    }
+    gt_buffer first = *a;
+    *a = *b;
+    *b = first;
+}
+
+/* Where the two layouts start with a large trunk, the CPU hands that over and copies the rest. The moments
+ * that are left behind then have an old trunk, which does no harm, since newer ones take precedence. */
+static gt_status catch_up(gt_model *model, gt_moments *moments, gt_parked_moments *parked, int newer,
+                          gt_error *err) {
+    gt_device *device = moments->first.device;
+    gt_buffer *buffers[] = {&parked->second, &parked->first, &moments->second, &moments->first};
+    size_t bytes = parked->layout ? 0 : gt_bytes_of(moments->dtype, model->graph.slot_count);
+    for (int i = 0; i < 2; i++) /* without a layout they have every slot, and so grow with the graph */
+        GT_TRY(reserve_one(buffers[i], device, bytes, err));
+    gt_copy copies[GT_MOST_COPIES];
+    list_copies(moments, copies);
+    int32_t trunk = 0;
+    if (device->is_host && moments->layout && parked->layout)
+        GT_TRY(gt_count_common_offsets(&model->moves, &copies[0], &copies[newer], &trunk, err));
+    const size_t kept = gt_bytes_of(moments->dtype, trunk);
+    bytes = GT_MAX(moments->second.bytes, parked->second.bytes);
+    const bool hands_over = kept > 2 * (bytes - kept);
+    for (size_t i = 0; hands_over && i < GT_LENGTH(buffers); i++)
+        GT_TRY(reserve_one(buffers[i], device, bytes, err));
+    GT_TRY(gt_catch_up(&model->moves, &copies[newer], hands_over ? trunk : 0, copies, newer, moments->dtype,
+                       err));
+    for (int i = 0; hands_over && i < 2; i++)
+        exchange_but_for(kept, buffers[i], buffers[i + 2]);
+    return GT_OK;
+}
+
+/* Parks the present moments, and takes up those for the layout. */
+static gt_status switch_layout(gt_model *model, gt_moments *moments, gt_parameter_layout *layout,
+                               gt_error *err) {
+    gt_parked_moments **link = &moments->parked;
+    int newer = 1;
+    for (; *link && (*link)->layout != layout; newer++)
+        link = &(*link)->older;
+    GT_TRY(*link ? catch_up(model, moments, *link, newer, err)
+                 : add_parked(model, moments, layout, link, err));
+    gt_parked_moments *entry = *link, taken = *entry;
+    *link = taken.older;
+    *entry = (gt_parked_moments){moments->parked, moments->first, moments->second, moments->layout};
+    moments->parked = entry;
+    moments->first = taken.first;
+    moments->second = taken.second;
+    moments->layout = taken.layout;
     forget_own_settings(moments);
-    gt_layout_assign(&moments->layout, layout);
     return GT_OK;
 }
 
@@ -208,12 +318,12 @@ gt_status gt_moments_reserve(gt_model *model, gt_moments *moments, const gt_opti
     const gt_program *program = compiled->program;
     int32_t count = program->parameter_count;
     gt_device *device = compiled->parameters.device;
-    if (moments->layout != program->layout && compiled->has_run && moments->first.device &&
-        moments->dtype == program->dtype)
-        GT_TRY(move_in_place(model, moments, program->layout, device, err));
-    GT_TRY(gt_moments_lay_out(moments, program->layout, &model->graph, err));
-    GT_TRY(reserve_one(&moments->first, device, gt_bytes_in(program, count), err));
+    if (moments->layout != program->layout && goes_back_and_forth(model, moments, compiled))
+        GT_TRY(switch_layout(model, moments, program->layout, err));
+    else if (moments->layout != program->layout || moments->dtype != program->dtype)
+        GT_TRY(gt_moments_lay_out(moments, program->layout, &model->graph, err));
     GT_TRY(reserve_one(&moments->second, device, gt_bytes_in(program, count), err));
+    GT_TRY(reserve_one(&moments->first, device, gt_bytes_in(program, count), err)); /* so never the larger */
     if (optimizer->rule == GT_RULE_ADAM)
         GT_TRY(follow_program(moments, compiled, err));
     else

@@ -123,11 +123,19 @@ static uint64_t hash_frozen(const gt_graph *g) {
 
 static const gt_switches *switches_of(gt_model *model) {
     const gt_graph *g = &model->graph;
-    if (!model->switches.is_known || model->switches.revision != g->revision ||
-        model->switches.slot_count != g->slot_count)
-        model->switches = (gt_switches){true, g->slot_count, g->revision,
-                                        gt_hash_ids(g, 0, g->outputs.at, g->outputs.count), hash_frozen(g)};
-    return &model->switches;
+    gt_switches *known = &model->switches;
+    bool has_same_slots = known->is_known && known->slot_count == g->slot_count;
+    if (has_same_slots && known->revision == g->revision)
+        return known;
+    bool has_same_roles =
+        has_same_slots && g->revision - known->revision == g->output_switches - known->output_switches;
+    *known = (gt_switches){true,
+                           g->slot_count,
+                           g->revision,
+                           g->output_switches,
+                           gt_hash_ids(g, 0, g->outputs.at, g->outputs.count),
+                           has_same_roles ? known->frozen : hash_frozen(g)};
+    return known;
 }
 
 uint64_t gt_model_switches(gt_model *model) {

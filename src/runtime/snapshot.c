@@ -5,14 +5,15 @@
 
 gt_status gt_snapshot_take(gt_snapshot *snapshot, const gt_compiled *compiled, const gt_moments *moments,
                            gt_error *err) {
-    size_t bytes = gt_bytes_in(compiled->program, compiled->program->parameter_count);
+    int32_t count = gt_used_offsets(compiled->program->layout, compiled->program->parameter_count);
+    size_t bytes = gt_bytes_in(compiled->program, count);
     const gt_buffer *parts[] = {&compiled->parameters, &moments->first, &moments->second};
     GT_TRY(gt_buffer_reserve(&snapshot->buffer, compiled->parameters.device, GT_LENGTH(parts) * bytes, err));
     for (size_t i = 0; i < GT_LENGTH(parts); i++)
         GT_TRY(gt_buffer_copy(&snapshot->buffer, i * bytes, parts[i], 0, bytes, err));
     gt_layout_assign(&snapshot->layout, compiled->program->layout);
     gt_step_counts_assign(&snapshot->counts, moments->counts);
-    snapshot->count = compiled->program->parameter_count;
+    snapshot->count = count;
     snapshot->steps = moments->steps;
     snapshot->moments_id = moments->id;
     return GT_OK;
@@ -27,8 +28,8 @@ gt_status gt_snapshot_restore(const gt_snapshot *snapshot, gt_model *model, gt_e
     gt_moments *moments = gt_moments_find(model, snapshot->moments_id);
     if (moments)
         GT_TRY(gt_moments_lay_out(moments, snapshot->layout, &model->graph, err));
-    GT_TRY(gt_read_by_slot(saved, snapshot->layout, model->graph.dtype, snapshot->count, model->graph.values,
-                           err));
+    GT_TRY(gt_read_used_slots(saved, snapshot->layout, model->graph.dtype, snapshot->count,
+                              model->graph.values, err));
     gt_model_touch(model);
     if (!moments)
         return GT_OK;

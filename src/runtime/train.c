@@ -47,8 +47,7 @@ static gt_status run_steps(gt_model *model, const gt_training *t, gt_compiled *c
         return GT_ENOMEM;
     for (int32_t i = 0; i < t->step_count; i++)
         steps[i] = gt_describe_step(t, i);
-    model->newest = compiled;
-    compiled->values_version = ++model->values_version;
+    gt_model_note_training(model, compiled);
     gt_status status = GT_OK;
     for (int32_t first = 0; status == GT_OK && first < t->step_count; first += run->step_count) {
         run->rows = gt_rows_of_step(t, first);

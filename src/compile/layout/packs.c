@@ -21,7 +21,7 @@ typedef struct {
     gt_program *program;
     uint8_t *states;
     int32_t *moved; /* by offset in the parameters: its new one, or GT_NONE */
-    int32_t next;
+    int32_t next, used_count;
     int32_t *pack_of; /* by slot that is kept in one */
     bool is_stuck;    /* an operand starts among the slots and goes on past them */
 } move;
@@ -128,6 +128,7 @@ static void place_slots(move *m) {
             align(m, GT_PACK_ALIGNMENT);
         m->moved[slot] = m->next++;
     }
+    m->used_count = m->next;
     for (int32_t slot = 0; slot < m->program->parameter_count; slot++)
         if (m->states[slot] & EXISTS && m->moved[slot] == GT_NONE)
             m->moved[slot] = m->next++;
@@ -154,7 +155,7 @@ gt_status gt_lay_out_parameters(gt_lifter *l, gt_error *err) {
         return GT_OK;
 
     place_slots(&m);
-    GT_TRY(gt_layout_new(m.moved, p->parameter_count, m.next, p->dtype, &p->layout, err));
+    GT_TRY(gt_layout_new(m.moved, p->parameter_count, m.next, m.used_count, p->dtype, &p->layout, err));
     for (int32_t offset = p->parameter_count; offset < p->invariant_count; offset++)
         if (m.moved[offset] == GT_NONE)
             m.moved[offset] = m.next++;

@@ -144,8 +144,7 @@ static bool conclude(trainee *own) {
     m->status = own->seat.status;
     if (m->status != GT_OK)
         return false;
-    model->newest = own->seat.compiled;
-    model->newest->values_version = ++model->values_version;
+    gt_model_note_training(model, own->seat.compiled);
     if (own->epochs == 0) {
         model->epoch = (gt_report){report.failed_step, report.update_failed, .loss = {m->loss_totals[0]}};
         m->status = gt_count_steps(model, m->training, &m->error);
