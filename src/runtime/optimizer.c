@@ -320,7 +320,8 @@ gt_status gt_moments_reserve(gt_model *model, gt_moments *moments, const gt_opti
     gt_device *device = compiled->parameters.device;
     if (moments->layout != program->layout && goes_back_and_forth(model, moments, compiled))
         GT_TRY(switch_layout(model, moments, program->layout, err));
-    else if (moments->layout != program->layout || moments->dtype != program->dtype)
+    else if (moments->layout != program->layout || moments->dtype != program->dtype ||
+             moments->first.device != device) /* all copies stay on one device */
         GT_TRY(gt_moments_lay_out(moments, program->layout, &model->graph, err));
     GT_TRY(reserve_one(&moments->second, device, gt_bytes_in(program, count), err));
     GT_TRY(reserve_one(&moments->first, device, gt_bytes_in(program, count), err)); /* so never the larger */
