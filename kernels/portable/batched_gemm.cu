@@ -7,59 +7,51 @@ GT_INLINE int gt_matrix_offset(const gt_threads *t, gt_index matrices, int batch
     return i < height && j < width ? t->tables[matrices.table + cell] : -1;
 }
 
-/* A thread takes `side` x `side` results of one row, and adds their terms in order. `side` is a constant. */
-GT_INLINE void gt_batched_gemm_block(const gt_threads *t, gt_batched_gemm p, int side, int block, int row) {
-    const int down = (p.m + side - 1) / side, across = (p.n + side - 1) / side;
-    const int batch = block / (down * across), top = block / across % down * side,
-              left = block % across * side;
-    int results[GT_BATCHED_BLOCK][GT_BATCHED_BLOCK], all = -1;
-    gt_real totals[GT_BATCHED_BLOCK][GT_BATCHED_BLOCK];
+/* A thread takes a square of results of one row. The ways share the depth, and add up in order. */
+GT_KERNEL gt_batched_gemm_kernel(GT_KERNEL_PARAMETERS, gt_batched_gemm p) {
+    enum { SIDE = GT_BATCHED_BLOCK };
+    GT_SHARED gt_real scratch[SIDE * SIDE][GT_BLOCK];
+    GT_BEGIN(t);
+    const int down = (p.m + SIDE - 1) / SIDE, across = (p.n + SIDE - 1) / SIDE;
+    const gt_split split = gt_split_of(spread, p.batches * down * across);
+    const int batch = split.item / (down * across), top = split.item / across % down * SIDE,
+              left = split.item % across * SIDE;
+    const int share = (p.depth + split.ways - 1) / split.ways, first = split.way * share;
+    gt_real totals[SIDE][SIDE] = {{0}};
+    int all = -1;
 #pragma unroll
-    for (int cell = 0; cell < side * side; cell++) {
-        int i = cell / side, j = cell % side;
-        all &= results[i][j] = gt_matrix_offset(t, p.c, batch, p.m, p.n, 0, top + i, left + j);
-        totals[i][j] = 0;
-    }
+    for (int cell = 0; cell < SIDE * SIDE; cell++)
+        all &= gt_matrix_offset(&t, p.c, batch, p.m, p.n, 0, top + cell / SIDE, left + cell % SIDE);
 #pragma unroll 4
-    for (int k = 0; k < (all < 0 ? 0 : p.depth); k++) {
-        int a[GT_BATCHED_BLOCK], b[GT_BATCHED_BLOCK];
-        gt_real of_a[GT_BATCHED_BLOCK], of_b[GT_BATCHED_BLOCK];
+    for (int k = first; k < (all < 0 ? 0 : min(first + share, p.depth)); k++) {
+        int a[SIDE], b[SIDE];
+        gt_real of_a[SIDE], of_b[SIDE];
 #pragma unroll
-        for (int i = 0; i < side; i++) {
-            a[i] = gt_matrix_offset(t, p.a, batch, p.m, p.depth, p.a_is_transposed, top + i, k);
-            b[i] = gt_matrix_offset(t, p.b, batch, p.depth, p.n, p.b_is_transposed, k, left + i);
-            of_a[i] = GT_ACTIVATION(t, max(a[i], 0), row);
-            of_b[i] = GT_ACTIVATION(t, max(b[i], 0), row);
+        for (int i = 0; i < SIDE; i++) {
+            a[i] = gt_matrix_offset(&t, p.a, batch, p.m, p.depth, p.a_is_transposed, top + i, k);
+            b[i] = gt_matrix_offset(&t, p.b, batch, p.depth, p.n, p.b_is_transposed, k, left + i);
+            of_a[i] = GT_ACTIVATION(&t, max(a[i], 0), split.row);
+            of_b[i] = GT_ACTIVATION(&t, max(b[i], 0), split.row);
         }
 #pragma unroll
-        for (int cell = 0; cell < side * side; cell++) {
-            int i = cell / side, j = cell % side;
+        for (int cell = 0; cell < SIDE * SIDE; cell++) {
+            int i = cell / SIDE, j = cell % SIDE;
             totals[i][j] = (a[i] | b[j]) < 0 ? totals[i][j] : totals[i][j] + of_a[i] * of_b[j];
         }
     }
 #pragma unroll
-    for (int cell = 0; cell < side * side; cell++) {
-        int i = cell / side, j = cell % side;
-        if (results[i][j] >= 0)
-            GT_ACTIVATION(t, results[i][j], row) =
-                totals[i][j] + (p.accumulate ? GT_ACTIVATION(t, results[i][j], row) : 0);
+    for (int cell = 0; cell < SIDE * SIDE; cell++)
+        scratch[cell][GT_THREAD] = totals[cell / SIDE][cell % SIDE];
+    GT_BARRIER();
+#pragma unroll 4
+    for (int cell = split.way; cell < SIDE * SIDE; cell += split.ways) {
+        const int result =
+            gt_matrix_offset(&t, p.c, batch, p.m, p.n, 0, top + cell / SIDE, left + cell % SIDE);
+        gt_real total = 0;
+        for (int way = 0; way < split.ways; way++)
+            total += scratch[cell][GT_THREAD + (way - split.way) * split.apart];
+        if (result >= 0 && split.exists)
+            GT_ACTIVATION(&t, result, split.row) =
+                total + (p.accumulate ? GT_ACTIVATION(&t, result, split.row) : 0);
     }
-}
-
-GT_INLINE void gt_batched_gemm_task(const gt_threads *t, gt_batched_gemm p, int side) {
-    GT_EACH_ITEM (t, block, p.batches * ((p.m + side - 1) / side) * ((p.n + side - 1) / side)) {
-        GT_EACH_ROW (t, row)
-            gt_batched_gemm_block(t, p, side, block, row);
-    }
-}
-
-GT_KERNEL gt_batched_gemm_kernel(GT_KERNEL_PARAMETERS, gt_batched_gemm p) {
-    GT_BEGIN(t);
-    gt_batched_gemm_task(&t, p, GT_BATCHED_BLOCK);
-}
-
-/* For a task whose whole blocks would be too few to fill the card. */
-GT_KERNEL gt_small_batched_gemm_kernel(GT_KERNEL_PARAMETERS, gt_batched_gemm p) {
-    GT_BEGIN(t);
-    gt_batched_gemm_task(&t, p, GT_BATCHED_BLOCK / 2);
 }

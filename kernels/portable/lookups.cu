@@ -56,3 +56,26 @@ GT_KERNEL gt_scatter_rows_kernel(GT_KERNEL_PARAMETERS, gt_lookup p) {
                     GT_ACTIVATION(&t, p.values + l * p.width + d, row);
     }
 }
+
+/* The same for few items. A block has GT_WARP columns of one item, and its warps share the lookups. */
+GT_KERNEL gt_scatter_item_kernel(GT_KERNEL_PARAMETERS, gt_lookup p) {
+    GT_SHARED gt_real scratch[GT_BLOCK];
+    GT_BEGIN(t);
+    const int item = GT_BLOCK_NUMBER % p.items, d = GT_BLOCK_NUMBER / p.items * GT_WARP + GT_THREAD % GT_WARP;
+    gt_real total = 0;
+    for (int l = GT_THREAD / GT_WARP; d < p.width && l < p.count; l += GT_BLOCK / GT_WARP) {
+        GT_GLOBAL const gt_real *indices = &GT_ACTIVATION(&t, GT_AT(&t, p.index, l), 0),
+                                *values = &GT_ACTIVATION(&t, p.values + l * p.width + d, 0);
+#pragma unroll 8
+        for (int row = 0; row < t.rows; row++)
+            total += indices[row] == (gt_real)(item + 1) ? values[row] : 0;
+    }
+    scratch[GT_THREAD] = total;
+    GT_BARRIER();
+    if (GT_THREAD >= GT_WARP || d >= p.width)
+        return;
+    for (int other = GT_WARP; other < GT_BLOCK; other += GT_WARP)
+        total += scratch[GT_THREAD + other];
+    GT_GLOBAL gt_real *out = parameters + p.table + item * p.width + d;
+    *out = p.accumulate ? *out + total : total;
+}

@@ -36,14 +36,36 @@ typedef unsigned long long gt_size;
 #define GT_LOAD_FRESH(address) __ldcg(address)
 #define GT_LOAD4(address) (*(const gt_real4 *)(address))
 
+GT_INLINE void gt_start_next_kernel(void) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 /* Lets the next kernel be set up meanwhile, and waits for the last one's writes. Every kernel calls
  * it before it touches memory that a kernel writes. */
 GT_INLINE void gt_await_previous_kernel(void) {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
-    asm volatile("griddepcontrol.launch_dependents;");
 #endif
+    gt_start_next_kernel();
 }
+
+/* The same, for a kernel that may be independent of those that are running. That one waits only at its end,
+ * so that the kernel after it still waits for them all. */
+struct gt_kernel_order {
+    const bool is_independent;
+
+    __device__ gt_kernel_order(bool independent) : is_independent(independent) {
+        is_independent ? gt_start_next_kernel() : gt_await_previous_kernel();
+    }
+
+    __device__ ~gt_kernel_order() {
+        if (is_independent)
+            gt_await_previous_kernel();
+    }
+};
+#define GT_KEEP_ORDER(is_independent) const gt_kernel_order gt_order(is_independent)
 
 /* The sum over each aligned run of `width` threads, a power of two, given to the run's first.
  * The whole block calls it. `scratch` has a number a thread. */

@@ -37,6 +37,7 @@ typedef ulong gt_size;
 
 /* The queue is in order, so the last kernel has ended. */
 #define gt_await_previous_kernel() ((void)0)
+#define GT_KEEP_ORDER(is_independent) ((void)0)
 
 /* The sum over each aligned run of `width` threads, a power of two, given to the run's first.
  * The whole block calls it. `scratch` has a number a thread. */

@@ -59,7 +59,26 @@ GT_INLINE gt_threads gt_grid_threads(GT_KERNEL_PARAMETERS) {
 
 #define GT_BEGIN(group)                                                                                      \
     gt_threads group = gt_grid_threads(GT_ARGUMENTS);                                                        \
-    gt_await_previous_kernel()
+    GT_KEEP_ORDER(spread.is_independent)
+
+/* A thread's place in a grid that covers items x ways x rows once. Past the end it repeats the last. */
+typedef struct {
+    int item, way, row;
+    int ways, apart;      /* the threads of one result, and their distance */
+    int exists, finishes; /* the second only for the first way */
+} gt_split;
+
+GT_INLINE gt_split gt_split_of(gt_spread spread, int items) {
+    const int width = 1 << spread.row_bits, bits = spread.row_bits + spread.way_bits;
+    const int row = GT_BLOCK_NUMBER % spread.row_blocks * width + (GT_THREAD & (width - 1)),
+              item = GT_BLOCK_NUMBER / spread.row_blocks * (GT_BLOCK >> bits) + (GT_THREAD >> bits),
+              way = GT_THREAD >> spread.row_bits & ((1 << spread.way_bits) - 1),
+              exists = item < items && row < spread.rows;
+    const gt_split split = {min(item, items - 1), way,   min(row, spread.rows - 1),
+                            1 << spread.way_bits, width, exists,
+                            exists && way == 0};
+    return split;
+}
 
 /* In a fused kernel the activations are few and each thread has one row, which saves a loop and wide
  * offsets. */

@@ -12,6 +12,8 @@ typedef struct {
     int row_bits, row_blocks;
     int packed, scratch, launch_tables; /* where they start in the workspace */
     int mask;                           /* that of the program's update */
+    int way_bits;                       /* in a kernel that splits its sums: 2^way_bits threads share each */
+    int is_independent;                 /* of the kernels that may still be running */
 } gt_spread;
 
 /* The workspace holds what a schedule reserves, then packed parameters, then scratch that any
@@ -44,6 +46,17 @@ typedef struct {
     int tile, parts;
     int masked_columns; /* those of the load, where b is the data and its columns are the depth */
 } gt_matmul;
+
+enum { GT_CONVOLUTION_UNITS = 16, GT_GRADIENT_SIDE = 8 };
+
+/* The weight gradient of several calls of one GEMM. The launch tables have two entries for each, from
+ * `calls`: its `in`, or else the start of its patches, and its `out`. A column is a thread's rows at one
+ * position of one call. With several parts, each leaves a matrix in the scratch, for gt_add_parts_kernel. */
+typedef struct {
+    gt_convolution convolution;
+    int calls, call_count;
+    int parts, part_columns;
+} gt_long_gradient;
 
 /* The most depth that a small GEMM holds in shared memory at once, by its tile. */
 #define GT_PANEL_DEPTH(tile) ((tile) == 16 ? 832 : 256)

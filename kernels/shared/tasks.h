@@ -36,11 +36,13 @@ typedef struct {
 } gt_gemm;
 
 /* A GEMM, or its gradient, that keeps no copy of sources that overlap. Where `in` is none, source k at
- * position p is act[patches[p * sources + k]], or 0 for none. Where `out` is none, unit m's result at p is
- * added to act[patches[p * units + m]], so a value may get several. Only programs for the CPU have any. */
+ * position p is act[patches[p * sources + k]], or 0 for none.
+ * The gradient of those sources takes one of two forms. On the CPU `out` is none, and unit m's result at p is
+ * added to act[patches[p * units + m]], so a value may get several. A GPU has a transposed convolution, whose
+ * own `weights` are none: w(k, m) is par[weights[k * units + m]], or 0 for none. */
 typedef struct {
     gt_gemm gemm;
-    gt_index patches;
+    gt_index patches, weights;
 } gt_convolution;
 
 /* For r below count, over the entries e from start[r] up to start[r + 1]:

@@ -60,6 +60,8 @@ enum {
     GT_MOST_GROWTH = 2,
     /* A convolution copies its patches if a source is in fewer than so many of them, on average. */
     GT_PATCHES_A_SOURCE = 2,
+    /* From this many filters on, tensor cores gain more than that copy costs. */
+    GT_WIDE_CONVOLUTION = 128,
     /* Up to this many matrices with the same sources may each keep a GEMM of their own. */
     GT_MOST_STACKED = 4,
     /* So may those of a recurrence that only have some sources in common, from this many terms on. */

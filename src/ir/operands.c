@@ -41,6 +41,8 @@ static void visit_gemm(const visitor *v, bool is_gradient) {
     if (is_gradient)
         range(v, "gradient", GT_READS, false, &p->out, outputs);
     range(v, "bias", GT_READS, true, &p->bias, p->units);
+    if (p->weights < 0)
+        indexed(v, "weights", GT_READS, true, &v->task->convolution.weights, (int64_t)p->units * p->sources);
     offer(v,
           (gt_task_operand){is_gradient ? "out" : "weights", is_gradient ? written(p->accumulate) : GT_READS,
                             gt_weights_view(p), .first = &p->weights});

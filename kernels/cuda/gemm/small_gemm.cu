@@ -145,10 +145,10 @@ GT_INLINE void gt_multiply_panels(const gt_panel<TILE> &a, const gt_panel<TILE> 
 }
 
 /* Awaits the previous kernel itself, once it has asked for what that one does not write: the data, and
- * the parameters that this block updates. */
+ * the parameters that this block updates. An independent one leaves that to its caller. */
 template <int TILE, bool FOR_GRADIENT>
 GT_INLINE void gt_small_gemm_block(const gt_threads *t, const gt_matmul *mm, int block, int update_offset,
-                                   float *shared) {
+                                   bool is_independent, float *shared) {
     const int held = min((mm->depth + 7) & ~7, GT_PANEL_DEPTH(TILE)), across = TILE / 4;
     int *data_rows = (int *)shared + 2 * TILE * (held + 4);
     gt_tile own;
@@ -166,7 +166,8 @@ GT_INLINE void gt_small_gemm_block(const gt_threads *t, const gt_matmul *mm, int
         }
         if (begin == 0) {
             gt_request_parameters(t, mm, TILE, update_offset, &own);
-            gt_await_previous_kernel();
+            if (FOR_GRADIENT || !is_independent)
+                gt_await_previous_kernel();
             own.failed = update_offset ? t->report->failed_step : 0;
         }
 #pragma unroll 1 /* a copy is long to compile */
@@ -198,10 +199,11 @@ GT_INLINE void gt_small_gemm_block(const gt_threads *t, const gt_matmul *mm, int
 
 /* A gradient needs no masked columns: what their columns give goes to masked parameters. */
 template <bool FOR_GRADIENT>
-GT_INLINE void gt_small_gemm(const gt_threads *t, const gt_matmul *mm, int block, int update_offset) {
+GT_INLINE void gt_small_gemm(const gt_threads *t, const gt_matmul *mm, int block, int update_offset,
+                             bool is_independent = false) {
     extern __shared__ __align__(16) float shared[];
     if (mm->tile == 16)
-        gt_small_gemm_block<16, FOR_GRADIENT>(t, mm, block, update_offset, shared);
+        gt_small_gemm_block<16, FOR_GRADIENT>(t, mm, block, update_offset, is_independent, shared);
     else
-        gt_small_gemm_block<32, FOR_GRADIENT>(t, mm, block, update_offset, shared);
+        gt_small_gemm_block<32, FOR_GRADIENT>(t, mm, block, update_offset, is_independent, shared);
 }

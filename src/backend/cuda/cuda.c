@@ -52,6 +52,7 @@ const gt_costs gt_cuda_costs = {.dense_term = {[GT_F32] = 0.15, [GT_TF32] = 0.03
                                 .few_rows = 4096,
                                 .line_alignment = 16,
                                 .reads_data_in_place = true,
+                                .least_patches = 4096, /* fewer are copied within a fused kernel */
                                 .most_unshared_activations = 1 << 16, /* more than any block holds */
                                 .runs_every_task = true};
 

@@ -99,7 +99,7 @@ static void close_accelerator(gt_device *device) {
     free(a);
 }
 
-static const gt_costs costs = {.dense_term = {0.15, 0.15, 0.15}, .runs_every_task = true};
+static const gt_costs costs = {.dense_term = {0.15, 0.15, 0.15}, .least_patches = 1, .runs_every_task = true};
 
 static const gt_device_calls calls = {allocate,     release,           write_bytes,        read_bytes,
                                       copy_bytes,   compute,           gt_cl_load_program, gt_cl_run,

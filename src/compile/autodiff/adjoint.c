@@ -1,5 +1,6 @@
 #include "compile/autodiff/adjoint.h"
 
+#include "compile/autodiff/transposed.h"
 #include "ir/adjoint_reads.h"
 #include "ir/operands.h"
 
@@ -113,8 +114,14 @@ static void write_source_gradients(const gt_gradients *g, const gt_task *task, g
                             .unit_stride = forward->source_stride,
                             .bias = GT_NONE,
                             .accumulate = true},
-                           {0}};
-    if (forward->in == GT_NONE) {
+                           .patches = {0}};
+    bool collects = forward->in == GT_NONE && !g->costs->adds_to_patches;
+    if (collects && gt_try_transposed_convolution(g, task))
+        return;
+    if (collects) {
+        back.gemm.out = gt_reserve_values(w, false, sources.count);
+        back.gemm.accumulate = false;
+    } else if (forward->in == GT_NONE) {
         gt_complete_gradients(g, sources);
         back.patches = gradient_index(g, sources);
     } else {
@@ -127,6 +134,12 @@ static void write_source_gradients(const gt_gradients *g, const gt_task *task, g
         back.gemm.unit_stride = gt_weights_run_by_source(forward) ? 1 : forward->units;
     }
     gt_write_task(w, (gt_task){GT_TASK_GEMM, .is_padded = task->is_padded, .convolution = back});
+    gt_contributions patches = {0};
+    for (int32_t i = 0; collects && i < sources.count; i++)
+        gt_contribute(g, &patches, gt_at(w->program, sources.index, i),
+                      back.gemm.out + i % forward->sources * forward->positions + i / forward->sources,
+                      GT_NONE);
+    gt_write_contributions(g, &patches);
 }
 
 static void write_gemm_adjoint(const gt_gradients *g, const gt_task *task) {

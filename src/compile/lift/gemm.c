@@ -66,10 +66,13 @@ static void pack_matrix(gt_lifter *l, const gt_bucket *b, bool offers, gt_gemm *
     gt_arena_drop(l->arena, matrix);
 }
 
-/* Guarding against a select takes a copy. */
+/* Guarding against a select takes a copy, and so do the library's GEMMs in a cheaper precision. */
 static bool should_keep_patches(const gt_lifter *l, const gt_task *task, const gt_ints *offsets) {
-    if (!offsets->at || task->gemm.positions == 1 || task->under_select ||
-        !l->request->costs->gathers_patches)
+    const gt_costs *costs = l->request->costs;
+    bool is_cheaper = costs->dense_term[l->request->precision] < costs->dense_term[GT_F32] &&
+                      task->gemm.units >= GT_WIDE_CONVOLUTION;
+    if (!offsets->at || task->gemm.positions == 1 || task->under_select || is_cheaper ||
+        costs->least_patches == 0 || offsets->count < costs->least_patches)
         return false;
     gt_map distinct = {0};
     int64_t present = 0;

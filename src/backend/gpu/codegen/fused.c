@@ -31,7 +31,9 @@ static const struct {
 enum { WIDE_GEMM = 2048 /* weights */, LARGEST_FIXED = 2 /* flags, modes and unit strides */ };
 
 bool gt_block_can_run(const gt_task *task) {
-    return task->kind < GT_LENGTH(runners) && runners[task->kind].type;
+    bool has_patches =
+        (task->kind == GT_TASK_GEMM || task->kind == GT_TASK_GEMM_GRADIENT) && task->gemm.in < 0;
+    return !has_patches && task->kind < GT_LENGTH(runners) && runners[task->kind].type;
 }
 
 bool gt_is_wide_gemm(const gt_fusion *fusion, const gt_task *task) {

@@ -35,6 +35,10 @@ bool gt_try_gathering(gt_scheduler *s, const gt_task *load) {
 }
 
 void gt_launch_gemm(gt_scheduler *s, const gt_task *task) {
+    if (task->gemm.in < 0) {
+        gt_launch_convolution(s, task);
+        return;
+    }
     gt_matmul mm = gt_matmul_of(s, task);
     if (gt_is_small_gemm(s, &mm)) {
         gt_launch *launch = gt_add_launch(s, "gt_small_gemm_kernel", gt_matmul_blocks(&mm), &mm, sizeof mm);

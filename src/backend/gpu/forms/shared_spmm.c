@@ -66,16 +66,12 @@ bool gt_try_shared_spmm(gt_scheduler *s, const gt_task *task) {
 
 static bool is_touched_after(gt_scheduler *s, const gt_task *task, int32_t first, int32_t count) {
     const gt_span offsets = {.first = first, .end = first + count, .stride = 1};
-    if (!s->spans)
-        s->spans = GT_TAKE(s->arena, gt_spans, s->program->tasks.count);
     gt_lifetime lifetime = gt_lifetime_of(s->program, task, first);
     bool touched = false;
     for (int32_t i = s->task_count - 1; s->tasks[i] != task && !touched; i--) {
         if (!gt_is_alive(lifetime, gt_time_of(s->program, s->tasks[i])))
             continue;
-        gt_spans *spans = &s->spans[s->tasks[i] - s->program->tasks.at];
-        if (spans->count == 0)
-            gt_add_spans(s->arena, s->program, s->tasks[i], spans);
+        const gt_spans *spans = gt_spans_of(s, s->tasks[i]);
         for (int32_t n = 0; n < spans->count; n++)
             touched |= gt_may_overlap(&spans->at[n], &offsets);
     }

@@ -139,7 +139,7 @@ void gt_plan_storage(gt_scheduler *s) {
     bool any = false;
     for (int32_t i = 0; i < s->task_count; i++)
         if (s->tasks[i]->kind == GT_TASK_GEMM || s->tasks[i]->kind == GT_TASK_GEMM_GRADIENT)
-            any |= v.in_library[i] = gt_matmul_of(s, s->tasks[i]).tile == 0;
+            any |= v.in_library[i] = s->tasks[i]->gemm.in >= 0 && gt_matmul_of(s, s->tasks[i]).tile == 0;
     if (!any)
         return;
     for (int32_t i = 0; i < s->task_count; i++)

@@ -15,6 +15,8 @@ typedef struct {
 static bool joins_group(gt_scheduler *s, const gt_task *task) {
     if (task->kind != GT_TASK_GEMM_GRADIENT)
         return task->kind == GT_TASK_SDDMM && !gt_suits_shared_sddmm(s, task);
+    if (task->gemm.in < 0)
+        return false;
     gt_matmul mm = gt_matmul_of(s, task);
     return s->tunes ? gt_is_small_gemm(s, &mm) : mm.tile > 0 && mm.parts == 1 && !s->limits->separates_gemms;
 }
@@ -133,6 +135,12 @@ void gt_launch_gradients(gt_scheduler *s) {
         if (p.running.count > MOST_RUNNING_SPANS) { /* each task is compared with them all */
             flush(s, &p);
             p.running.count = 0;
+        }
+        if (!updates && gt_suits_long_gradient(s, i)) {
+            if (gt_must_wait(s->arena, s->program, task, &p.running))
+                flush(s, &p);
+            gt_launch_long_gradient(s, i);
+            continue;
         }
         if (joins_group(s, task)) {
             join(s, &p, task);

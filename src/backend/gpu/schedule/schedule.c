@@ -54,7 +54,7 @@ static void launch_row_tasks(gt_scheduler *s) {
         if (i + 1 < s->end_row_task && gt_try_shared_spmm_with_map(s, s->tasks[i], s->tasks[i + 1]))
             i++;
         else
-            gt_launch_task(s, s->tasks[i]);
+            i += gt_launch_side_by_side(s, i) - 1;
 }
 
 static gt_status make_schedule(gt_arena *arena, void *context, gt_error *err) {

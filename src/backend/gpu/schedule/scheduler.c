@@ -88,3 +88,12 @@ void gt_launch_adding_parts(gt_scheduler *s, const gt_matmul *mm) {
     gt_add_launch(s, "gt_add_parts_kernel", gt_pieces((int64_t)mm->m * mm->n, GT_BLOCK / GT_WARP), mm,
                   sizeof *mm);
 }
+
+const gt_spans *gt_spans_of(gt_scheduler *s, const gt_task *task) {
+    if (!s->spans)
+        s->spans = GT_TAKE(s->arena, gt_spans, s->program->tasks.count);
+    gt_spans *spans = &s->spans[task - s->program->tasks.at];
+    if (spans->count == 0)
+        gt_add_spans(s->arena, s->program, task, spans);
+    return spans;
+}

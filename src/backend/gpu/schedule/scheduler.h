@@ -30,7 +30,7 @@ typedef struct {
     GT_LIST(gt_region) regions;
     GT_LIST(gt_lasting_cast) casts; /* launched so far */
     int32_t bf16_parameters;        /* an offset in the workspace, or -1 */
-    gt_spans *spans;                /* by the program's task, once a shared-memory SpMM has asked */
+    gt_spans *spans;                /* by the program's task, filled on demand */
 
     /* Batch-invariant values, then the tasks that go row by row, then those that add over the rows. */
     const gt_task **tasks;
@@ -102,6 +102,18 @@ bool gt_try_gathering(gt_scheduler *s, const gt_task *load);
 /* Whether the task is a GEMM whose sources all come from the load. */
 bool gt_multiplies_loaded(const gt_task *task, const gt_load *load);
 bool gt_reads_data(const gt_scheduler *s, const gt_task *task);
+
+/* For a GEMM with patches. */
+void gt_launch_convolution(gt_scheduler *s, const gt_task *task);
+/* Whether the task of this number is a weight gradient with patches, or the first of many calls. */
+bool gt_suits_long_gradient(const gt_scheduler *s, int32_t number);
+/* Takes the other calls out of the list of tasks. */
+void gt_launch_long_gradient(gt_scheduler *s, int32_t number);
+
+/* Launches a row task, and moves those after it that can run meanwhile. Gives how many it has launched. */
+int32_t gt_launch_side_by_side(gt_scheduler *s, int32_t first);
+/* Found once. */
+const gt_spans *gt_spans_of(gt_scheduler *s, const gt_task *task);
 
 /* Adds up the parts that the last launch left in the scratch. */
 void gt_launch_adding_parts(gt_scheduler *s, const gt_matmul *mm);

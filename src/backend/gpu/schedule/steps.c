@@ -8,8 +8,11 @@
 enum {
     LOADS_A_PROCESSOR = 8,     /* past this, blocks loop */
     THREADS_A_PROCESSOR = 512, /* that hide the latency of memory */
-    WIDE_LEVEL = 8192,         /* values that are worth a launch of their own */
-    LOSS_ROWS = 2048           /* for each block */
+    MOST_WAY_BITS = 4,
+    TERMS_A_WAY = 4,
+    SHORTEST_SPLIT = 24, /* terms */
+    WIDE_LEVEL = 8192,   /* values that are worth a launch of their own */
+    LOSS_ROWS = 2048     /* for each block */
 };
 
 static gt_launch *launch_over(gt_scheduler *s, const gt_task *task, const char *name, int32_t items,
@@ -72,13 +75,46 @@ static void launch_nodes(gt_scheduler *s, const gt_task *task) {
     }
 }
 
+/* Covers items x ways x rows once. */
+static void launch_split(gt_scheduler *s, const gt_task *task, const char *name, int32_t items,
+                         int32_t way_bits, size_t bytes) {
+    int32_t rows = gt_rows_of(s, task), width = gt_power_of_two(GT_MIN(rows, GT_WARP)),
+            row_blocks = gt_pieces(rows, width);
+    gt_launch *launch = gt_add_launch(s, name, gt_pieces(items, GT_BLOCK / width >> way_bits) * row_blocks,
+                                      &task->load, bytes);
+    launch->spread = (gt_spread){
+        0, rows, task->invariant, __builtin_ctz((unsigned)width), row_blocks, .way_bits = way_bits};
+}
+
+/* Results that leave threads idle are shared by several, as long as each has a few of the terms. */
+static int32_t way_bits_for(const gt_scheduler *s, const gt_task *task, int32_t items, int32_t terms) {
+    int32_t rows = gt_rows_of(s, task), width = gt_power_of_two(GT_MIN(rows, GT_WARP)), bits = 0;
+    int64_t threads = (int64_t)items * gt_pieces(rows, width) * width;
+    while (width << (bits + 1) <= GT_BLOCK && bits < MOST_WAY_BITS && TERMS_A_WAY << (bits + 1) <= terms &&
+           threads << bits < (int64_t)s->limits->processors * THREADS_A_PROCESSOR)
+        bits++;
+    return bits;
+}
+
+static bool try_splitting(gt_scheduler *s, const gt_task *task, const char *name, gt_index start,
+                          int32_t count, size_t bytes) {
+    int32_t longest = 0;
+    for (int32_t r = 0; r < (start.table < 0 ? 1 : count); r++)
+        longest = GT_MAX(longest, gt_at(s->program, start, r + 1) - gt_at(s->program, start, r));
+    int32_t way_bits = s->tunes && longest >= SHORTEST_SPLIT ? way_bits_for(s, task, count, longest) : 0;
+    if (way_bits > 0)
+        launch_split(s, task, name, count, way_bits, bytes);
+    return way_bits > 0;
+}
+
 static void launch_spmm(gt_scheduler *s, const gt_task *task) {
     const gt_spmm *spmm = &task->spmm;
     if (task->invariant && gt_has_single_entries(spmm) && gt_index_is_none(spmm->factor) &&
         gt_index_is_none(spmm->bias))
         gt_add_launch(s, "gt_copy_kernel", gt_pieces(spmm->count, (int64_t)GT_BLOCK * GT_UPDATES_IN_FLIGHT),
                       spmm, sizeof *spmm);
-    else if (!gt_try_shared_spmm(s, task) && !gt_try_long_spmm(s, task))
+    else if (!gt_try_shared_spmm(s, task) && !gt_try_long_spmm(s, task) &&
+             !try_splitting(s, task, "gt_split_spmm_kernel", spmm->start, spmm->count, sizeof *spmm))
         launch_over(s, task, "gt_spmm_kernel", spmm->count, sizeof *spmm);
 }
 
@@ -98,17 +134,11 @@ static void launch_pairwise_gradient(gt_scheduler *s, const gt_task *task) {
         ->spread.row_bits = __builtin_ctz((unsigned)width);
 }
 
-static int32_t blocks_of(const gt_batched_gemm *p, int32_t side) {
-    return p->batches * gt_pieces(p->m, side) * gt_pieces(p->n, side);
-}
-
 static void launch_batched_gemm(gt_scheduler *s, const gt_task *task) {
     const gt_batched_gemm *p = &task->batched_gemm;
-    bool is_small = (int64_t)blocks_of(p, GT_BATCHED_BLOCK) * s->run->rows <
-                    (int64_t)s->limits->processors * THREADS_A_PROCESSOR;
-    gt_launch *launch = gt_add_launch(s, is_small ? "gt_small_batched_gemm_kernel" : "gt_batched_gemm_kernel",
-                                      0, p, sizeof *p);
-    gt_spread_over(s, task, launch, blocks_of(p, GT_BATCHED_BLOCK >> is_small), GT_WARP);
+    int32_t squares = p->batches * gt_pieces(p->m, GT_BATCHED_BLOCK) * gt_pieces(p->n, GT_BATCHED_BLOCK);
+    launch_split(s, task, "gt_batched_gemm_kernel", squares, way_bits_for(s, task, squares, p->depth),
+                 sizeof *p);
 }
 
 static void launch_scatter(gt_scheduler *s, const gt_task *task) {
@@ -120,7 +150,10 @@ static void launch_scatter(gt_scheduler *s, const gt_task *task) {
     int64_t runs =
         GT_MIN(gt_pieces((int64_t)s->limits->processors * THREADS_A_PROCESSOR, p->width), p->items);
     gt_launch *launch =
-        gt_add_launch(s, "gt_scatter_rows_kernel", gt_pieces(runs * p->width, GT_BLOCK), p, sizeof *p);
+        runs == p->items
+            ? gt_add_launch(s, "gt_scatter_item_kernel", p->items * gt_pieces(p->width, GT_WARP), p,
+                            sizeof *p)
+            : gt_add_launch(s, "gt_scatter_rows_kernel", gt_pieces(runs * p->width, GT_BLOCK), p, sizeof *p);
     launch->spread.rows = gt_rows_of(s, task);
     launch->spread.invariant = task->invariant;
 }
@@ -178,7 +211,9 @@ void gt_launch_task(gt_scheduler *s, const gt_task *task) {
                       sizeof task->assign);
         break;
     case GT_TASK_MIN_MAX:
-        launch_over(s, task, "gt_min_max_kernel", task->min_max.count, sizeof task->min_max);
+        if (!try_splitting(s, task, "gt_split_min_max_kernel", task->min_max.start, task->min_max.count,
+                           sizeof task->min_max))
+            launch_over(s, task, "gt_min_max_kernel", task->min_max.count, sizeof task->min_max);
         break;
     case GT_TASK_MIN_MAX_ADJOINT:
         launch_over(s, task, "gt_min_max_adjoint_kernel", task->min_max.count, sizeof task->min_max);
