@@ -107,9 +107,8 @@ local function prepare_runs(list)
     run.feed.stays = packs_data
     if run.validation then run.validation.stays = packs_data end
   end
-  for _, member in ipairs(list) do
-    member.run.pace = pace.new(turns.SECONDS, turns.SECONDS * WORK_A_SECOND // most_work)
-  end
+  local seconds = packs_data and turns.LAUNCH_SECONDS or turns.SECONDS
+  for _, member in ipairs(list) do member.run.pace = pace.new(seconds, seconds * WORK_A_SECOND // most_work) end
 end
 
 ---Trains members that have begun.

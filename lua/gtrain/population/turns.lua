@@ -5,8 +5,11 @@ local members = require "gtrain.population.members"
 
 local turns = {}
 
----How long a call to the core should take. Each moves the members' state to a GPU and back.
+---How long a call to the core should take.
 turns.SECONDS = 0.2
+
+---The same for a launch of all members, which moves their state to the GPU and back.
+turns.LAUNCH_SECONDS = 0.6
 
 ---The arguments of the core's call for one graph, to which its call for all adds the answer.
 ---@class gtrain.population.Request
