@@ -167,7 +167,7 @@
 ---@field get_params fun(g: gtrain.graph, gradients: boolean): gtrain.tensor
 ---@field set_params fun(g: gtrain.graph, values: any)
 ---@field structure fun(g: gtrain.graph, what: string): integer, integer, integer Wiring, switches and slots.
----@field count_plans fun(g: gtrain.graph): integer The programs that its runs have needed so far.
+---@field count_plans fun(g: gtrain.graph): integer, integer Its programs so far, and those of its last forward pass.
 ---@field hash_code fun(f: function): integer?
 ---@field hash_closure fun(f: function, reads: any, most: integer, reads_of: table, ...: any): integer?
 ---@field mark fun(g: gtrain.graph): userdata

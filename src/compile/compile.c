@@ -18,11 +18,13 @@ typedef struct {
     gt_graph opened; /* empty unless dots had to be expanded */
     gt_graph folded; /* borrowed */
     gt_ints assignments;
-    gt_graph canonical; /* empty unless it differs from the graph */
+    gt_graph canonical;    /* empty unless it differs from the graph */
+    gt_separate_loss loss; /* empty unless the forward pass is shared */
     gt_ints roots;    /* the outputs or traced nodes, the watched nodes, the assigned values, then the loss */
     int32_t *offsets; /* of their activations */
     int32_t result_count, watched_count;
     bool has_gradients, is_training;
+    gt_forward *forward; /* if that is all that is to be made */
 } compilation;
 
 static void write_literals(compilation *c) {
@@ -39,17 +41,6 @@ static void write_literals(compilation *c) {
         GT_PUSH(l->arena, p->literals, c->is_training);
     l->training_offset = l->graph->slot_count;
     gt_reserve_values(&l->writer, true, ((int64_t)l->graph->slot_count + l->flags.count + 8) / 8 * 8);
-}
-
-static int32_t write_load(gt_lifter *l, const gt_nodes *leaves, gt_load load) {
-    if (load.columns == 0)
-        return GT_NONE;
-    load.masked_columns = GT_NONE;
-    load.out = gt_reserve_values(&l->writer, false, load.columns);
-    for (int32_t i = 0; i < GT_MIN(load.columns, leaves->count); i++)
-        gt_set_offset(l, leaves->at[i], load.out + i);
-    gt_write_task(&l->writer, (gt_task){GT_TASK_LOAD, .load = load});
-    return load.out;
 }
 
 static gt_status check_targets_are_given(compilation *c, gt_error *err) {
@@ -78,7 +69,7 @@ static void choose_roots(compilation *c) {
     for (gt_node node = 0; request->purpose == GT_TRACE && node < request->own_nodes; node++)
         if (gt_op_of(g, node) != GT_OP_REMOVED)
             GT_PUSH(l->arena, c->roots, node);
-    for (int32_t i = 0; request->purpose <= GT_EVALUATE && i < g->outputs.count; i++)
+    for (int32_t i = 0; (request->purpose <= GT_EVALUATE || c->forward) && i < g->outputs.count; i++)
         GT_PUSH(l->arena, c->roots, g->outputs.at[i]);
     c->result_count = c->roots.count;
     if (request->purpose == GT_BACKWARD && request->engine != GT_LIFTED) {
@@ -90,7 +81,7 @@ static void choose_roots(compilation *c) {
                 GT_PUSH(l->arena, c->roots, order.nodes[i]);
     }
     c->watched_count = c->roots.count - c->result_count;
-    if (c->is_training)
+    if (c->is_training && !c->forward)
         c->assignments = gt_find_assignments(l->arena, g, request->loss);
     l->writer.program->keeps_statistics = c->assignments.count > 0;
     for (int32_t i = 0; request->purpose == GT_TRAIN && i < c->assignments.count; i++)
@@ -318,30 +309,135 @@ static gt_status open_dots(compilation *c, gt_error *err) {
     return GT_OK;
 }
 
+static void find_roots(compilation *c) {
+    gt_lifter *l = &c->lifter;
+    c->folded = gt_fold_training_flag(l->arena, l->graph, c->is_training);
+    l->graph = &c->folded;
+    choose_roots(c);
+}
+
+static gt_status write_whole_forward(compilation *c, gt_error *err) {
+    const gt_request *request = c->request;
+    gt_lifter *l = &c->lifter;
+    gt_program *p = l->writer.program;
+    GT_TRY(open_dots(c, err));
+    find_roots(c);
+    GT_TRY(check_targets_are_given(c, err));
+    if (is_lifted(request))
+        GT_TRY(canonicalize(c, err));
+    l->offsets = GT_TAKE(l->arena, int32_t, l->graph->count);
+    write_literals(c);
+    const gt_graph *g = l->graph;
+    p->reference.x = gt_write_load(l, &g->inputs, (gt_load){.columns = g->inputs.count});
+    p->reference.y = gt_write_load(
+        l, &g->targets,
+        (gt_load){.columns = request->target_columns, .targets = true, .labels = request->labels});
+    return write_forward(c, err);
+}
+
+static gt_status run_passes(gt_arena_work *passes, compilation *c, const gt_graph *g, gt_program **out,
+                            gt_error *err) {
+    const gt_request *request = c->request;
+    gt_program *program = gt_allocate(1, sizeof *program, err);
+    if (!program)
+        return GT_ENOMEM;
+    program->purpose = request->purpose;
+    program->dtype = g->dtype;
+    program->precision = request->precision;
+    program->schedule = request->schedule;
+    c->lifter = (gt_lifter){.writer = {.program = program}, .graph = g, .request = request};
+    c->lifter.may_move_slots = !request->costs->keeps_parameter_order && request->purpose != GT_BACKWARD;
+    gt_status status = gt_with_arena(passes, c, err);
+    gt_graph *graphs[] = {&c->opened, &c->canonical, &c->loss.graph, &c->loss.canonical};
+    for (size_t i = 0; i < GT_LENGTH(graphs); i++)
+        gt_graph_free(graphs[i]);
+    if (status == GT_OK)
+        *out = program;
+    else
+        gt_program_free(program);
+    return status;
+}
+
+static gt_status compile_forward(gt_arena *arena, void *context, gt_error *err) {
+    compilation *c = context;
+    gt_lifter *l = &c->lifter;
+    gt_program *p = l->writer.program;
+    l->arena = l->writer.arena = arena;
+    GT_TRY(write_whole_forward(c, err));
+    c->forward->has_invariants = gt_has_op(l->graph, GT_OP_TRAINING) || p->has_batch_sums;
+    for (int32_t i = 0; i < p->tasks.count; i++)
+        c->forward->has_invariants |= p->tasks.at[i].invariant;
+    c->forward->offsets = c->offsets;
+    gt_arena_move(arena, &p->arena, c->offsets);
+    keep_lists(arena, p);
+    return GT_OK;
+}
+
+/* Leaves it empty if the outputs read a target. */
+static gt_status make_forward(const gt_request *whole, const gt_forward_plan *plan, gt_error *err) {
+    gt_request request = *whole;
+    request.purpose = GT_TRAIN;
+    request.loss = GT_NO_NODE;
+    request.target_columns = 0;
+    request.has_few_rows = plan->has_few_rows;
+    gt_forward made = {.key = plan->key, .id_count = gt_id_count(&plan->graph)};
+    gt_forward_free(whole->forward);
+    compilation c = {.request = &request, .is_training = plan->is_training, .forward = &made};
+    gt_status status = run_passes(compile_forward, &c, &plan->graph, &made.program, err);
+    if (status == GT_OK)
+        *whole->forward = made;
+    return status == GT_EINVAL ? GT_OK : status;
+}
+
+/* Gives NULL if the program is to be lifted whole. */
+static gt_status find_forward(compilation *c, const gt_forward **found, gt_error *err) {
+    const gt_request *request = c->request;
+    const gt_forward *forward = request->forward;
+    gt_forward_plan plan;
+    *found = NULL;
+    if (!forward || !is_lifted(request) || !gt_plan_forward(c->lifter.graph, request, c->is_training, &plan))
+        return GT_OK;
+    if (request->loss != GT_NO_NODE) {
+        GT_TRY(gt_separate_the_loss(c->lifter.arena, c->lifter.graph, request, &c->loss, err));
+        if (c->loss.graph.outputs.count == 0)
+            return GT_OK;
+    }
+    if (!forward->program || forward->key != plan.key)
+        GT_TRY(make_forward(request, &plan, err));
+    if (forward->program &&
+        (request->purpose != GT_BACKWARD || !(forward->has_invariants || forward->program->layout)))
+        *found = forward;
+    return GT_OK;
+}
+
+static gt_status write_shared_forward(compilation *c, const gt_forward *forward, gt_error *err) {
+    gt_lifter *l = &c->lifter;
+    find_roots(c);
+    gt_copy_forward(&l->writer, forward);
+    c->request->forward->uses++;
+    for (int32_t i = 0; i < c->result_count; i++)
+        c->offsets[i] = forward->offsets[i];
+    if (c->request->loss != GT_NO_NODE)
+        GT_TRY(gt_join_loss(&l->writer, forward, c->request, &c->loss, &c->offsets[c->roots.count - 1], err));
+    l->training_offset = l->writer.program->parameter_count + l->writer.program->literals.count - 1;
+    hoist_invariant_tasks(&l->writer);
+    return verify(c, "join the loss", err);
+}
+
 static gt_status compile(gt_arena *arena, void *context, gt_error *err) {
     compilation *c = context;
     const gt_request *request = c->request;
     gt_lifter *l = &c->lifter;
     gt_program *p = l->writer.program;
     l->arena = l->writer.arena = arena;
-    GT_TRY(open_dots(c, err));
     c->has_gradients = request->purpose >= GT_BACKWARD && request->loss != GT_NO_NODE;
     c->is_training = c->has_gradients && !request->of_prediction;
-    c->folded = gt_fold_training_flag(arena, l->graph, c->is_training);
-    l->graph = &c->folded;
-
-    choose_roots(c);
-    GT_TRY(check_targets_are_given(c, err));
-    if (is_lifted(request))
-        GT_TRY(canonicalize(c, err));
-    l->offsets = GT_TAKE(arena, int32_t, l->graph->count);
-    write_literals(c);
-    const gt_graph *g = l->graph;
-    p->reference.x = write_load(l, &g->inputs, (gt_load){.columns = g->inputs.count});
-    p->reference.y =
-        write_load(l, &g->targets,
-                   (gt_load){.columns = request->target_columns, .targets = true, .labels = request->labels});
-    GT_TRY(write_forward(c, err));
+    const gt_forward *forward;
+    GT_TRY(find_forward(c, &forward, err));
+    const gt_program *kept = request->forward ? request->forward->program : NULL;
+    if (!forward && kept && kept->tables.count > GT_MOST_IDLE_WORDS)
+        gt_forward_free(request->forward);
+    GT_TRY(forward ? write_shared_forward(c, forward, err) : write_whole_forward(c, err));
     write_results(c);
     if (c->has_gradients)
         write_backward(c);
@@ -355,23 +451,6 @@ static gt_status compile(gt_arena *arena, void *context, gt_error *err) {
 }
 
 gt_status gt_program_new(const gt_graph *g, const gt_request *request, gt_program **out, gt_error *err) {
-    gt_program *program = gt_allocate(1, sizeof *program, err);
-    if (!program)
-        return GT_ENOMEM;
-    program->purpose = request->purpose;
-    program->dtype = g->dtype;
-    program->precision = request->precision;
-    program->schedule = request->schedule;
     gt_request own = *request;
-    compilation c = {.request = &own,
-                     .lifter = {.writer = {.program = program}, .graph = g, .request = &own}};
-    c.lifter.may_move_slots = !request->costs->keeps_parameter_order && request->purpose != GT_BACKWARD;
-    gt_status status = gt_with_arena(compile, &c, err);
-    gt_graph_free(&c.opened);
-    gt_graph_free(&c.canonical);
-    if (status == GT_OK)
-        *out = program;
-    else
-        gt_program_free(program);
-    return status;
+    return run_passes(compile, &(compilation){.request = &own}, g, out, err);
 }

@@ -1,12 +1,13 @@
 /* compile.h: turns a graph into a program, by the passes that docs/internals/architecture.md describes. */
 #ifndef GT_COMPILE_H
 #define GT_COMPILE_H
+#include "compile/forward.h"
 #include "ir/costs.h"
 #include "ir/program.h"
 
 typedef enum { GT_LIFTED, GT_SCALAR, GT_REFERENCE } gt_engine;
 
-typedef struct {
+typedef struct gt_request {
     gt_purpose purpose;
     gt_engine engine;
     gt_precision precision;
@@ -19,6 +20,9 @@ typedef struct {
     const gt_costs *costs;
     bool has_few_rows; /* known for training alone */
     bool is_exact;     /* no GEMM may be padded */
+    /* NULL, or where the graph keeps its forward pass. The nodes after its own must then be a built-in loss.
+     */
+    gt_forward *forward;
 } gt_request;
 
 /* What the program gains by having no task that reads a table. */

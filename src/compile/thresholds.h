@@ -73,6 +73,12 @@ enum {
     /* Where tables are costly, an update passes over this many offsets sooner than list some of them. */
     GT_FEW_OFFSETS = 4096,
 
+    /* From this many stored nodes on, lifting takes long enough for programs to share their forward pass. A
+     * smaller model gains more from maps that span its last layer and its loss. */
+    GT_SHARED_FORWARD_NODES = 1 << 19,
+    /* One with more words of tables is let go before another lifting, so that it does not add to the peak. */
+    GT_MOST_IDLE_WORDS = 1 << 24,
+
     /* The allocator gives up the smallest hole past this many, so that its time stays linear. */
     GT_MOST_HOLES = 128,
 };

@@ -34,6 +34,7 @@ static void drop_programs(gt_model *model) {
     while (model->cache)
         drop_compiled(&model->cache);
     gt_layout_moves_free(&model->moves);
+    gt_forward_free(&model->forward);
 }
 
 static void drop_snapshot(gt_snapshot *snapshot) {
@@ -78,9 +79,12 @@ static size_t share_of(const gt_parameter_layout *layout) {
                   : 0;
 }
 
+static size_t program_bytes(const gt_program *p) {
+    return p ? (size_t)p->tables.capacity * sizeof(int32_t) + share_of(p->layout) : 0;
+}
+
 static size_t compiled_bytes(const gt_compiled *c) {
-    return sizeof *c + c->parameters.bytes + (size_t)c->program->tables.capacity * sizeof(int32_t) +
-           share_of(c->program->layout) +
+    return sizeof *c + c->parameters.bytes + program_bytes(c->program) +
            (c->kinds.by_offset ? (size_t)c->program->parameter_count * sizeof(int32_t) : 0);
 }
 
@@ -88,7 +92,7 @@ size_t gt_model_bytes(const gt_model *model) {
     size_t bytes = gt_graph_bytes(&model->graph) + (size_t)model->gradient_count * sizeof *model->gradients;
     bytes += model->values.bytes + staging_bytes(&model->x) + staging_bytes(&model->y) + model->result.bytes +
              model->saved.buffer.bytes + model->before_call.buffer.bytes + share_of(model->saved.layout);
-    bytes += gt_layout_moves_bytes(&model->moves);
+    bytes += gt_layout_moves_bytes(&model->moves) + program_bytes(model->forward.program);
     for (const gt_compiled *c = model->cache; c; c = c->next)
         bytes += compiled_bytes(c);
     for (const gt_moments *moments = model->moments; moments; moments = moments->next) {
@@ -146,6 +150,8 @@ gt_status gt_model_compact(gt_model *model, gt_held_nodes held, gt_error *err) {
 }
 
 void gt_model_forget_ids(gt_model *model, gt_id first) {
+    if (model->forward.id_count > first)
+        gt_forward_free(&model->forward);
     for (gt_compiled **link = &model->cache; *link;)
         if ((*link)->id_count > first)
             drop_compiled(link);

@@ -134,6 +134,7 @@ typedef struct {
         pulled_version; /* when the graph's were last written, and last brought up to date */
     gt_id held_ids;     /* a view, a loss, gradients or optimizer state may refer to the ids below this */
     gt_switches switches;
+    gt_forward forward;
     int64_t programs_with_layout; /* for training, with a layout of their own: how many have been made */
     bool has_unmet_plan;   /* the last one specialized has not taken the steps that it was planned to */
     gt_layout_moves moves; /* between the layouts of cached programs */

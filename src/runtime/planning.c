@@ -94,6 +94,8 @@ gt_status gt_model_plan(gt_model *model, const gt_goal *goal, gt_program **out, 
                                .costs = gt_device_for(model, goal)->costs,
                                .has_few_rows = goal->has_few_rows,
                                .is_exact = goal->is_exact};
+    if (goal->term_count == 0)
+        job.request.forward = &model->forward;
     gt_status status = gt_with_arena(plan, &job, err);
     gt_build_undo(&job.builder);
     gt_graph_free(&job.composition.graph);

@@ -24,8 +24,10 @@ static int l_structure(lua_State *L) {
 }
 
 static int l_count_plans(lua_State *L) {
-    lua_pushinteger(L, gt_check_graph(L, 1, "plan")->model.plans);
-    return 1;
+    const gt_model *model = &gt_check_graph(L, 1, "plan")->model;
+    lua_pushinteger(L, model->plans);
+    lua_pushinteger(L, model->forward.uses);
+    return 2;
 }
 
 static int l_mark(lua_State *L) {

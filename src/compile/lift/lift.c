@@ -304,6 +304,17 @@ static void write_level(gt_lifter *l, group level, const bool *interpreted_expre
         }
 }
 
+int32_t gt_write_load(gt_lifter *l, const gt_nodes *leaves, gt_load load) {
+    if (load.columns == 0)
+        return GT_NONE;
+    load.masked_columns = GT_NONE;
+    load.out = gt_reserve_values(&l->writer, false, load.columns);
+    for (int32_t i = 0; i < GT_MIN(load.columns, leaves->count); i++)
+        gt_set_offset(l, leaves->at[i], load.out + i);
+    gt_write_task(&l->writer, (gt_task){GT_TASK_LOAD, .load = load});
+    return load.out;
+}
+
 void gt_lift(gt_lifter *l, const gt_node *roots, int32_t count, int32_t *offsets) {
     gt_find_items(l, roots, count);
     l->padding = gt_choose_padding(l);

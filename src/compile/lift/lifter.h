@@ -222,6 +222,9 @@ void gt_flush_batch(gt_lifter *l);
 /* The scalar engine: writes each node as it is, and each root's activation. */
 void gt_write_by_node(gt_lifter *l, const gt_node *roots, int32_t count, int32_t *offsets);
 
+/* Gives the leaves their offsets, of which it gives the first. Writes no task for no columns. */
+int32_t gt_write_load(gt_lifter *l, const gt_nodes *leaves, gt_load load);
+
 /* Writes the forward tasks, and each root's activation. Inputs and targets must have their offsets. */
 void gt_lift(gt_lifter *l, const gt_node *roots, int32_t count, int32_t *offsets);
 #endif
