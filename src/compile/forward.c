@@ -193,12 +193,12 @@ static gt_status canonicalize(gt_lifter *l, gt_separate_loss *loss, gt_node *roo
 
 /* The lifter takes a constant's slot for its offset, so the loss's batch-invariant values are numbered from 0
  * at first. */
-gt_status gt_join_loss(const gt_writer *w, const gt_forward *forward, const gt_request *whole,
+gt_status gt_join_loss(const gt_writer *w, const gt_forward *forward, const gt_request *request,
                        gt_separate_loss *loss, int32_t *offset, gt_error *err) {
     gt_program *p = w->program;
-    gt_request request = *whole;
-    request.own_nodes = request.own_slots = 0;
-    gt_lifter l = {.writer = *w, .arena = w->arena, .request = &request};
+    gt_request own = *request;
+    own.own_nodes = own.own_slots = 0;
+    gt_lifter l = {.writer = *w, .arena = w->arena, .request = &own};
     gt_node root = loss->graph.outputs.at[0];
     GT_TRY(canonicalize(&l, loss, &root, err));
     l.offsets = GT_TAKE(l.arena, int32_t, l.graph->count);

@@ -29,8 +29,8 @@ struct gt_layout_move {
     int32_t run_count, single_count;
     pair lowest, end;  /* around the single values */
     bool keeps_others; /* some other value lies among those in the target */
-    pair *singles;     /* after the runs; they count from `lowest` */
-    run runs[];
+    run *runs;         /* in the same allocation, as is the next */
+    pair *singles;     /* they count from `lowest` */
 };
 
 void gt_layout_moves_free(gt_layout_moves *moves) {
@@ -157,6 +157,7 @@ static gt_status compare(gt_arena *arena, void *context, gt_error *err) {
     move->from.layout = move->to.layout = NULL;
     gt_layout_assign(&move->from.layout, c->head.from.layout);
     gt_layout_assign(&move->to.layout, c->head.to.layout);
+    move->runs = (run *)(move + 1);
     move->singles = (pair *)(move->runs + c->runs.count);
     for (; move->run_count < c->runs.count; move->run_count++)
         move->runs[move->run_count] = c->runs.at[move->run_count];
