@@ -56,6 +56,9 @@ local STEP_OPTIONS = { "loss", "optimizer" }
 ---@return number
 function calls.step(g, view, x, y, options)
   core.check_graph(g, "step")
+  if options == nil and type(y) == "table" and y.optimizer then
+    check.fail "step: the options come third, as in g:step(data.x, data.y, options); y may be nil"
+  end
   options = check.options(options, "step", STEP_OPTIONS)
   local optimizer = optimizers.check(options.optimizer, g, "step")
   if optimizer.schedule == "cosine" and not optimizer.total_steps then

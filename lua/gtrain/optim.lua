@@ -13,7 +13,8 @@ local optimizers = {}
 ---@field lr? number The learning rate.
 ---@field weight_decay? number Adds this times each value to its gradient; `adamw` shrinks the value instead.
 ---@field clip_norm? number Gradients are scaled down to this norm, taken over all parameters.
----@field schedule? "cosine"|fun(step: integer, total_steps: integer?): number A factor on `lr`; `step` is from 0.
+---@field schedule? "cosine"|fun(step: integer, total_steps: integer?): number A factor on the learning rate.
+---`step` counts from 0.
 ---@field total_steps? integer The schedule's length. With it, the schedule runs on over `step` and several fits.
 ---@field warmup? integer The rate first rises in a line for this many steps. A cosine begins after them.
 ---@field min_factor? number The factor at which the cosine ends; 0 by default.

@@ -187,6 +187,11 @@ describe("gt.help", function()
     assert.matches("examples.weights", help "'sample weight'", 1, true)
   end)
 
+  it("lists first what has the words in its name", function()
+    assert.matches("^[^\n]*\n\n  examples%.weights", help "'row weights'")
+    assert.matches("schedule", (help "'learning rate schedule'"):match "\n.*")
+  end)
+
   it("searches parameters and their choices last", function()
     assert.matches("tensor:allclose", help "'rtol atol default'", 1, true)
     assert.matches("Activation", help "'gelu'", 1, true)

@@ -170,6 +170,11 @@ describe("a loop of steps", function()
     end
   end)
 
+  it("says where the options go if they come second, as they do for fit", function()
+    local g <close>, _, _, optimizer = two_params()
+    support.assert_raises("the options come third", function() g:step({}, { optimizer = optimizer }) end)
+  end)
+
   it("goes back to a program from before a head was added", function()
     local g <close>, a, _, optimizer = two_params()
     g:step(nil, nil, { optimizer = optimizer })

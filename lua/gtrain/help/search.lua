@@ -52,6 +52,18 @@ local MATCHERS = {
   function(topic, query) return has_words(whole_text(topic), query) end,
 }
 
+-- Those with more of the words in their names come first.
+local function ranked(found, query)
+  local scores = {}
+  for place, topic in ipairs(found) do
+    local stems, score = stems_of(topic.name), -place / (#found + 1)
+    for word in query:lower():gmatch "%w+" do score = score + (stems[stem(word)] and 1 or 0) end
+    scores[topic] = score
+  end
+  table.sort(found, function(a, b) return scores[a] > scores[b] end)
+  return found
+end
+
 ---@param catalogue gtrain.help.Catalogue
 ---@param query string
 ---@return gtrain.help.Topic[] found
@@ -62,7 +74,7 @@ return function(catalogue, query)
     for _, topic in ipairs(catalogue.topics) do
       if matches(topic, query) then found[#found + 1] = topic end
     end
-    if #found > 0 then return found end
+    if #found > 0 then return ranked(found, query) end
   end
   for i, topic in ipairs(catalogue.topics) do names[i] = last_word(topic.name) end
   return found, core.suggest(last_word(query), names)
