@@ -53,6 +53,19 @@ local function many_nets(settings, is_pruned)
   return g, views
 end
 
+local function large_trunk()
+  gt.seed(1)
+  local g, views, all = gt.graph { device = "cpu" }, {}, {}
+  local trunk = g:input(24)
+  for _, units in ipairs { 64, 64, 8 } do trunk = gt.DenseMat { units = units, activation = "tanh" }(trunk) end
+  for i = 1, 4 do
+    all[i] = gt.DenseMat { units = 20 }(trunk)
+    views[i] = g:view { outputs = all[i] }
+  end
+  g:output(gt.cat(all)):prune { fraction = 0.3 }
+  return g, views
+end
+
 -- Stays with a few views for a while, so that programs both come back and are dropped.
 local function mix_calls(g, views, uses_host, count)
   local x, y, seen = gt.randn { 8, 24 }, gt.randn { 8, 20 }, {}
@@ -168,6 +181,15 @@ describe("a loop of steps", function()
         assert.same(fresh:get_params():totable(), g:get_params():totable())
       end)
     end
+  end)
+
+  it("hands a large trunk's moments from head to head", function()
+    local results = {}
+    for run, uses_host in ipairs { false, true } do
+      local g <close>, views = large_trunk()
+      results[run] = mix_calls(g, views, uses_host, 200)
+    end
+    assert.same(results[2], results[1])
   end)
 
   it("says where the options go if they come second, as they do for fit", function()
