@@ -6,7 +6,7 @@ describe("the programs for CUDA, run on the CPU,", function()
   for number, name in ipairs {
     "compile/pruned", "compile/padding", "graph/random_graph", "graph/random_edit", "graph/grad", "layer/network",
     "backend/schedule", "backend/large_step", "compile/spelling", "compile/batched_gemm", "runtime/groups",
-    "runtime/terms",
+    "runtime/terms", "backend/shared_sums",
   } do
     -- Under the sanitizers, the first two stand for all.
     it(("pass %s_spec%s"):format(name, number > 2 and " #unsanitized" or ""), function()
@@ -24,14 +24,15 @@ describe("the programs for CUDA, run on the CPU,", function()
     local command = probe.command("probe.plan_as_cuda() arg = { [0] = ... } dofile(...)", "spec/faults/cuda_forms.lua")
     probe.output(("GTRAIN_DEVICE=cpu GTRAIN_KERNEL_DIR=%s %s"):format(support.quote(folder), command))
     local texts, missing = probe.output(("grep -h '^#line' %s/*.cu | sort -u"):format(support.quote(folder))), {}
-    for path in support.shell("find kernels -name '*.cu' | sort"):gmatch "%S+" do
+    -- A population's kernel is the same for all models.
+    for path in support.shell("find kernels -name '*.cu' -not -path '*/member/*' | sort"):gmatch "%S+" do
       if not texts:find(path, 1, true) then missing[#missing + 1] = path:match "[^/]*$" end
     end
     table.sort(missing)
     -- The prelude, the static modules' own files, and what only gt.kernel or OpenCL compiles.
     assert.same({
-      "batch_sums.cu", "batched_gemm.cu", "cast.cu", "cuda.cu", "describe.cu", "gradients.cu", "interpreted_map.cu",
-      "lookups.cu", "pairwise.cu", "steps.cu", "tensors.cu", "transfers.cu",
+      "batch_sums.cu", "batched_gemm.cu", "cast.cu", "convolution.cu", "cuda.cu", "describe.cu", "gradients.cu",
+      "interpreted_map.cu", "lookups.cu", "pairwise.cu", "split_sums.cu", "steps.cu", "tensors.cu", "transfers.cu",
     }, missing)
   end)
 

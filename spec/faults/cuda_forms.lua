@@ -37,6 +37,18 @@ local function convolution()
   }
 end
 
+local function wide_convolutions()
+  local function layer(stride) return gt.Conv2d { filters = 17, size = 3, padding = 1, stride = stride } end
+  return gt.sequential { input_shape = { 1, 11, 11 }, layer(1), layer(2), gt.DenseMat { units = 2 } }
+end
+
+local function recurrence()
+  local g, layer = gt.graph(), gt.DenseMat { units = 35, activation = "tanh" }
+  local state = gt.DenseMat { units = 35 }(g:input(4))
+  for _ = 1, 5 do state = layer(state) end
+  return g:output { gt.sum(state), gt.max(state) }
+end
+
 local function sparse_convolution()
   local g = convolution()
   g:prune { fraction = 0.8, layers = { 1 } }
@@ -85,6 +97,8 @@ local CASES = {
   { "specialized", build = skipping, batch = 12, specialized = true, schedules = { "resident", "tile" } },
   { "sparse convolution", build = sparse_convolution, batch = 8, specialized = true, schedules = { "resident" } },
   { "convolution", build = convolution, batch = 8, schedules = { "resident", "tile", "auto" } },
+  { "wide convolutions", build = wide_convolutions, batch = 8, schedules = { "auto" } },
+  { "recurrence", build = recurrence, batch = 8, schedules = { "steps" } },
   { "normalized", build = normalized, batch = 12, schedules = { "resident", "tile" } },
   { "derivative", build = derivative, batch = 8, schedules = { "resident", "tile", "auto" } },
   { "radial", build = radial, batch = 75, schedules = { "auto" } },
