@@ -40,3 +40,21 @@ GT_KERNEL gt_split_min_max_kernel(GT_KERNEL_PARAMETERS, gt_min_max min_max) {
     if (split.finishes)
         GT_ACTIVATION(&t, min_max.out + split.item, split.row) = best;
 }
+
+/* A warp has one bias, and its threads share the rows of all calls. */
+GT_KERNEL gt_bias_gradient_kernel(GT_KERNEL_PARAMETERS, gt_bias_gradient p) {
+    GT_SHARED gt_real scratch[GT_BLOCK];
+    GT_BEGIN(t);
+    const int unit = GT_BLOCK_NUMBER * (GT_BLOCK / GT_WARP) + GT_THREAD / GT_WARP;
+    gt_real total = 0;
+    for (int row = GT_THREAD % GT_WARP; unit < p.count && row < t.rows; row += GT_WARP) {
+        gt_real part = 0;
+#pragma unroll 8
+        for (int call = 0; call < p.call_count; call++)
+            part += GT_ACTIVATION(&t, t.launch_tables[p.calls + call] + unit, row);
+        total += part;
+    }
+    total = gt_group_sum(total, GT_WARP, scratch);
+    if (GT_THREAD % GT_WARP == 0 && unit < p.count)
+        t.parameters[p.out + unit] = total + (p.accumulate ? t.parameters[p.out + unit] : 0);
+}

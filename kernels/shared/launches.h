@@ -47,6 +47,13 @@ typedef struct {
     int masked_columns; /* those of the load, where b is the data and its columns are the depth */
 } gt_matmul;
 
+enum { GT_GROUPED_GEMMS = 6 };
+
+typedef struct {
+    int count, first_blocks[GT_GROUPED_GEMMS];
+    gt_matmul matmuls[GT_GROUPED_GEMMS];
+} gt_gemm_group;
+
 enum { GT_CONVOLUTION_UNITS = 16, GT_GRADIENT_SIDE = 8 };
 
 /* The weight gradient of several calls of one GEMM. The launch tables have two entries for each, from
@@ -57,6 +64,12 @@ typedef struct {
     int calls, call_count;
     int parts, part_columns;
 } gt_long_gradient;
+
+/* The bias gradient of several calls. The launch tables have each one's first source, from `calls`. */
+typedef struct {
+    int out, count, accumulate;
+    int calls, call_count;
+} gt_bias_gradient;
 
 /* The most depth that a small GEMM holds in shared memory at once, by its tile. */
 #define GT_PANEL_DEPTH(tile) ((tile) == 16 ? 832 : 256)

@@ -61,6 +61,11 @@ describe("a shared sum", function()
       end)
     end
 
+    it("is right in two recurrent layers, whose steps run side by side", function()
+      local g = network { input_shape = { 6, 20 }, gt.LSTM { units = 24 }, gt.LSTM { units = 17 } }
+      assert_agrees(case_of(10, g))
+    end)
+
     it("is right in a few long sums and maxima", function()
       local g = gt.graph { device = "cpu" }
       local h = gt.DenseMat { units = 203, activation = "tanh" }(g:input(3))

@@ -45,7 +45,8 @@ end
 local function recurrence()
   local g, layer = gt.graph(), gt.DenseMat { units = 35, activation = "tanh" }
   local state = gt.DenseMat { units = 35 }(g:input(4))
-  for _ = 1, 5 do state = layer(state) end
+  local other = gt.DenseMat { units = 33 }
+  for _ = 1, 5 do state = layer(state:sin()) * gt.mean(other(state:cos())) end
   return g:output { gt.sum(state), gt.max(state) }
 end
 

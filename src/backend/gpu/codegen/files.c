@@ -67,7 +67,7 @@ static const struct {
      .files = {"portable/lookups.cu"}, .is_deferred = true},
     {"gt_sum_batch_kernel gt_spread_sums_kernel gt_assign_kernel", "", .files = {"portable/batch_sums.cu"},
      .is_deferred = true},
-    {"gt_split_spmm_kernel gt_split_min_max_kernel", "",
+    {"gt_split_spmm_kernel gt_split_min_max_kernel gt_bias_gradient_kernel", "",
      .files = {"portable/spmm.cu", "portable/split_sums.cu"}, .is_deferred = true},
     {"gt_convolution_kernel_1 gt_long_gradient_kernel_1", "#define GT_ROWS_A_THREAD 1\n",
      .files = {"portable/convolution.cu"}, .is_deferred = true},

@@ -1,4 +1,4 @@
-/* Launches the kernels of kernels/portable/convolution.cu. */
+/* Launches convolutions, and the gradients that add over many positions or calls. */
 #include "backend/gpu/schedule/scheduler.h"
 
 enum {
@@ -6,7 +6,8 @@ enum {
     SOURCES_A_WAY = 16, /* with fewer, adding up the ways is most of the work */
     BLOCKS_A_PROCESSOR = 2,
     COLUMNS_A_PART = 4 * GT_WARP, /* likewise for a warp's sums */
-    FEWEST_CALLS = 3
+    FEWEST_CALLS = 3,
+    MOST_BIAS_ROWS = 1024 /* which one warp adds up */
 };
 
 static int32_t rows_a_thread(const gt_scheduler *s) {
@@ -27,7 +28,20 @@ void gt_launch_convolution(gt_scheduler *s, const gt_task *task) {
         ->spread.way_bits = way_bits;
 }
 
+static bool is_run(gt_index index) {
+    return index.table < 0 && index.stride == 1;
+}
+
+static bool is_bias_gradient(const gt_task *task) {
+    const gt_spmm *p = &task->spmm;
+    return task->kind == GT_TASK_SDDMM && gt_has_single_entries(p) && gt_index_is_none(p->factor) &&
+           is_run(p->source) && is_run(p->out);
+}
+
 static bool is_another_call(const gt_task *first, const gt_task *task) {
+    if (is_bias_gradient(first))
+        return is_bias_gradient(task) && task->spmm.accumulate &&
+               task->spmm.out.base == first->spmm.out.base && task->spmm.count == first->spmm.count;
     const gt_gemm *a = &first->gemm, *b = &task->gemm;
     return task->kind == GT_TASK_GEMM_GRADIENT && b->accumulate && a->weights == b->weights &&
            a->units == b->units && a->sources == b->sources && a->positions == b->positions &&
@@ -46,13 +60,15 @@ static int32_t count_calls(const gt_scheduler *s, int32_t first) {
 /* Takes the later calls out of the list. */
 static gt_ints take_calls(gt_scheduler *s, int32_t first, int32_t count) {
     gt_ints calls = {0};
-    int32_t kept = first;
+    int32_t kept = first, taken = 0;
     const gt_task *own = s->tasks[first];
     for (int32_t i = first; i < s->task_count; i++) {
         const gt_task *task = s->tasks[i];
-        bool joins = calls.count < 2 * count &&
-                     (i == first || (is_another_call(own, task) && !gt_reads_data(s, task)));
-        if (joins) {
+        bool joins = taken < count && (i == first || (is_another_call(own, task) && !gt_reads_data(s, task)));
+        taken += joins;
+        if (joins && task->kind == GT_TASK_SDDMM) {
+            GT_PUSH(s->arena, calls, task->spmm.source.base);
+        } else if (joins) {
             GT_PUSH(s->arena, calls, task->gemm.in < 0 ? task->convolution.patches.table : task->gemm.in);
             GT_PUSH(s->arena, calls, task->gemm.out);
         }
@@ -65,14 +81,29 @@ static gt_ints take_calls(gt_scheduler *s, int32_t first, int32_t count) {
 
 bool gt_suits_long_gradient(const gt_scheduler *s, int32_t number) {
     const gt_task *task = s->tasks[number];
+    if (is_bias_gradient(task))
+        return s->tunes && s->run->rows <= MOST_BIAS_ROWS && count_calls(s, number) >= FEWEST_CALLS;
     if (task->kind != GT_TASK_GEMM_GRADIENT || task->gemm.in < 0)
         return task->kind == GT_TASK_GEMM_GRADIENT;
     return s->tunes && !gt_reads_data(s, task) && gt_matmul_of(s, task).tile > 0 &&
            count_calls(s, number) >= FEWEST_CALLS;
 }
 
+static void launch_bias_gradient(gt_scheduler *s, int32_t number) {
+    const gt_spmm *p = &s->tasks[number]->spmm;
+    gt_ints calls = take_calls(s, number, count_calls(s, number));
+    gt_bias_gradient gradient = {p->out.base, p->count, p->accumulate, gt_list(s, calls.at, calls.count),
+                                 calls.count};
+    gt_add_launch(s, "gt_bias_gradient_kernel", gt_pieces(p->count, GT_BLOCK / GT_WARP), &gradient,
+                  sizeof gradient);
+}
+
 void gt_launch_long_gradient(gt_scheduler *s, int32_t number) {
     const gt_task *task = s->tasks[number];
+    if (is_bias_gradient(task)) {
+        launch_bias_gradient(s, number);
+        return;
+    }
     const gt_gemm *p = &task->gemm;
     int32_t width = rows_a_thread(s), per_call = p->positions * (s->run->rows / width);
     int32_t count = GT_MIN(count_calls(s, number), INT32_MAX / 2 / per_call + 1);

@@ -34,6 +34,25 @@ bool gt_try_gathering(gt_scheduler *s, const gt_task *load) {
     return true;
 }
 
+static int32_t small_gemm_module(gt_scheduler *s, const char *kernel) {
+    return GT_MODULE(s, "portable/update.cu", "portable/matmul.cu", "cuda/copies.cu",
+                     "cuda/gemm/small_gemm.cu", kernel);
+}
+
+void gt_launch_small_gemms(gt_scheduler *s, const gt_task *const *tasks, int32_t count) {
+    gt_gemm_group group = {.count = count};
+    int32_t blocks = 0, bytes = 0;
+    for (int32_t i = 0; i < count; i++) {
+        group.matmuls[i] = gt_matmul_of(s, tasks[i]);
+        group.first_blocks[i] = blocks;
+        blocks += gt_matmul_blocks(&group.matmuls[i]);
+        bytes = GT_MAX(bytes, gt_small_gemm_bytes(&group.matmuls[i]));
+    }
+    gt_launch *launch = gt_add_launch(s, "gt_small_gemms_kernel", blocks, &group, sizeof group);
+    launch->module = small_gemm_module(s, "cuda/gemm/small_gemms_kernel.cu");
+    launch->shared_bytes = bytes;
+}
+
 void gt_launch_gemm(gt_scheduler *s, const gt_task *task) {
     if (task->gemm.in < 0) {
         gt_launch_convolution(s, task);
@@ -42,8 +61,7 @@ void gt_launch_gemm(gt_scheduler *s, const gt_task *task) {
     gt_matmul mm = gt_matmul_of(s, task);
     if (gt_is_small_gemm(s, &mm)) {
         gt_launch *launch = gt_add_launch(s, "gt_small_gemm_kernel", gt_matmul_blocks(&mm), &mm, sizeof mm);
-        launch->module = GT_MODULE(s, "portable/update.cu", "portable/matmul.cu", "cuda/copies.cu",
-                                   "cuda/gemm/small_gemm.cu", "cuda/gemm/small_gemm_kernel.cu");
+        launch->module = small_gemm_module(s, "cuda/gemm/small_gemm_kernel.cu");
         launch->shared_bytes = gt_small_gemm_bytes(&mm);
         return;
     }

@@ -103,9 +103,12 @@ bool gt_try_gathering(gt_scheduler *s, const gt_task *load);
 bool gt_multiplies_loaded(const gt_task *task, const gt_load *load);
 bool gt_reads_data(const gt_scheduler *s, const gt_task *task);
 
+/* For up to GT_GROUPED_GEMMS independent ones. */
+void gt_launch_small_gemms(gt_scheduler *s, const gt_task *const *tasks, int32_t count);
+
 /* For a GEMM with patches. */
 void gt_launch_convolution(gt_scheduler *s, const gt_task *task);
-/* Whether the task of this number is a weight gradient with patches, or the first of many calls. */
+/* Whether the task of this number is a weight gradient with patches, or the first gradient of many calls. */
 bool gt_suits_long_gradient(const gt_scheduler *s, int32_t number);
 /* Takes the other calls out of the list of tasks. */
 void gt_launch_long_gradient(gt_scheduler *s, int32_t number);
