@@ -43,11 +43,8 @@ local function wide_convolutions()
 end
 
 local function recurrence()
-  local g, layer = gt.graph(), gt.DenseMat { units = 35, activation = "tanh" }
-  local state = gt.DenseMat { units = 35 }(g:input(4))
-  local other = gt.DenseMat { units = 33 }
-  for _ = 1, 5 do state = layer(state:sin()) * gt.mean(other(state:cos())) end
-  return g:output { gt.sum(state), gt.max(state) }
+  local g = gt.sequential { input_shape = { 6, 20 }, gt.LSTM { units = 24 }, gt.LSTM { units = 17 } }
+  return g:output { gt.sum(g:outputs()), gt.max(g:outputs()) }
 end
 
 local function sparse_convolution()
