@@ -131,6 +131,20 @@ GT_INLINE void gt_request_parameters(const gt_threads *t, const gt_matmul *mm, i
 GT_INLINE void gt_finish_tile(const gt_threads *t, const gt_matmul *mm, int tile, const gt_tile *own,
                               const gt_update *update, GT_LOCAL const gt_real *sums) {
     const int entries = tile * tile / GT_BLOCK, slices = 16 / entries;
+    /* After rewiring, each weight has its own head start. Those are read together, so that one wait serves.
+     */
+    const int staggers =
+        tile <= 32 && own->update_offset && update->rule == GT_RULE_STAGGERED_ADAM && update->span_count == 0;
+    gt_real head_starts[4][GT_OWN_RATE];
+#pragma unroll
+    for (int n = 0; n < 4 && n < entries; n++) {
+        int i = own->i0 + (GT_THREAD + n * GT_BLOCK) / tile, j = own->j0 + GT_THREAD % tile;
+        long offset = mm->c.first - own->update_offset + i * mm->c.stride + j;
+        if (staggers && i < mm->m && j < mm->n) {
+            head_starts[n][GT_OWN_FIRST] = t->own_settings[offset * GT_OWN_RATE + GT_OWN_FIRST];
+            head_starts[n][GT_OWN_SECOND] = t->own_settings[offset * GT_OWN_RATE + GT_OWN_SECOND];
+        }
+    }
 #pragma unroll
     for (int n = 0; n < entries; n++) {
         int i = own->i0 + (GT_THREAD + n * GT_BLOCK) / tile, j = own->j0 + GT_THREAD % tile;
@@ -140,9 +154,12 @@ GT_INLINE void gt_finish_tile(const gt_threads *t, const gt_matmul *mm, int tile
             total += sums[gt_sum_offset(tile, slice, i - own->i0, j - own->j0)];
         if (i >= mm->m || j >= mm->n || own->failed || own->masked >> n & 1)
             continue;
-        if (own->update_offset)
-            gt_update_parameter(t, update, mm->c.first - own->update_offset + i * mm->c.stride + j,
-                                own->parameters[n], total);
+        const int offset = mm->c.first - own->update_offset + i * mm->c.stride + j;
+        if (staggers)
+            gt_write_parameter(t, offset,
+                               gt_with_head_start(update, own->parameters[n], total, head_starts[n % 4]));
+        else if (own->update_offset)
+            gt_update_parameter(t, update, offset, own->parameters[n], total);
         else if (mm->parts > 1)
             t->scratch[((gt_size)own->part * mm->m + i) * mm->n + j] = total;
         else

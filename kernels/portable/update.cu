@@ -88,14 +88,26 @@ GT_INLINE gt_parameter gt_next_parameter(const gt_threads *t, const gt_update *u
     return p;
 }
 
-GT_INLINE void gt_update_parameter(const gt_threads *t, const gt_update *update, int offset, gt_parameter p,
-                                   gt_real gradient) {
-    p = gt_next_parameter(t, update, offset, p, gradient);
+/* Staggered Adam, given the parameter's own settings. */
+GT_INLINE gt_parameter gt_with_head_start(const gt_update *update, gt_parameter p, gt_real gradient,
+                                          const gt_real *own) {
+    gradient += update->decay * p.value;
+    p.value = p.value * update->shrink - gt_adam_step(update, update->rate, gradient, &p.first, &p.second, 1,
+                                                      own[GT_OWN_FIRST], own[GT_OWN_SECOND]);
+    return p;
+}
+
+GT_INLINE void gt_write_parameter(const gt_threads *t, int offset, gt_parameter p) {
     t->parameters[offset] = p.value;
     t->first_moments[offset] = p.first;
     t->second_moments[offset] = p.second;
     if (p.value - p.value != 0)
         t->report->update_failed = 1;
+}
+
+GT_INLINE void gt_update_parameter(const gt_threads *t, const gt_update *update, int offset, gt_parameter p,
+                                   gt_real gradient) {
+    gt_write_parameter(t, offset, gt_next_parameter(t, update, offset, p, gradient));
 }
 
 GT_INLINE void gt_update_block(const gt_threads *t, gt_update_task task, GT_LOCAL gt_real *shared_clip) {

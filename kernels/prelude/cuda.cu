@@ -32,6 +32,7 @@ typedef unsigned long long gt_size;
 #define GT_BLOCK_NUMBER ((int)blockIdx.x)
 #define GT_BLOCK_COUNT ((int)gridDim.x)
 #define GT_BARRIER() __syncthreads()
+#define GT_ATOMIC_ADD(address, integer) atomicAdd(address, integer)
 /* Not from a cache that an earlier kernel may have left stale. */
 #define GT_LOAD_FRESH(address) __ldcg(address)
 #define GT_LOAD4(address) (*(const gt_real4 *)(address))

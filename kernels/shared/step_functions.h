@@ -82,6 +82,18 @@ GT_INLINE gt_real gt_within_bounds(gt_real value, GT_GLOBAL const gt_real *own) 
     return value - value != 0 ? value : bounded > most ? most : bounded;
 }
 
+/* What Adam takes off a parameter with these head starts, or RMSprop without `has_momentum`. */
+GT_INLINE gt_real gt_adam_step(const gt_real_update *u, gt_real rate, gt_real gradient, gt_real *first,
+                               gt_real *second, int has_momentum, gt_real first_start, gt_real second_start) {
+    *second = u->smoothing * *second + u->second_gain * gradient * gradient;
+    if (has_momentum)
+        gradient = *first = u->momentum * *first + u->first_gain * gradient;
+    /* 1 - beta^(t + h), without cancellation. Both are 1 for RMSprop. */
+    gt_real first_bias = u->first_bias + (1 - u->first_bias) * first_start;
+    gt_real second_bias = u->second_bias + (1 - u->second_bias) * second_start;
+    return rate * gradient / (first_bias * (sqrt(*second / second_bias) + u->epsilon));
+}
+
 /* A parameter's next value, by the rules that read its own settings. */
 GT_INLINE gt_real gt_updated_by_own(int rule, const gt_real_update *u, gt_real value, gt_real gradient,
                                     gt_real *first, gt_real *second, GT_GLOBAL const gt_real *own) {
@@ -101,13 +113,8 @@ GT_INLINE gt_real gt_updated_by_own(int rule, const gt_real_update *u, gt_real v
         *first = u->momentum * *first + gradient;
         value -= rate * (plain == GT_RULE_SGD ? *first : gradient + u->momentum * *first);
     } else {
-        *second = u->smoothing * *second + u->second_gain * gradient * gradient;
-        if (plain == GT_RULE_ADAM)
-            gradient = *first = u->momentum * *first + u->first_gain * gradient;
-        /* 1 - beta^(t + h), without cancellation. Both are 1 for RMSprop. */
-        gt_real first_bias = u->first_bias + (1 - u->first_bias) * own[GT_OWN_FIRST];
-        gt_real second_bias = u->second_bias + (1 - u->second_bias) * own[GT_OWN_SECOND];
-        value -= rate * gradient / (first_bias * (sqrt(*second / second_bias) + u->epsilon));
+        value -= gt_adam_step(u, rate, gradient, first, second, plain == GT_RULE_ADAM, own[GT_OWN_FIRST],
+                              own[GT_OWN_SECOND]);
     }
     return is_grouped ? gt_within_bounds(value, own) : value;
 }

@@ -202,6 +202,7 @@ typedef struct {
     int under_select; /* a GEMM whose operands may be not finite where its gradient is zero */
     int is_padded;    /* a GEMM whose lines of weights have only zeros between them */
     int results;      /* a map's adjoint: where the map left its results, or -1 if they are not kept for it */
+    int dynamic_layer; /* from 1, if it is the sum of such a layer or a sparse adjoint of that; else 0 */
     union {
         gt_load load;
         gt_store store;

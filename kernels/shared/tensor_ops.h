@@ -73,7 +73,19 @@ typedef struct {
     int source; /* a gt_operand_source */
 } gt_tensor_operand;
 
-/* The last argument of each kernel of tensors.cu. */
+/* A cell of a block of edges has a rank of 31 bits of its size and 24 of its number. */
+enum { GT_EDGE_TILE = 128, GT_MOST_CELLS = 1 << 24, GT_RANK_BITS = 55 };
+enum { GT_BIN_BITS = 11, GT_RANK_BINS = 1 << GT_BIN_BITS };
+
+/* For the kernels of edges.cu. */
+typedef struct {
+    long least;
+    int words, has_values, fill; /* of an element that is taken or put */
+    int first, sources, units;   /* a block of cells */
+    int rows, shift;
+} gt_edge_task;
+
+/* The last argument of each kernel of tensors.cu and edges.cu. */
 typedef struct {
     long count; /* of the values that it writes */
     int op;
@@ -88,5 +100,7 @@ typedef struct {
 
     /* An expansion's result, and the step in its operand along each dimension. */
     long size[GT_MAX_RANK], stride[GT_MAX_RANK];
+
+    gt_edge_task edges;
 } gt_tensor_task;
 #endif

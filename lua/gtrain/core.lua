@@ -135,6 +135,9 @@
 ---@field weakest_edges fun(g: gtrain.graph, block: integer, fraction: number, count?: integer): gtrain.tensor
 ---@field random_edges fun(g: gtrain.graph, choice: table, key: integer, what: string): gtrain.tensor
 ---@field strongest_edges fun(g: any, x: any, y: any, loss: table, choices: table[], rows: any, what: string): table
+---@field make_dynamic fun(g: gtrain.graph, layers: gtrain.layers.Edges[])
+---@field choose_moves fun(g: any, x: any, y: any, loss: table, o: table, steps: table, what: string, round: table): any
+---@field move_edges fun(g: any, x: any, y: any, loss: table, o: table, steps: table, what: string, moves: table)
 ---@field prune_edges fun(g: gtrain.graph, blocks: integer[], places: gtrain.tensor[])
 ---@field grow fun(g: any, layer: table, edges: gtrain.tensor, positions: any, was_frozen: any, what: string)
 ---@field prune_units fun(g: any, layer: table, units: table, sources: any, bias: any, matrices: table): integer

@@ -173,4 +173,8 @@ function Feed:prepare(g)
   self.device, self.dtype = device, dtype
 end
 
+---For after an edit that has left the graph's ends and its loss as they were.
+---@param g gtrain.graph
+function Feed:follow(g) self.revision = core.revision(g, "fit") end
+
 return Feed

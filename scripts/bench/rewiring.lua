@@ -1,36 +1,47 @@
--- What a round of fit's `rewire` costs, with the plan that follows it, beside a step of the same model left static.
+-- Microseconds a step with `rewire` every 100 steps, beside the same model left static. The rounds go on to the end of
+-- the run. rewiring.py times masked RigL in PyTorch.
 package.path = arg[0]:gsub("[^/]*$", "?.lua;", 1) .. package.path
 local gt = require "gtrain"
 local workloads = require "workloads"
 
-local CASES = { { name = "fashion", keep = 10, steps = 400, every = 20 }, { name = "sparse", steps = 8, every = 2 } }
-local REPEATS = 3
+local USAGE = "usage: gtrain [--device NAME] scripts/bench/rewiring.lua [--cpu-time] [fashion] [sparse]"
+local CASES = {
+  fashion = { keep = 10, batches = 100, steps = { cpu = 1000, gpu = 4000 } },
+  sparse = { batches = 50, steps = { cpu = 200, gpu = 1000 } },
+}
+local EVERY = 100
 
-local clock = arg[1] == "--cpu-time" and os.clock or gt.clock
-assert(#arg == (clock == os.clock and 1 or 0), "usage: gtrain [--device NAME] scripts/bench/rewiring.lua [--cpu-time]")
+local clock, names = gt.clock, {}
+for _, word in ipairs(arg) do
+  if word == "--cpu-time" then clock = os.clock else names[#names + 1] = assert(CASES[word] and word, USAGE) end
+end
 
-for _, case in ipairs(CASES) do
-  local workload = workloads.define(case.name, { batches = case.steps })
+-- The time to the second round is left out, since that plans and compiles.
+local function measure(case, workload, data, method)
   local g <close> = workloads.prune(workloads.build(workload, {}), case)
   g:compact()
-  local data, optimizer = workloads.data(workload, gt.device()), gt.optim.adam {}
-  local function seconds(method)
-    local best = math.huge
-    for _ = 1, REPEATS do
-      local started = clock()
-      g:fit(data, {
-        loss = workload.loss, batch_size = workload.batch, optimizer = optimizer, progress = false,
-        rewire = method and { method = method, every = case.every, stop = 1 },
-      })
-      best = math.min(best, clock() - started)
-    end
-    return best
-  end
-  local static = seconds()
-  local step = static / case.steps
-  for _, method in ipairs { "set", "rigl" } do
-    local round = (seconds(method) - static) / (case.steps // case.every - 1)
-    print(("%-8s %-5s a step %8.3f ms, a round %7.1f ms; every 100 steps, %.2f times the static time")
-      :format(case.name, method, 1e3 * step, 1e3 * round, 1 + round / (100 * step)))
+  local on_cpu, optimizer = gt.device() == "cpu", gt.optim.adam {}
+  local steps = case.steps[on_cpu and "cpu" or "gpu"]
+  local times, kernels = {}, nil
+  g:fit(data, {
+    loss = workload.loss, batch_size = workload.batch, optimizer = optimizer, progress = false, every = EVERY,
+    epochs = (steps + 3 * EVERY) // case.batches, rewire = method and { method = method, every = EVERY, stop = 1 },
+    on_step = function(step)
+      times[step], kernels = clock(), step == 2 * EVERY and gt.device_info().kernels_built or kernels
+      return step < steps + 2 * EVERY
+    end,
+  })
+  local seconds = times[steps + 2 * EVERY] - times[2 * EVERY]
+  return 1e6 * seconds / steps, (gt.device_info().kernels_built or 0) - (kernels or 0)
+end
+
+for _, name in ipairs(#names > 0 and names or { "fashion", "sparse" }) do
+  local workload = workloads.define(name, { batches = CASES[name].batches })
+  local data, static = workloads.data(workload, gt.device()), nil
+  for _, method in ipairs { false, "set", "rigl" } do
+    local step, kernels = measure(CASES[name], workload, data, method or nil)
+    static = static or step
+    print(("%-8s %-7s %10.1f us, %.2f times the static time; %d kernels compiled meanwhile")
+      :format(name, method or "static", step, step / static, kernels))
   end
 end

@@ -31,8 +31,9 @@ describe("the programs for CUDA, run on the CPU,", function()
     table.sort(missing)
     -- The prelude, the static modules' own files, and what only gt.kernel or OpenCL compiles.
     assert.same({
-      "batch_sums.cu", "batched_gemm.cu", "cast.cu", "convolution.cu", "cuda.cu", "describe.cu", "gradients.cu",
-      "interpreted_map.cu", "lookups.cu", "pairwise.cu", "split_sums.cu", "steps.cu", "tensors.cu", "transfers.cu",
+      "batch_sums.cu", "batched_gemm.cu", "cast.cu", "convolution.cu", "cuda.cu", "describe.cu", "edges.cu",
+      "gradients.cu", "interpreted_map.cu", "lookups.cu", "pairwise.cu", "split_sums.cu", "steps.cu", "tensors.cu",
+      "transfers.cu",
     }, missing)
   end)
 

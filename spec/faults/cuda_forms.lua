@@ -149,3 +149,12 @@ if part == parts then
   gt.fit_all(members, nil, { loss = "mse", batch_size = 140, epochs = 2, optimizer = optimizer, progress = false })
   print(("a population of %d: %g"):format(#members, gt.evaluate_all(members)[1].loss))
 end
+
+-- Rounds of RigL, on sizes that fill no tile.
+if part == 1 then
+  local g <close> = stack({ 131, 150, 7 }, 5)
+  local history = g:fit({ x = gt.randn { 63, 131 }, y = gt.rand { 63, 7 } }, {
+    loss = "mse", batch_size = 21, progress = false, rewire = { method = "rigl", every = 1, stop = 1 },
+  })
+  print(("rewired: %g"):format(history[1].loss))
+end

@@ -182,6 +182,14 @@ operations.all = {
   { name = "grow after pruning", prepare = prune_twice, run = function(s) return s.g:layer(2):grow(2) end },
   { name = "grow by gradient",
     run = function(s) return s.g:layer(1):grow { count = 2, x = X, y = Y, loss = "cross_entropy" } end },
+  { name = "rewire", run = function(s)
+    local g <close> = s.g:clone()
+    for _, method in ipairs { "set", "rigl" } do
+      local rewire = { method = method, every = 1, stop = 1, fraction = 0.9 }
+      g:fit(DATA, { loss = "cross_entropy", batch_size = 3, progress = false, rewire = rewire })
+    end
+    return g:predict(X)
+  end },
   { name = "prune_units", run = function(s) return s.g:layer(1):prune_units { 2 } end },
   { name = "connect an absent edge", prepare = function(s) s.g:prune { fraction = 1, layers = { 1 } } end,
     run = function(s) s.g:connect(s.g:inputs()[1], s.g:layer(1):unit(2), 0.5) end },

@@ -44,6 +44,9 @@ typedef struct {
     void (*close)(gt_device *device);
     /* The memory that is free now. NULL on the host. */
     size_t (*unused_bytes)(gt_device *device);
+    /* Takes over a changed set of so many members from the program's tables. NULL if it is as cheap to load
+     * the program again. */
+    gt_status (*reload_set)(gt_executable *executable, int32_t set, int32_t size, gt_error *err);
 } gt_device_calls;
 
 /* The first member of each back end's own state. */

@@ -7,7 +7,17 @@
 
 #include "kernels/shared/tensor_ops.h"
 
-typedef enum { GT_ELEMENTWISE_KERNEL, GT_EXPANSION_KERNEL, GT_REDUCTION_KERNEL } gt_tensor_kernel;
+typedef enum {
+    GT_ELEMENTWISE_KERNEL,
+    GT_EXPANSION_KERNEL,
+    GT_REDUCTION_KERNEL,
+    /* The rest are in edges.cu, and for GPUs only. */
+    GT_TAKE_KERNEL,
+    GT_PUT_KERNEL,
+    GT_EDGE_GRADIENTS_KERNEL,
+    GT_COUNT_RANKS_KERNEL,
+    GT_COLLECT_CELLS_KERNEL
+} gt_tensor_kernel;
 
 struct gt_tensor_job {
     gt_tensor_kernel kernel;
@@ -18,7 +28,9 @@ struct gt_tensor_job {
 
 static inline const char *gt_tensor_kernel_name(const gt_tensor_job *job) {
     static const char *const names[] = {"gt_elementwise_kernel", "gt_expansion_kernel",
-                                        "gt_reduction_kernel"};
+                                        "gt_reduction_kernel",   "gt_take_kernel",
+                                        "gt_put_kernel",         "gt_edge_gradients_kernel",
+                                        "gt_count_ranks_kernel", "gt_collect_cells_kernel"};
     return names[job->kernel];
 }
 

@@ -1,14 +1,23 @@
 #include "base/sample.h"
 
-#include <stdlib.h>
+#include <string.h>
 
 #include "base/random.h"
+#include "base/sort.h"
 
 enum { WORTH_A_SWEEP = 16 };
 
-static int compare(const void *a, const void *b) {
-    int64_t left = *(const int64_t *)a, right = *(const int64_t *)b;
-    return (left > right) - (left < right);
+/* Both the numbers before `middle` and those from there on ascend. Gives how many are distinct. */
+static int64_t merge_distinct(gt_arena *arena, int64_t *numbers, int64_t middle, int64_t count) {
+    const size_t bytes = (size_t)middle * sizeof *numbers;
+    int64_t *first = middle > 0 ? memcpy(gt_arena_take(arena, bytes, 1), numbers, bytes) : NULL, found = 0;
+    for (int64_t a = 0, b = middle, last = -1; a < middle || b < count;) {
+        int64_t next = b == count || (a < middle && first[a] < numbers[b]) ? first[a++] : numbers[b++];
+        if (next != last)
+            numbers[found++] = last = next;
+    }
+    gt_arena_drop(arena, first);
+    return found;
 }
 
 int64_t *gt_sample(gt_arena *arena, uint64_t key, int64_t range, int64_t count) {
@@ -21,11 +30,8 @@ int64_t *gt_sample(gt_arena *arena, uint64_t key, int64_t range, int64_t count) 
     while (found < count) {
         for (int64_t i = found; i < count; i++)
             chosen[i] = (int64_t)(gt_random_key(&random) % (uint64_t)range);
-        qsort(chosen, (size_t)count, sizeof *chosen, compare);
-        found = 1;
-        for (int64_t i = 1; i < count; i++)
-            if (chosen[i] != chosen[found - 1])
-                chosen[found++] = chosen[i];
+        gt_sort_keys(arena, chosen + found, (int32_t)(count - found));
+        found = merge_distinct(arena, chosen, found, count);
     }
     return chosen;
 }

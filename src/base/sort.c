@@ -3,7 +3,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS, FEW = 32 };
+enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS, FEW = 32, FEW_KEYS = 128 };
 
 static void insertion_sort(int32_t *order, const int32_t *keys, int32_t count) {
     for (int32_t i = 1; i < count; i++) {
@@ -85,4 +85,35 @@ int64_t gt_key_of_double(double value) {
     memcpy(&bits, &value, sizeof bits);
     int64_t magnitude = bits & INT64_MAX;
     return magnitude > infinite ? infinite + 1 : bits < 0 ? -magnitude : magnitude;
+}
+
+void gt_sort_keys(gt_arena *arena, int64_t *keys, int32_t count) {
+    int64_t used = 0, descents = 0;
+    for (int32_t i = 0; i < count; i++) {
+        used |= keys[i];
+        descents |= i > 0 ? keys[i] - keys[i - 1] : 0;
+    }
+    for (int32_t i = 1, at; descents < 0 && count <= FEW_KEYS && i < count; i++) {
+        int64_t key = keys[i];
+        for (at = i; at > 0 && keys[at - 1] > key; at--)
+            keys[at] = keys[at - 1];
+        keys[at] = key;
+    }
+    if (descents >= 0 || count <= FEW_KEYS)
+        return;
+    int64_t *room = GT_TAKE(arena, int64_t, count), *from = keys, *to = room;
+    for (int shift = 0; shift < 64 && used >> shift; shift += DIGIT_BITS) {
+        int32_t start[DIGITS + 1] = {0};
+        for (int32_t i = 0; i < count; i++)
+            start[(from[i] >> shift & (DIGITS - 1)) + 1]++;
+        for (int digit = 0; digit < DIGITS; digit++)
+            start[digit + 1] += start[digit];
+        for (int32_t i = 0; i < count; i++)
+            to[start[from[i] >> shift & (DIGITS - 1)]++] = from[i];
+        to = from;
+        from = from == keys ? room : keys;
+    }
+    if (from == room)
+        memcpy(keys, room, (size_t)count * sizeof *keys);
+    gt_arena_drop(arena, room);
 }

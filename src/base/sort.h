@@ -16,4 +16,7 @@ void gt_sort_by_wide(gt_arena *arena, int32_t *values, const int64_t *keys, int3
 
 /* A key that orders as the number does. Both zeros are one, and so are all NaNs, which come last. */
 int64_t gt_key_of_double(double value);
+
+/* Sorts keys that are not negative. */
+void gt_sort_keys(gt_arena *arena, int64_t *keys, int32_t count);
 #endif

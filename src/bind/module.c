@@ -41,6 +41,7 @@ static int open_core(lua_State *L) {
     gt_open_edit(L);
     gt_open_edges(L);
     gt_open_growth(L);
+    gt_open_rounds(L);
     gt_open_conn(L);
     gt_open_matrices(L);
     gt_open_loss(L);

@@ -25,6 +25,7 @@ void gt_open_repeat(lua_State *L);
 void gt_open_edit(lua_State *L);
 void gt_open_edges(lua_State *L);
 void gt_open_growth(lua_State *L);
+void gt_open_rounds(lua_State *L);
 void gt_open_conn(lua_State *L);
 void gt_open_matrices(lua_State *L);
 void gt_open_loss(lua_State *L);

@@ -7,6 +7,7 @@
 #include "compile/canonicalize/canonicalize.h"
 #include "compile/canonicalize/open_dots.h"
 #include "compile/canonicalize/training.h"
+#include "compile/layout/dynamic_tables.h"
 #include "compile/lift/lifter.h"
 #include "compile/memory/allocate.h"
 #include "graph/expand.h"
@@ -441,10 +442,16 @@ static gt_status compile(gt_arena *arena, void *context, gt_error *err) {
     write_results(c);
     if (c->has_gradients)
         write_backward(c);
+    if (request->dynamic)
+        gt_add_partial_sums(&l->writer, request->dynamic);
     GT_TRY(verify(c, "differentiate", err));
     if (is_lifted(request) && p->activation_count > request->costs->most_unshared_activations) {
         gt_allocate_activations(&l->writer);
         GT_TRY(verify(c, "allocate", err));
+    }
+    if (request->dynamic && l->dot_terms == 0) {
+        gt_reserve_dynamic_tables(&l->writer, request->dynamic);
+        GT_TRY(verify(c, "place the edges", err));
     }
     keep_lists(arena, p);
     return GT_OK;

@@ -4,6 +4,7 @@
 #include "compile/forward.h"
 #include "ir/costs.h"
 #include "ir/program.h"
+#include "layer/dynamic.h"
 
 typedef enum { GT_LIFTED, GT_SCALAR, GT_REFERENCE } gt_engine;
 
@@ -23,6 +24,8 @@ typedef struct gt_request {
     /* NULL, or where the graph keeps its forward pass. The nodes after its own must then be a built-in loss.
      */
     gt_forward *forward;
+    /* NULL, or the layers that the graph has stand-ins for. The program is of use only if it lists them. */
+    const gt_dynamic *dynamic;
 } gt_request;
 
 /* What the program gains by having no task that reads a table. */

@@ -75,9 +75,13 @@ static gt_status enter_in_blocks(gt_arena *arena, const connecting *job, gt_erro
     }
     gt_new_weight *sorted = GT_TAKE(arena, gt_new_weight, r->weight_count);
     gt_block_entry *entries = GT_TAKE(arena, gt_block_entry, r->weight_count);
-    for (int32_t i = 0; i < r->weight_count; i++)
+    bool is_sorted = true;
+    for (int32_t i = 0; i < r->weight_count; i++) {
         sorted[i] = r->weights[i];
-    qsort(sorted, (size_t)r->weight_count, sizeof *sorted, compare_places);
+        is_sorted &= i == 0 || compare_places(&sorted[i - 1], &sorted[i]) < 0;
+    }
+    if (!is_sorted)
+        qsort(sorted, (size_t)r->weight_count, sizeof *sorted, compare_places);
     for (int32_t first = 0, end = 0; first < r->weight_count; first = end) {
         for (; end < r->weight_count && sorted[end].block == sorted[first].block; end++)
             entries[end] = (gt_block_entry){sorted[end].position, sorted[end].node};
@@ -114,6 +118,19 @@ static void follow_moved_formulas(const connecting *job) {
         gt_mark_indirect_uses(g, true);
 }
 
+/* A new cycle leads from some target to some source. Seeing that none does is quicker than an order. */
+static gt_node find_cycle(gt_arena *arena, const connecting *job) {
+    const gt_connection *connections = job->request->connections;
+    gt_node *sources = GT_TAKE(arena, gt_node, job->connected);
+    for (int32_t i = 0; i < job->connected; i++)
+        sources[i] = connections[i].source;
+    const bool *reached = gt_reached(arena, job->graph, sources, job->connected, false);
+    for (int32_t i = 0; i < job->connected; i++)
+        if (reached[connections[i].target])
+            return gt_order_all(arena, job->graph).cycle;
+    return GT_NO_NODE;
+}
+
 static gt_status connect(gt_arena *arena, void *context, gt_error *err) {
     connecting *job = context;
     gt_graph *g = job->graph;
@@ -124,7 +141,7 @@ static gt_status connect(gt_arena *arena, void *context, gt_error *err) {
     if (job->request->takes_spare_ids)
         GT_TRY(gt_find_spare_ids(arena, g, &job->spare, err));
     GT_TRY(connect_all(arena, job, err));
-    GT_TRY(gt_refuse_cycle(job->is_local ? gt_update_levels(arena, g) : gt_order_all(arena, g).cycle, err));
+    GT_TRY(gt_refuse_cycle(job->is_local ? gt_update_levels(arena, g) : find_cycle(arena, job), err));
     GT_TRY(enter_in_blocks(arena, job, err));
     follow_moved_formulas(job);
     return GT_OK;

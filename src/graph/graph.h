@@ -187,6 +187,11 @@ static inline int32_t gt_reuses_of(const gt_graph *g, gt_node node) {
     return node < g->reuses.count ? g->reuses.at[node] : 0;
 }
 
+/* For a node that `reuses` is long enough for. */
+static inline void gt_count_reuse(gt_graph *g, gt_node node) {
+    g->reuses.at[node] = g->reuses.at[node] % GT_MAX_NODES + 1;
+}
+
 /* Its id stays taken, until growth needs one. Nothing may go on reading it. */
 static inline void gt_remove_node(gt_graph *g, gt_node node) {
     g->op[node] = GT_OP_REMOVED;

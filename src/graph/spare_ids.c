@@ -53,7 +53,7 @@ gt_status gt_find_spare_ids(gt_arena *arena, gt_graph *g, gt_spare_ids *spare, g
 }
 
 static gt_node reuse(gt_graph *g, gt_node node) {
-    g->reuses.at[node] = g->reuses.at[node] % GT_MAX_NODES + 1;
+    gt_count_reuse(g, node);
     return node;
 }
 

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/select.h"
 #include "base/sort.h"
 #include "graph/block.h"
 #include "graph/edit.h"
@@ -59,6 +60,7 @@ gt_ints gt_find_weakest(gt_arena *arena, const gt_graph *g, const gt_ranking *ra
     gt_node *effective = find_effective_weights(arena, g, ranking);
     int32_t *places = GT_TAKE(arena, int32_t, g->count); /* in the list, from 1 */
     gt_ints weights = {0};
+    GT_RESERVE(arena, weights, 1);
     GT_LIST(int64_t) keys = {0};
     GT_RESERVE(arena, keys, 1);
     for (int32_t i = 0; i < ranking->block_count; i++) {
@@ -79,13 +81,18 @@ gt_ints gt_find_weakest(gt_arena *arena, const gt_graph *g, const gt_ranking *ra
         }
     }
     gt_arena_drop(arena, places);
-    if (weights.count > 0)
-        gt_sort_by_wide(arena, weights.at, ranking->scores ? keys.at : measure(arena, g, &weights, effective),
-                        weights.count);
+    int64_t *scores =
+        ranking->scores || weights.count == 0 ? keys.at : measure(arena, g, &weights, effective);
     gt_arena_drop(arena, effective);
-    weights.count = (int32_t)(ranking->count < 0 ? llround(ranking->fraction * weights.count)
-                                                 : GT_MIN(ranking->count, weights.count));
-    return weights;
+    const int32_t wanted = (int32_t)(ranking->count < 0 ? llround(ranking->fraction * weights.count)
+                                                        : GT_MIN(ranking->count, weights.count));
+    for (int32_t i = 0; i < weights.count; i++)
+        scores[i] ^= INT64_MIN; /* so that they order alike without a sign */
+    gt_ints weakest = {GT_TAKE(arena, int32_t, wanted), wanted, wanted};
+    gt_select_smallest(arena, (const uint64_t *)scores, weights.count, wanted, weakest.at);
+    for (int32_t i = 0; i < wanted; i++)
+        weakest.at[i] = weights.at[weakest.at[i]];
+    return weakest;
 }
 
 typedef struct {

@@ -86,6 +86,12 @@ typedef struct {
     gt_lifetime lifetime;
 } gt_allocation;
 
+/* The numbers of a dynamic layer's tasks, and the activations that its weights' gradients are made from. */
+typedef struct {
+    int32_t forward, transposed, gradient; /* only a sparse sum has the second, and may have GT_NONE */
+    int32_t *sources, *gradients;          /* by source, and by unit */
+} gt_dynamic_tasks;
+
 struct gt_program {
     gt_arena arena; /* owns the lists */
     gt_purpose purpose;
@@ -115,6 +121,9 @@ struct gt_program {
     gt_assumptions assumptions;
     GT_LIST(gt_allocation)
     allocations; /* none while each activation has one value, with its gradient at a fixed distance */
+
+    GT_LIST(gt_dynamic_tasks) dynamic; /* by layer; see compile/layout/dynamic_tables.h */
+    uint32_t *planned_slots;           /* with those: the slots that train wherever the edges lead to them */
 
     GT_LIST(gt_node_offset) traced; /* GT_TRACE: activations, by the nodes of the expanded graph */
     GT_LIST(gt_id_offset)
@@ -214,6 +223,10 @@ static inline int32_t gt_data_columns(const gt_load *load) {
 /* Whether the index counts up from its base. */
 static inline bool gt_is_run(gt_index index) {
     return index.table < 0 && index.base >= 0 && index.stride == 1;
+}
+
+static inline int32_t gt_words_of_set(int32_t size) {
+    return (size - 1) / 32 + 1;
 }
 
 /* The set `mask` of its update. */

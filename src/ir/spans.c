@@ -26,10 +26,22 @@ static int32_t common_divisor(int32_t a, int32_t b) {
     return a;
 }
 
+void gt_widen_range(const int32_t *offsets, int32_t count, int32_t *least, int32_t *most) {
+    int32_t low = *least, high = *most;
+#pragma omp simd reduction(min : low) reduction(max : high)
+    for (int32_t i = 0; i < count; i++) {
+        low = GT_MIN(low, offsets[i] & INT32_MAX);
+        high = GT_MAX(high, offsets[i]);
+    }
+    *least = low;
+    *most = high;
+}
+
 static void add_index(const collector *c, bool invariant, bool writes, gt_index index, int32_t count) {
     int32_t least = INT32_MAX, most = -1, step = index.table < 0 ? GT_MAX(count - 1, 1) : 1;
     int32_t stride = index.table < 0 ? abs(index.stride) : 0;
-    for (int32_t i = 0; i < count; i += step) {
+    int32_t i = 0;
+    for (; i < count && (index.table < 0 || stride != 1); i += step) {
         int32_t offset = gt_at(c->program, index, i);
         if (offset < 0)
             continue;
@@ -37,6 +49,8 @@ static void add_index(const collector *c, bool invariant, bool writes, gt_index 
         least = GT_MIN(least, offset);
         most = GT_MAX(most, offset);
     }
+    if (i < count)
+        gt_widen_range(c->program->tables.at + index.table + i, count - i, &least, &most);
     if (most >= 0)
         GT_PUSH(c->arena, *c->spans,
                 (gt_span){invariant, writes, least, most + 1, GT_MAX(stride, 1), index, count});

@@ -22,4 +22,7 @@ bool gt_may_overlap(const gt_span *a, const gt_span *b);
 /* `running` holds the spans of tasks that run at once. Adds the task's and gives false, or, if it
  * has to wait for them, leaves only its own and gives true. */
 bool gt_must_wait(gt_arena *arena, const gt_program *p, const gt_task *task, gt_spans *running);
+
+/* Makes the range from *least to *most take in the offsets, but for those that are none. */
+void gt_widen_range(const int32_t *offsets, int32_t count, int32_t *least, int32_t *most);
 #endif

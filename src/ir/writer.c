@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-enum { ROW_BLOCK = 128 };
-
 int32_t gt_reserve_values(const gt_writer *w, bool invariant, int64_t count) {
     int32_t *used = invariant ? &w->program->invariant_count : &w->program->activation_count;
     if (*used + count > INT32_MAX)
@@ -83,7 +81,7 @@ static gt_rows split_long_rows(const gt_writer *w, const gt_rows *rows) {
         bool is_long = end - first > GT_LONGEST_SUM;
         gt_begin_row(w, &rest, rows->out.at[r], rows->bias.at[r]);
         for (int32_t e = first; e < end; e++) {
-            if (is_long && (e - first) % ROW_BLOCK == 0) {
+            if (is_long && (e - first) % GT_PIECE_OF_SUM == 0) {
                 int32_t partial = gt_reserve_values(w, rows->invariant, 1);
                 gt_begin_row(w, &blocks, partial, GT_NONE);
                 gt_add_entry(w, &rest, partial, GT_NONE);

@@ -3,6 +3,8 @@
 #define GT_WRITER_H
 #include "ir/view.h"
 
+enum { GT_PIECE_OF_SUM = 128 }; /* entries, of a row with more than GT_LONGEST_SUM */
+
 typedef struct {
     gt_arena *arena;
     gt_program *program;

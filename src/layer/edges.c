@@ -1,6 +1,6 @@
 #include "layer/edges.h"
 
-#include <stdlib.h>
+#include "base/sort.h"
 
 gt_edge gt_edge_at(const gt_layer *layer, int64_t position) {
     if (layer->listed)
@@ -34,16 +34,11 @@ int32_t gt_list_connections(const gt_graph *g, const gt_layer *layer, gt_edge ed
     return count;
 }
 
-static int compare_keys(const void *a, const void *b) {
-    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
-}
-
-void gt_sort_keys(int64_t *keys, int32_t count) {
-    int32_t sorted = 1;
-    while (sorted < count && keys[sorted - 1] <= keys[sorted])
-        sorted++;
-    if (sorted < count)
-        qsort(keys, (size_t)count, sizeof *keys, compare_keys);
+void gt_set_chosen(gt_arena *arena, gt_choice *choice, int64_t *keys, int32_t count) {
+    gt_sort_keys(arena, keys, count);
+    choice->count = count;
+    for (int32_t i = 0; i < count; i++)
+        choice->chosen[i] = gt_edge_of_key(&choice->layer, keys[i]);
 }
 
 /* Adds 1 for each entry of a call's block to the count of its source or unit. Gives how many there were. */
@@ -94,18 +89,19 @@ gt_vacancies gt_find_vacancies(gt_arena *arena, const gt_graph *g, const gt_choi
             GT_PUSH(arena, v.taken, gt_edge_key(v.layer, edge));
         place++;
     }
-    gt_sort_keys(v.taken.at, v.taken.count);
+    gt_sort_keys(arena, v.taken.at, v.taken.count);
     return v;
+}
+
+int32_t gt_count_taken_before(const gt_vacancies *v, int64_t key) {
+    int32_t low = 0;
+    for (int32_t length = v->taken.count; length > 0; length /= 2)
+        low += v->taken.at[low + length / 2] < key ? length - length / 2 : 0;
+    return low;
 }
 
 bool gt_is_taken(const gt_vacancies *v, gt_edge edge) {
     int64_t key = gt_edge_key(v->layer, edge);
-    return v->taken.count > 0 && bsearch(&key, v->taken.at, (size_t)v->taken.count, sizeof key, compare_keys);
-}
-
-bool gt_is_vacant(const gt_vacancies *v, gt_edge edge) {
-    const gt_layer *layer = v->layer;
-    return v->has_source[edge.source] && v->has_unit[edge.unit] &&
-           (!layer->unit_ranks || layer->source_ranks[edge.source] < layer->unit_ranks[edge.unit]) &&
-           !gt_is_taken(v, edge);
+    int32_t place = gt_count_taken_before(v, key);
+    return place < v->taken.count && v->taken.at[place] == key;
 }

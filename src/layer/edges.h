@@ -34,7 +34,9 @@ static inline int64_t gt_edge_key(const gt_layer *layer, gt_edge edge) {
 }
 
 static inline gt_edge gt_edge_of_key(const gt_layer *layer, int64_t key) {
-    return (gt_edge){(int32_t)(key / layer->units), (int32_t)(key % layer->units)};
+    /* A narrow division is several times faster. */
+    int64_t source = key <= UINT32_MAX ? (uint32_t)key / (uint32_t)layer->units : key / layer->units;
+    return (gt_edge){(int32_t)source, (int32_t)(key - source * layer->units)};
 }
 
 gt_edge gt_edge_at(const gt_layer *layer, int64_t position);
@@ -75,12 +77,27 @@ typedef struct {
 } gt_vacancies;
 
 gt_vacancies gt_find_vacancies(gt_arena *arena, const gt_graph *g, const gt_choice *choice);
+int32_t gt_count_taken_before(const gt_vacancies *vacancies, int64_t key);
 bool gt_is_taken(const gt_vacancies *vacancies, gt_edge edge);
-bool gt_is_vacant(const gt_vacancies *vacancies, gt_edge edge);
-void gt_sort_keys(int64_t *keys, int32_t count);
+
+/* Whether the edge is vacant, unless it is taken. */
+static inline bool gt_may_connect(const gt_vacancies *v, gt_edge edge) {
+    return v->has_source[edge.source] && v->has_unit[edge.unit] &&
+           (!v->layer->unit_ranks || v->layer->source_ranks[edge.source] < v->layer->unit_ranks[edge.unit]);
+}
+
+static inline bool gt_is_vacant(const gt_vacancies *v, gt_edge edge) {
+    return gt_may_connect(v, edge) && !gt_is_taken(v, edge);
+}
+
+/* Sorts the keys, and makes their edges the chosen ones. */
+void gt_set_chosen(gt_arena *arena, gt_choice *choice, int64_t *keys, int32_t count);
 
 /* Evenly, but units that reach no output come last. */
 gt_status gt_choose_at_random(const gt_graph *g, gt_choice *choice, uint64_t key, gt_error *err);
+/* The same, given the vacancies and which units reach an output. */
+void gt_draw_edges(gt_arena *arena, const gt_vacancies *vacancies, const bool *is_live, uint64_t key,
+                   gt_choice *choice);
 
 typedef struct {
     const gt_edge *edges;

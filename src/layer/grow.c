@@ -1,4 +1,5 @@
 /* Gives a layer weights for edges that it lacks. */
+#include "base/sort.h"
 #include "layer/edges.h"
 
 typedef struct {
@@ -25,7 +26,7 @@ static gt_status check_edges(gt_arena *arena, const growing *job, gt_error *err)
                            e.source + 1);
         keys[i] = gt_edge_key(layer, e);
     }
-    gt_sort_keys(keys, job->growth->count);
+    gt_sort_keys(arena, keys, job->growth->count);
     for (int32_t i = 1; i < job->growth->count; i++)
         if (keys[i] == keys[i - 1])
             return GT_FAIL(err, GT_EINVAL, "the edge { %d, %d } is given twice",

@@ -17,12 +17,15 @@ enum { FEW_PROGRAMS = 6, MOST_PROGRAMS = GT_MOST_COPIES, SMALL_CACHE_BYTES = 32 
 static void drop_compiled(gt_compiled **link) {
     gt_compiled *compiled = *link;
     gt_executable *loaded[] = {compiled->executable, compiled->gradients.executable,
-                               compiled->update.executable};
+                               compiled->update.executable, compiled->probe.executable};
     for (size_t i = 0; i < GT_LENGTH(loaded); i++)
         if (loaded[i])
             compiled->parameters.device->calls->unload(loaded[i]);
     gt_program_free(compiled->program);
-    gt_buffer_free(&compiled->parameters);
+    gt_buffer *buffers[] = {&compiled->parameters, &compiled->scratch.elements, &compiled->scratch.offsets,
+                            &compiled->scratch.sizes};
+    for (size_t i = 0; i < GT_LENGTH(buffers); i++)
+        gt_buffer_free(buffers[i]);
     free(compiled->removed_slots);
     free(compiled->loss_constants.at);
     gt_kinds_free(&compiled->kinds);
@@ -35,6 +38,19 @@ static void drop_programs(gt_model *model) {
         drop_compiled(&model->cache);
     gt_layout_moves_free(&model->moves);
     gt_forward_free(&model->forward);
+}
+
+gt_status gt_model_keep_only(gt_model *model, const gt_compiled *compiled, gt_error *err) {
+    for (gt_compiled **link = &model->cache; *link;)
+        if (*link == compiled) {
+            link = &(*link)->next;
+        } else {
+            GT_TRY(gt_give_up_values(model, *link, err));
+            drop_compiled(link);
+        }
+    gt_layout_moves_free(&model->moves);
+    gt_forward_free(&model->forward);
+    return GT_OK;
 }
 
 static void drop_snapshot(gt_snapshot *snapshot) {
@@ -64,6 +80,7 @@ void gt_model_free(gt_model *model) {
     while (model->moments)
         gt_moments_release(model, model->moments->id);
     gt_graph_free(&model->graph);
+    gt_dynamic_free(&model->dynamic);
     free(model->gradients);
     free(model->watched);
     *model = (gt_model){0};
@@ -84,7 +101,8 @@ static size_t program_bytes(const gt_program *p) {
 }
 
 static size_t compiled_bytes(const gt_compiled *c) {
-    return sizeof *c + c->parameters.bytes + program_bytes(c->program) +
+    return sizeof *c + c->parameters.bytes + program_bytes(c->program) + c->scratch.elements.bytes +
+           c->scratch.sizes.bytes +
            (c->kinds.by_offset ? (size_t)c->program->parameter_count * sizeof(int32_t) : 0);
 }
 
@@ -92,7 +110,8 @@ size_t gt_model_bytes(const gt_model *model) {
     size_t bytes = gt_graph_bytes(&model->graph) + (size_t)model->gradient_count * sizeof *model->gradients;
     bytes += model->values.bytes + staging_bytes(&model->x) + staging_bytes(&model->y) + model->result.bytes +
              model->saved.buffer.bytes + model->before_call.buffer.bytes + share_of(model->saved.layout);
-    bytes += gt_layout_moves_bytes(&model->moves) + program_bytes(model->forward.program);
+    bytes += gt_layout_moves_bytes(&model->moves) + program_bytes(model->forward.program) +
+             gt_dynamic_bytes(&model->dynamic);
     for (const gt_compiled *c = model->cache; c; c = c->next)
         bytes += compiled_bytes(c);
     for (const gt_moments *moments = model->moments; moments; moments = moments->next) {

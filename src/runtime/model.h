@@ -34,6 +34,7 @@ typedef struct {
     const gt_groups *groups;     /* may be NULL */
     bool has_few_rows, is_exact; /* as in gt_request */
     bool is_member;              /* for the device's member device */
+    const gt_dynamic *dynamic;   /* may be NULL; layers that are to be planned as such, if they can be */
 } gt_goal;
 
 /* Hashes of what can change while the wiring stays, as of a revision. */
@@ -50,6 +51,11 @@ typedef struct {
     gt_executable *executable;
 } gt_half;
 
+/* Device memory for the rounds of a program with dynamic layers. */
+typedef struct {
+    gt_buffer elements, offsets, sizes;
+} gt_edge_scratch;
+
 typedef struct gt_compiled {
     struct gt_compiled *next;
     uint64_t key;   /* from gt_key_of_goal */
@@ -57,6 +63,8 @@ typedef struct gt_compiled {
     gt_program *program;
     gt_executable *executable;
     gt_half gradients, update; /* loaded once ranks share the steps */
+    gt_half probe;             /* loaded once a round needs the activations and their gradients */
+    gt_edge_scratch scratch;
     gt_buffer parameters;
     gt_loss_constants loss_constants; /* among the program's literals */
     uint64_t loss_numbers;            /* a hash of what they hold */
@@ -125,6 +133,7 @@ typedef struct {
 typedef struct {
     gt_graph graph;
     gt_settings settings;
+    gt_dynamic dynamic; /* the layers that were last made so */
 
     gt_compiled *cache;
     int64_t cache_revision; /* of the wiring */
@@ -216,6 +225,8 @@ void gt_model_adopt(gt_model *model, gt_graph *graph, bool same_slots);
 gt_status gt_model_compile(gt_model *model, const gt_goal *goal, gt_compiled **out, gt_error *err);
 /* Before a program's steps change its parameters. */
 void gt_model_note_training(gt_model *model, gt_compiled *compiled);
+/* Drops all else that was made for the present wiring. */
+gt_status gt_model_keep_only(gt_model *model, const gt_compiled *compiled, gt_error *err);
 /* Fails if the program keeps statistics of a batch, and one of these has a single row. */
 gt_status gt_check_batches(const gt_program *program, int32_t rows, int32_t batch_size, gt_error *err);
 /* Makes room for steps of `rows` rows, and starts the report as `report`, or as zeros for NULL. The run has

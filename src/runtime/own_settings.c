@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/scatter.h"
 #include "base/random.h"
 
 /* Works out the settings of kinds. */
@@ -19,7 +20,8 @@ typedef struct {
 } calculator;
 
 static void find_head_start(calculator *c, int32_t cohort, double *own) {
-    int32_t steps = c->counts->of[cohort].count - c->counts->fewest, i = steps % (int32_t)GT_LENGTH(c->known);
+    int32_t steps = GT_MAX(c->counts->of[cohort].count - c->counts->fewest, 0),
+            i = steps % (int32_t)GT_LENGTH(c->known);
     if (c->known[i].steps != steps) {
         c->known[i].steps = steps;
         c->known[i].factors[0] = gt_rounded_to(c->dtype, 1 - pow(c->optimizer->momentum, steps));
@@ -158,6 +160,62 @@ static gt_status write_table(const gt_buffer *to, calculator *c, gt_compiled *co
     return status;
 }
 
+typedef struct {
+    const gt_buffer *to;
+    calculator *calculator;
+    gt_compiled *compiled;
+    int64_t width;
+} scattering;
+
+/* The numbers of each cohort, in the first group; and then those of each group, in the first cohort. */
+static char *list_settings(gt_arena *arena, const scattering *job, int32_t cohorts) {
+    calculator *c = job->calculator;
+    const int32_t count = cohorts + (c->groups ? c->groups->group_count : 0);
+    char *all = gt_arena_take(arena, (size_t)count, gt_bytes_of(c->dtype, job->width));
+    for (int32_t i = 0; i < count; i++) {
+        gt_own_span span = settings_of(c, i < cohorts ? (gt_kind){i, 0} : (gt_kind){0, i - cohorts});
+        gt_convert_elements(c->dtype, gt_element_address(c->dtype, all, i * job->width), GT_FLOAT64, span.own,
+                            job->width);
+    }
+    return all;
+}
+
+/* With dynamic layers the kinds change in every round, and a matrix has far more cells than weights. So the
+ * settings go straight to where the trained slots are. */
+static gt_status scatter_settings(gt_arena *arena, void *context, gt_error *err) {
+    const scattering *job = context;
+    const calculator *c = job->calculator;
+    const gt_program *p = job->compiled->program;
+    static const gt_cohort_run one_cohort = {INT32_MAX, 0};
+    const int32_t cohorts = c->counts ? c->counts->cohorts->cohort_count : 1;
+    const size_t size = gt_bytes_of(c->dtype, job->width), head = gt_bytes_of(c->dtype, GT_OWN_RATE);
+    const char *settings = list_settings(arena, job, cohorts);
+    int32_t count = 0;
+    for (int32_t word = 0; word < p->trained_slots.count; word++)
+        count += __builtin_popcount((uint32_t)p->trained_slots.at[word]);
+    int32_t *places = GT_TAKE(arena, int32_t, count), *place = places;
+    char *values = gt_arena_take(arena, (size_t)count, size), *value = values;
+    const gt_cohort_run *cohort = c->counts ? c->counts->cohorts->runs : &one_cohort;
+    const gt_group_run *group = c->groups ? c->groups->runs : NULL;
+    for (int32_t word = 0; word < p->trained_slots.count; word++)
+        for (uint32_t bits = (uint32_t)p->trained_slots.at[word]; bits; bits &= bits - 1, value += size) {
+            const int32_t slot = 32 * word + __builtin_ctz(bits);
+            for (cohort += cohort->end <= slot; cohort->end <= slot;)
+                cohort++;
+            while (group && group->end <= slot)
+                group++;
+            *place++ = gt_parameter_offset(p->layout, slot);
+            if (group)
+                memcpy(value, settings + (size_t)(cohorts + group->group) * size, size);
+            if (head == 2 * sizeof(float)) /* a known size makes it one move */
+                memcpy(value, settings + (size_t)cohort->cohort * size, 2 * sizeof(float));
+            else
+                memcpy(value, settings + (size_t)cohort->cohort * size, head);
+        }
+    return gt_buffer_scatter(job->to, (gt_elements){places, count, size}, values,
+                             &job->compiled->scratch.elements, err);
+}
+
 static gt_status upload(gt_moments *moments, gt_device *device, const void *settings, size_t bytes,
                         gt_error *err) {
     GT_TRY(gt_buffer_reserve(&moments->own_settings, device, bytes, err));
@@ -185,7 +243,9 @@ gt_status gt_write_own_settings(gt_moments *moments, const gt_optimizer *o, gt_d
     const gt_program *program = compiled->program;
     int64_t width = GT_OWN_FLOATS_OF(gt_is_grouped(o) ? GT_RULE_GROUPED : GT_RULE_STAGGERED_ADAM);
     size_t bytes = gt_bytes_in(program, program->parameter_count * width);
-    uint64_t hash = gt_is_grouped(o) ? o->groups->hash : 0;
+    /* Spans round differently from a table, so a program must not find those of the other sort. */
+    uint64_t hash =
+        (gt_is_grouped(o) ? o->groups->hash : 0) ^ (program->dynamic.count > 0 ? program->trained_hash : 0);
     bool is_there = (moments->span_count > 0 && device->is_host) ||
                     (moments->own_settings.device == device &&
                      (moments->span_count > 0 || moments->own_settings.bytes >= bytes));
@@ -195,15 +255,18 @@ gt_status gt_write_own_settings(gt_moments *moments, const gt_optimizer *o, gt_d
     moments->groups_hash = hash;
     moments->has_own_settings = false;
     calculator c = {o, moments->counts, gt_is_grouped(o) ? o->groups : NULL, .dtype = moments->dtype};
-    if (program->layout)
+    const bool is_dynamic = program->dynamic.count > 0;
+    if (program->layout && !is_dynamic)
         GT_TRY(list_spans_of_layout(moments, &c, compiled, err));
-    else
+    else if (!is_dynamic)
         list_spans_of_slots(moments, &c);
     if (moments->span_count > 0) {
         GT_TRY(upload_spans(moments, device, err));
     } else {
         GT_TRY(gt_buffer_reserve(&moments->own_settings, device, bytes, err));
-        GT_TRY(write_table(&moments->own_settings, &c, compiled, width, err));
+        GT_TRY(is_dynamic ? gt_with_arena(scatter_settings,
+                                          &(scattering){&moments->own_settings, &c, compiled, width}, err)
+                          : write_table(&moments->own_settings, &c, compiled, width, err));
     }
     moments->has_own_settings = true;
     return GT_OK;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "compile/layout/dynamic_tables.h"
 #include "graph/dots.h"
 
 gt_node gt_model_lower_loss(gt_builder *builder, const gt_loss *loss, int32_t y_columns) {
@@ -77,9 +78,8 @@ static gt_status plan(gt_arena *arena, void *context, gt_error *err) {
     return gt_program_new(&planned, request, job->out, err);
 }
 
-gt_status gt_model_plan(gt_model *model, const gt_goal *goal, gt_program **out, gt_loss_constants *constants,
-                        gt_error *err) {
-    gt_graph *g = &model->graph;
+static gt_status plan_graph(gt_model *model, gt_graph *g, const gt_goal *goal, gt_program **out,
+                            gt_loss_constants *constants, gt_error *err) {
     gt_drop_index(g); /* building it again costs less than this plan does */
     planning job = {.goal = goal, .builder = gt_build(g, err), .out = out, .constants = constants};
     job.request = (gt_request){.purpose = goal->purpose,
@@ -94,12 +94,57 @@ gt_status gt_model_plan(gt_model *model, const gt_goal *goal, gt_program **out, 
                                .costs = gt_device_for(model, goal)->costs,
                                .has_few_rows = goal->has_few_rows,
                                .is_exact = goal->is_exact};
-    if (goal->term_count == 0)
+    if (g != &model->graph)
+        job.request.dynamic = goal->dynamic;
+    else if (goal->term_count == 0)
         job.request.forward = &model->forward;
     gt_status status = gt_with_arena(plan, &job, err);
     gt_build_undo(&job.builder);
     gt_graph_free(&job.composition.graph);
     return status;
+}
+
+void gt_train_what_is_reached(gt_arena *arena, const gt_graph *g, const gt_dynamic *dynamic,
+                              const gt_loss *loss, gt_program *program) {
+    uint32_t *slots = GT_TAKE(arena, uint32_t, g->slot_count / 32 + 1);
+    bool is_custom = loss->kind == GT_LOSS_NODE;
+    gt_reached_through(arena, g, dynamic, is_custom ? &loss->node : g->outputs.at,
+                       is_custom ? 1 : g->outputs.count, true, slots);
+    gt_train_only(program, slots);
+}
+
+typedef struct {
+    gt_model *model;
+    const gt_goal *goal;
+    gt_loss_constants *constants;
+    gt_graph stand_ins;
+    gt_program *program;
+} dynamic_planning;
+
+static gt_status plan_dynamic(gt_arena *arena, void *context, gt_error *err) {
+    dynamic_planning *job = context;
+    const gt_goal *goal = job->goal;
+    GT_TRY(gt_copy_with_stand_ins(&job->model->graph, goal->dynamic, &job->stand_ins, err));
+    if (job->stand_ins.count > 0)
+        GT_TRY(plan_graph(job->model, &job->stand_ins, goal, &job->program, job->constants, err));
+    if (job->program && job->program->dynamic.count > 0)
+        gt_train_what_is_reached(arena, &job->model->graph, goal->dynamic, goal->loss, job->program);
+    return GT_OK;
+}
+
+gt_status gt_model_plan(gt_model *model, const gt_goal *goal, gt_program **out, gt_loss_constants *constants,
+                        gt_error *err) {
+    dynamic_planning job = {model, goal, .constants = constants};
+    gt_status status = goal->dynamic ? gt_with_arena(plan_dynamic, &job, err) : GT_OK;
+    gt_graph_free(&job.stand_ins);
+    if (status == GT_OK && job.program && job.program->dynamic.count > 0) {
+        *out = job.program;
+        return GT_OK;
+    }
+    gt_program_free(job.program);
+    if (goal->dynamic && constants)
+        constants->count = 0;
+    return status == GT_OK ? plan_graph(model, &model->graph, goal, out, constants, err) : status;
 }
 
 /* By where the runs of frozen slots begin and end, so that new slots do not change it. */
@@ -157,7 +202,7 @@ uint64_t gt_key_of_goal(gt_model *model, const gt_goal *goal) {
                               goal->purpose == GT_TRAIN ? switches->frozen : 0,
                               /* New nodes change no other program, but a trace shows them all. */
                               goal->purpose == GT_TRACE ? (uint64_t)gt_id_count(&model->graph) : 0};
-    return gt_hash_bytes(0, parts, sizeof parts);
+    return gt_hash_bytes(goal->dynamic ? goal->dynamic->hash : 0, parts, sizeof parts);
 }
 
 void gt_find_removed_slots(const gt_graph *g, uint32_t *bits) {

@@ -9,6 +9,10 @@ gt_node gt_model_lower_loss(gt_builder *builder, const gt_loss *loss, int32_t y_
  */
 gt_status gt_model_plan(gt_model *model, const gt_goal *goal, gt_program **out, gt_loss_constants *constants,
                         gt_error *err);
+/* Makes a program with dynamic layers train the parameters that the loss's gradient now reaches. */
+void gt_train_what_is_reached(gt_arena *arena, const gt_graph *g, const gt_dynamic *dynamic,
+                              const gt_loss *loss, gt_program *program);
+
 /* Until the wiring changes, goals with one key have one program. */
 uint64_t gt_key_of_goal(gt_model *model, const gt_goal *goal);
 /* A hash of the graph's outputs and of what is frozen: all that can change while the wiring stays. */

@@ -207,3 +207,83 @@ gt_status gt_step_counts_follow(gt_step_counts **owner, int64_t now, const gt_in
     *owner = job.made;
     return GT_OK;
 }
+
+typedef struct {
+    const gt_step_counts *old;
+    int64_t now;
+    const gt_restart *restart;
+    gt_step_counts *made;
+    division division;   /* whose keys are a count, and then whether it trains */
+    int32_t *successors; /* from 1: by old cohort from 1, or 0 for a restart, and then whether it trains */
+} restarting;
+
+static int32_t find_successor(restarting *job, int32_t number) {
+    division *d = &job->division;
+    uint32_t count = number < 2 ? 0 : (uint32_t)count_of_cohort(job->old, number / 2 - 1, job->now),
+             key = count << 1 | (uint32_t)number % 2;
+    int32_t *cohort = gt_map_entry(d->arena, &d->by_key, key);
+    if (*cohort < 0) {
+        *cohort = d->keys.count;
+        GT_PUSH(d->arena, d->keys, key);
+    }
+    return job->successors[number] = *cohort + 1;
+}
+
+/* Nearly every run is one slot long here, so the loop avoids branches. Equal counts become one cohort. */
+static void divide_slots(restarting *job) {
+    const gt_restart r = *job->restart;
+    const gt_cohort_run *old = job->old->cohorts->runs;
+    division *d = &job->division;
+    int32_t last = -1, count = 0;
+    for (int32_t word = 0; word < r.trained->count; word++) {
+        d->runs.count = count;
+        GT_RESERVE(d->arena, d->runs, 32);
+        gt_cohort_run *runs = d->runs.at;
+        const uint32_t kept = ~r.restarted[word], trains = (uint32_t)r.trained->at[word];
+        for (uint32_t present = ~r.removed[word]; present; present &= present - 1) {
+            const int32_t bit = __builtin_ctz(present), slot = 32 * word + bit;
+            for (old += old->end <= slot; old->end <= slot;)
+                old++;
+            const int32_t number = 2 * (old->cohort + 1) * (int32_t)(kept >> bit & 1) +
+                                   (int32_t)(trains >> bit & 1),
+                          cohort = (job->successors[number] ? job->successors[number]
+                                                            : find_successor(job, number)) -
+                                   1;
+            count += cohort != last;
+            runs[count - 1] = (gt_cohort_run){slot + 1, last = cohort};
+        }
+    }
+    d->runs.count = count;
+    for (const int32_t end = 32 * r.trained->count; old->end <= end;)
+        old++;
+    for (int32_t end = 0; end < INT32_MAX; end = old++->end) /* slots that are newer than the sets */
+        GT_PUSH(d->arena, d->runs, (gt_cohort_run){old->end, find_successor(job, 2 * (old->cohort + 1)) - 1});
+}
+
+static gt_status restart_slots(gt_arena *arena, void *context, gt_error *err) {
+    restarting *job = context;
+    job->division.arena = arena;
+    job->successors = GT_TAKE(arena, int32_t, 2 * (job->old->cohorts->cohort_count + 1));
+    GT_RESERVE(arena, job->division.runs, job->old->cohorts->run_count);
+    divide_slots(job);
+    GT_TRY(counts_of_division(&job->division, job->now, &job->made, err));
+    gt_cohorts *new = job->made->cohorts;
+    new->set_count = 1;
+    new->set_hashes[0] = job->made->trained_hash = job->restart->trained_hash;
+    for (int32_t cohort = 0; cohort < new->cohort_count; cohort++) {
+        uint32_t key = job->division.keys.at[cohort];
+        new->sets[cohort] = key & 1;
+        job->made->of[cohort] = (gt_cohort_count){(int32_t)(key >> 1), key & 1};
+    }
+    return GT_OK;
+}
+
+gt_status gt_step_counts_restart(gt_step_counts **owner, int64_t now, const gt_restart *restart,
+                                 gt_error *err) {
+    restarting job = {*owner, now, .restart = restart};
+    GT_TRY(gt_with_arena(restart_slots, &job, err));
+    find_range(job.made);
+    gt_step_counts_assign(owner, NULL);
+    *owner = job.made;
+    return GT_OK;
+}

@@ -50,6 +50,17 @@ void gt_cohorts_assign(gt_cohorts **owner, gt_cohorts *cohorts);
 gt_status gt_step_counts_follow(gt_step_counts **owner, int64_t now, const gt_ints *trained,
                                 uint64_t trained_hash, const uint32_t *removed, gt_error *err);
 
+/* Sets of slots, each with as many words as `trained`. */
+typedef struct {
+    const uint32_t *restarted, *removed;
+    const gt_ints *trained;
+    uint64_t trained_hash;
+} gt_restart;
+
+/* As gt_step_counts_follow, but the restarted slots have had no steps. *owner is not NULL. */
+gt_status gt_step_counts_restart(gt_step_counts **owner, int64_t now, const gt_restart *restart,
+                                 gt_error *err);
+
 /* Each slot's count when the optimizer's own is `now`. */
 void gt_list_step_counts(const gt_step_counts *c, int64_t now, int32_t slot_count, int32_t *counts);
 size_t gt_step_counts_bytes(const gt_step_counts *counts);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/random.h"
+#include "compile/layout/dynamic_tables.h"
 #include "graph/dots.h"
 #include "runtime/divergence.h"
 #include "runtime/snapshot.h"
@@ -79,8 +80,8 @@ static gt_status explain_failed_update(gt_model *model, gt_error *err) {
 }
 
 /* Data of a single batch gains nothing from a stream. */
-static gt_status bring_data(gt_model *model, const gt_training *t, int32_t rows, gt_run *run,
-                            int32_t *chunk_steps, gt_error *err) {
+gt_status gt_bring_rows(gt_model *model, const gt_training *t, int32_t rows, gt_run *run,
+                        int32_t *chunk_steps, gt_error *err) {
     *chunk_steps = 0;
     if (model->settings.device->is_host || t->batch_size == t->data->rows ||
         !gt_can_shuffle_into_chunks(t->data))
@@ -92,7 +93,7 @@ static gt_status bring_data(gt_model *model, const gt_training *t, int32_t rows,
 /* After a program that ended long before its plan, by an edit or an early stop, only steps taken count. */
 static gt_specialisation count_steps(gt_model *model, gt_compiled *compiled, const gt_training *t) {
     double steps = (double)compiled->steps + (model->has_unmet_plan ? 0 : t->steps_to_come);
-    compiled->is_specialised |= steps >= SPECIALISING_STEPS;
+    compiled->is_specialised |= steps >= SPECIALISING_STEPS && !gt_has_dynamic_sums(compiled->program);
     compiled->steps += t->step_count;
     if (compiled->is_specialised)
         model->has_unmet_plan = compiled->steps < SPECIALISING_STEPS;
@@ -114,18 +115,26 @@ static void judge_length(gt_model *model, const gt_compiled *compiled, const gt_
     run->will_be_long = run->may_be_long && taken >= PROMISING_STEPS;
 }
 
-gt_status gt_begin_steps(gt_model *model, const gt_training *t, int32_t rows, gt_compiled **out, gt_run *run,
-                         int32_t *chunk_steps, gt_error *err) {
+gt_goal gt_goal_of_steps(const gt_model *model, const gt_training *t) {
     gt_goal goal = gt_goal_for(GT_TRAIN, t->loss, t->data);
     goal.groups = t->optimizer.groups;
     goal.has_few_rows = t->batch_size <= model->settings.device->costs->few_rows;
     goal.is_exact = model->trains_exactly;
+    if (t->is_dynamic && model->dynamic.count > 0 && gt_describes(&model->dynamic, &model->graph) &&
+        goal.term_count == 0 && model->settings.engine == GT_LIFTED)
+        goal.dynamic = &model->dynamic;
+    return goal;
+}
+
+gt_status gt_begin_steps(gt_model *model, const gt_training *t, int32_t rows, gt_compiled **out, gt_run *run,
+                         int32_t *chunk_steps, gt_error *err) {
+    const gt_goal goal = gt_goal_of_steps(model, t);
     GT_TRY(gt_model_compile(model, &goal, out, err));
     gt_compiled *compiled = *out;
     GT_TRY(gt_check_batches(compiled->program, t->data->rows, t->batch_size, err));
     GT_TRY(gt_moments_reserve(model, t->moments, &t->optimizer, compiled, err));
     GT_TRY(gt_model_begin_run(model, compiled, rows, t->first_step > 0 ? &model->epoch : NULL, run, err));
-    GT_TRY(bring_data(model, t, rows, run, chunk_steps, err));
+    GT_TRY(gt_bring_rows(model, t, rows, run, chunk_steps, err));
     run->usual_rows = t->batch_size;
     judge_length(model, compiled, t, run);
     run->specialisation = count_steps(model, compiled, t);

@@ -15,6 +15,7 @@ typedef struct {
     bool shuffles, saves; /* `saves` keeps the state before these steps for gt_model_rewind */
     bool pauses;          /* the script runs after these steps, though the epoch may not be over */
     bool is_long;         /* part of a run that plans many steps */
+    bool is_dynamic;      /* the run moves the edges of the model's dynamic layers; see growth/rounds.h */
     double steps_to_come; /* that the run plans, from first_step on */
     uint64_t key;         /* the epoch's */
     gt_world *world;      /* may be NULL */
@@ -36,6 +37,10 @@ gt_status gt_train_alone(gt_model *model, const gt_training *training, double *l
 
 int32_t gt_rows_of_step(const gt_training *training, int32_t i);
 gt_step gt_describe_step(const gt_training *training, int32_t i);
+gt_goal gt_goal_of_steps(const gt_model *model, const gt_training *training);
+/* Gives the run its data, or a stream of it. `rows` and *chunk_steps are as below. */
+gt_status gt_bring_rows(gt_model *model, const gt_training *training, int32_t rows, gt_run *run,
+                        int32_t *chunk_steps, gt_error *err);
 /* Gives the program, and a run with room for `rows` rows that lacks only its steps. *chunk_steps is how many
  * steps to give gt_stream_chunk at a time, or 0 when the run has all the data. */
 gt_status gt_begin_steps(gt_model *model, const gt_training *training, int32_t rows, gt_compiled **out,

@@ -102,6 +102,7 @@ function epochs.train(run, number)
     local to_pause = settings.on_step and settings.every - run.step % settings.every or math.maxinteger
     local to_round = rewire.steps_to_round(run, epoch.all_steps)
     local count = math.min(length - steps.first, to_pause, to_round)
+    steps.dynamic = rewire.prepare(run)
     epoch.total = epoch.total + run_until(run, epoch, steps, steps.first + count)
     if count == to_round then rewire.round(run, steps, epoch.all_steps) end
     stopped = count == to_pause and call_on_step(run, rows)

@@ -109,10 +109,27 @@ function rewire.steps_to_round(run, all_steps)
   return settings.method == "gradual" and to_last > 0 and math.tointeger(to_last) or math.maxinteger
 end
 
-local function choose_dropped(g, settings, progress, weights)
-  if settings.method ~= "gradual" then
-    return core.weakest_edges(g, weights.block, settings.fraction * (1 + math.cos(math.pi * progress)) / 2)
+---Lets the next steps run by a program that rounds can patch, if the layers allow it. Gives whether to try.
+---@param run table
+---@return boolean
+function rewire.prepare(run)
+  local g, settings = run.graph, run.settings.rewire
+  if not settings or settings.method == "gradual" or run.feed.loss.terms then return false end
+  if run.dynamic_revision ~= run.feed.revision then
+    run.dynamic_layers = {}
+    for i, state in ipairs(layers_of(g, settings)) do run.dynamic_layers[i] = edges.describe(state) end
   end
+  if core.revision(g, WHAT) ~= run.feed.revision then return false end
+  core.make_dynamic(g, run.dynamic_layers)
+  run.feed:follow(g)
+  run.dynamic_revision = run.feed.revision
+  return true
+end
+
+local function fraction_at(settings, progress) return settings.fraction * (1 + math.cos(math.pi * progress)) / 2 end
+
+local function choose_dropped(g, settings, progress, weights)
+  if settings.method ~= "gradual" then return core.weakest_edges(g, weights.block, fraction_at(settings, progress)) end
   local kept = math.floor((1 - settings.sparsity * (1 - (1 - progress) ^ 3)) * size_of(weights) + 0.5)
   return core.weakest_edges(g, weights.block, 0, math.max(0, core.block_count(g, weights.block) - kept))
 end
@@ -126,14 +143,21 @@ local function last_batch(run, steps, key)
   }
 end
 
+local function key_of_round(run) return ranks.first_key(run.key) ~ run.step << 20 end
+
 local function choose_grown(run, steps, choices)
-  local g, feed, key = run.graph, run.feed, ranks.first_key(run.key) ~ run.step << 20
+  local g, feed, key = run.graph, run.feed, key_of_round(run)
   if run.settings.rewire.method == "rigl" then
     return core.strongest_edges(g, feed.x, feed.y, feed.loss, choices, last_batch(run, steps, key), WHAT)
   end
   local grown = {}
   for i, choice in ipairs(choices) do grown[i] = core.random_edges(g, choice, key + i, WHAT) end
   return grown
+end
+
+-- Unlike machines may round a gradient differently.
+local function of_first_rank(edges_chosen)
+  return core.world_size() > 1 and core.broadcast(0, edges_chosen, WHAT) or edges_chosen
 end
 
 ---@return gtrain.fit.Move[]
@@ -145,10 +169,7 @@ local function choose(run, steps, all_steps)
   end
   if #moves == 0 or settings.method == "gradual" then return moves end
   for i, move in ipairs(moves) do choices[i] = edges.choice(move.state, #move.dropped, WHAT, move.dropped) end
-  for i, grown in ipairs(choose_grown(run, steps, choices)) do
-    -- Unlike machines may round a gradient differently.
-    moves[i].grown = core.world_size() > 1 and core.broadcast(0, grown, WHAT) or grown
-  end
+  for i, grown in ipairs(choose_grown(run, steps, choices)) do moves[i].grown = of_first_rank(grown) end
   return moves
 end
 
@@ -162,10 +183,31 @@ local function apply(g, moves)
   end
 end
 
+-- Gives false if the program has no dynamic layers, and then changes nothing.
+local function move_in_place(run, steps, all_steps)
+  local g, feed, settings, optimizer = run.graph, run.feed, run.settings.rewire, run.settings.optimizer
+  local batch = last_batch(run, steps, key_of_round(run))
+  local like_steps = {
+    batch_size = steps.batch_size, shuffle = steps.shuffle, key = batch.epoch_key, first = 0, count = 1, dynamic = true,
+  }
+  local moves = core.choose_moves(g, feed.x, feed.y, feed.loss, optimizer, like_steps, WHAT, {
+    fraction = fraction_at(settings, run.step / last_step(settings, all_steps)),
+    by_gradient = settings.method == "rigl", first_row = batch.first, key = batch.random_key,
+  })
+  if not moves then return false end
+  for i, move in ipairs(moves) do moves[i] = of_first_rank(move) end
+  core.move_edges(g, feed.x, feed.y, feed.loss, optimizer, like_steps, WHAT, moves)
+  for _, move in ipairs(moves) do move:close() end
+  feed:follow(g)
+  run.dynamic_revision = feed.revision
+  return true
+end
+
 ---@param run table
 ---@param steps table Of the epoch, as the core takes them.
 ---@param all_steps integer
 function rewire.round(run, steps, all_steps)
+  if steps.dynamic and move_in_place(run, steps, all_steps) then return end
   apply(run.graph, choose(run, steps, all_steps))
   run.feed:prepare(run.graph)
 end

@@ -56,9 +56,10 @@ const gt_costs gt_cuda_costs = {.dense_term = {[GT_F32] = 0.15, [GT_TF32] = 0.03
                                 .most_unshared_activations = 1 << 16, /* more than any block holds */
                                 .runs_every_task = true};
 
-static const gt_device_calls calls = {gt_cuda_allocate, gt_cuda_release, gt_cuda_write,        gt_cuda_read,
-                                      gt_cuda_copy,     compute,         gt_cuda_load_program, gt_cuda_run,
-                                      gt_cuda_unload,   close_card,      gt_cuda_unused_bytes};
+static const gt_device_calls calls = {gt_cuda_allocate,     gt_cuda_release,      gt_cuda_write,
+                                      gt_cuda_read,         gt_cuda_copy,         compute,
+                                      gt_cuda_load_program, gt_cuda_run,          gt_cuda_unload,
+                                      close_card,           gt_cuda_unused_bytes, gt_cuda_reload_set};
 
 /* *count is 0 where there is plainly no card, and -1 where a driver is there but cannot tell. */
 static gt_status start_driver(gt_card *card, int *count, gt_error *err) {

@@ -94,6 +94,12 @@ gt_status gt_cuda_load_program(gt_device *device, const gt_program *program, gt_
     return status;
 }
 
+gt_status gt_cuda_reload_set(gt_executable *executable, int32_t set, int32_t size, gt_error *err) {
+    const cuda_executable *e = (cuda_executable *)executable;
+    return gt_buffer_write(&e->tables, (size_t)set * sizeof(int32_t), e->program->tables.at + set,
+                           (size_t)gt_words_of_set(size) * sizeof(int32_t), err);
+}
+
 /* The library is only looked for once a schedule asks for it. */
 static gt_status make_schedule(const cuda_executable *e, const gt_run *run, gt_gpu_limits *limits,
                                gt_schedule *schedule, gt_error *err) {

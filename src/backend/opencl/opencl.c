@@ -103,7 +103,7 @@ static const gt_costs costs = {.dense_term = {0.15, 0.15, 0.15}, .least_patches 
 
 static const gt_device_calls calls = {allocate,     release,           write_bytes,        read_bytes,
                                       copy_bytes,   compute,           gt_cl_load_program, gt_cl_run,
-                                      gt_cl_unload, close_accelerator, unused_bytes};
+                                      gt_cl_unload, close_accelerator, unused_bytes,       NULL};
 
 static int count_devices(gt_error *why) {
     gt_opencl cl;

@@ -81,6 +81,7 @@ void gt_check_steps(lua_State *L, gt_lua_steps *out) {
     if (training.saves) /* the sum of the losses starts here too, even within an epoch */
         graph->model.epoch = (gt_report){0};
     training.is_long = gt_flag_field(L, 6, "long");
+    training.is_dynamic = gt_flag_field(L, 6, "dynamic");
     training.steps_to_come = gt_number_field(L, 6, "to_come", 0);
     training.batch_size = (int32_t)integer_field(L, 6, "batch_size", 1, data.rows);
     int32_t steps = (data.rows - 1) / training.batch_size + 1;

@@ -399,7 +399,9 @@ static void write_batch_sum_adjoint(const gt_gradients *g, const gt_task *task) 
 static void write_adjoint(const gt_gradients *g, const deferral *d, const gt_task *task) {
     switch (task->kind) {
     case GT_TASK_GEMM: write_gemm_adjoint(g, task); break;
-    case GT_TASK_SPMM: write_spmm_adjoint(g, d, task); break;
+    case GT_TASK_SPMM:
+        task->dynamic_layer ? gt_write_dynamic_adjoint(g, task) : write_spmm_adjoint(g, d, task);
+        break;
     case GT_TASK_PAIRWISE: write_pairwise_adjoint(g, task); break;
     case GT_TASK_BATCHED_GEMM: write_batched_gemm_adjoint(g, task); break;
     case GT_TASK_GATHER: write_gather_adjoint(g, task); break;

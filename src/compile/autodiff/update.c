@@ -6,6 +6,16 @@
 #include "base/sort.h"
 #include "compile/thresholds.h"
 
+/* An edge of a dynamic layer may come to any cell of its matrix. */
+static void mark_dynamic_cells(const gt_program *p, bool *is_trained) {
+    for (const gt_task *task = p->tasks.at; task < p->tasks.at + p->tasks.count; task++) {
+        gt_view cells =
+            task->dynamic_layer && task->kind == GT_TASK_GEMM ? gt_weights_view(&task->gemm) : (gt_view){0};
+        if (cells.index.base + gt_view_extent(&cells) <= p->parameter_count)
+            memset(is_trained + cells.index.base, true, (size_t)gt_view_extent(&cells));
+    }
+}
+
 gt_ints gt_find_trained(const gt_writer *w, const gt_graph *g, const gt_request *request) {
     gt_program *p = w->program;
     gt_extend_with_zeros(w->arena, &p->trained_slots, request->own_slots / 32 + 1);
@@ -18,6 +28,7 @@ gt_ints gt_find_trained(const gt_writer *w, const gt_graph *g, const gt_request 
             p->trained_slots.at[slot / 32] |= (int32_t)(1U << slot % 32);
         }
     p->trained_hash = gt_hash_bytes(0, p->trained_slots.at, (size_t)p->trained_slots.count * sizeof(int32_t));
+    mark_dynamic_cells(p, is_trained);
     gt_ints trained = {0};
     for (int32_t offset = 0; offset < p->parameter_count; offset++)
         if (is_trained[offset])
@@ -27,11 +38,12 @@ gt_ints gt_find_trained(const gt_writer *w, const gt_graph *g, const gt_request 
     return trained;
 }
 
-static int32_t write_untrained(const gt_writer *w, const gt_ints *trained) {
+/* The set of a program with dynamic layers is filled later. */
+static int32_t write_untrained(const gt_writer *w, const gt_ints *trained, bool is_dynamic) {
     int32_t offsets = w->program->parameter_count;
     bool *untrained = GT_TAKE(w->arena, bool, offsets);
     memset(untrained, true, (size_t)offsets);
-    for (int32_t i = 0; i < trained->count; i++)
+    for (int32_t i = 0; !is_dynamic && i < trained->count; i++)
         untrained[trained->at[i]] = false;
     int32_t set = gt_write_set(w, untrained, offsets);
     gt_arena_drop(w->arena, untrained);
@@ -51,9 +63,10 @@ void gt_write_update(const gt_request *request, const gt_gradients *g, const gt_
     bool may_mask = p->layout || (avoids_tables && has_gaps);
     for (int32_t offset = first; may_mask && offset <= last; offset++)
         with_gradients += gt_flagged(g, true, offset, GT_HAS_GRADIENT);
-    bool is_run = may_mask && (with_gradients > span / 2 || (avoids_tables && span <= GT_FEW_OFFSETS));
+    bool is_run = request->dynamic ||
+                  (may_mask && (with_gradients > span / 2 || (avoids_tables && span <= GT_FEW_OFFSETS)));
     if (p->layout || is_run)
-        update.mask = write_untrained(w, trained);
+        update.mask = write_untrained(w, trained, request->dynamic);
     update.count = is_run ? span : trained->count;
     update.offsets = is_run ? gt_consecutive(first) : gt_write_index(w, trained->at, trained->count);
     gt_write_task(w, (gt_task){GT_TASK_NORM, true, .update = update});

@@ -76,6 +76,8 @@ bool gt_is_worth_zeros(const gt_lifter *l, double terms, double cells, int32_t p
 /* Writes all of a level as one GEMM, if it is what pruning leaves of one. */
 bool gt_try_whole_level(gt_level *level);
 
+/* How far apart the lines of a packed matrix start. */
+int32_t gt_pitch_for(const gt_lifter *l, int32_t length, int32_t lines);
 /* Offers a new pack to the GEMMs that follow. */
 void gt_note_matrix(gt_lifter *l, gt_matrix_pack matrix);
 /* Points the GEMM at such a pack, if it has the bucket's weights. The bucket then gets its shape, with

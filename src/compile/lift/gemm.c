@@ -37,7 +37,7 @@ static bool find_matrix(const gt_bucket *b, gt_gemm *gemm) {
     return true;
 }
 
-static int32_t pitch_for(const gt_lifter *l, int32_t length, int32_t lines) {
+int32_t gt_pitch_for(const gt_lifter *l, int32_t length, int32_t lines) {
     int32_t vector = l->request->costs->line_alignment / (l->request->precision == GT_BF16 ? 2 : 4);
     int32_t pitch = length + (-length & GT_MAX(vector - 1, 0));
     return vector > 0 && length > GT_SHORT_LINE && (int64_t)pitch * lines <= INT32_MAX ? pitch : length;
@@ -51,7 +51,7 @@ static void pack_matrix(gt_lifter *l, const gt_bucket *b, bool offers, gt_gemm *
         lean += w[i] == GT_NONE ? 0 : (w[i + sources] == w[i] + 1) - (w[i + 1] == w[i] + 1);
     bool by_unit = lean > 0 || (b->is_whole_level && units > 1 &&
                                 gemm->positions == 1); /* a layer's then stays put through edits */
-    int32_t lines = by_unit ? sources : units, pitch = pitch_for(l, by_unit ? units : sources, lines);
+    int32_t lines = by_unit ? sources : units, pitch = gt_pitch_for(l, by_unit ? units : sources, lines);
     gemm->source_stride = by_unit ? pitch : 1;
     gemm->unit_stride = by_unit ? 1 : pitch;
     int32_t *matrix = gt_arena_filled(l->arena, (size_t)lines * (size_t)pitch, GT_NONE);

@@ -445,6 +445,7 @@ static void find_items(gt_lifter *l, const gt_node *roots, int32_t count) {
     }
     if (l->request->purpose == GT_BACKWARD)
         keep_watched_operands(&f);
+    gt_mark_dynamic_units(l);
     mark_backward(&f, order);
 
     GT_RESERVE(l->arena, l->terms, order.count / 3 + 1);

@@ -234,7 +234,11 @@ static void write_group(gt_lifter *l, group g) {
     int32_t term_count = l->terms.count;
     gt_flush_batch(l);
     switch (g.items[0]->kind) {
-    case GT_ITEM_CONTRACTION: gt_write_contractions(l, g.items, g.count); break;
+    case GT_ITEM_CONTRACTION:
+        g = after(g, (group){g.items, gt_write_dynamic_layers(l, g.items, g.count)});
+        if (g.count > 0)
+            gt_write_contractions(l, g.items, g.count);
+        break;
     case GT_ITEM_SUM: write_sums(l, g); break;
     case GT_ITEM_PAIRWISE: place_pairwise(l, g); break;
     case GT_ITEM_COLUMN: place_columns(l, g); break;

@@ -212,6 +212,12 @@ gt_status gt_lay_out_parameters(gt_lifter *l, gt_error *err);
 /* For each sum, the offset in the parameters of all its biases together, or GT_NONE. In the arena. */
 int32_t *gt_merge_biases(gt_lifter *l, gt_item *const *items, int32_t count);
 
+/* Keeps each unit of a dynamic layer out of the sums that read it. */
+void gt_mark_dynamic_units(gt_lifter *l);
+/* Writes the dynamic layers among a level's contractions, and takes their terms off `dot_terms`. Moves their
+ * units to the front, and gives how many they are. */
+int32_t gt_write_dynamic_layers(gt_lifter *l, gt_item **items, int32_t count);
+
 /* Writes the tasks for one level's contractions and gives each its offset. */
 void gt_write_contractions(gt_lifter *l, gt_item *const *items, int32_t count);
 

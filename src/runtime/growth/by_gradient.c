@@ -74,12 +74,13 @@ static gt_status choose(gt_arena *arena, void *context, gt_error *err) {
     if (probed.count > 0)
         GT_TRY(probe_terms(arena, job, probed.at, probed.count, err));
     for (int32_t i = 0; i < job->count; i++) {
-        gt_strongest strongest = gt_start_choosing(arena, g, &job->choices[i]);
+        gt_strongest strongest =
+            gt_start_choosing(arena, gt_find_vacancies(arena, g, &job->choices[i]), &job->choices[i]);
         if (needs_trials[i])
             GT_TRY(gt_offer_trials(arena, &job->request, &strongest, err));
         else
             gt_offer_products(arena, g, job->probes, job->term_count, &strongest);
-        gt_end_choosing(arena, &strongest);
+        gt_end_choosing(&strongest);
     }
     return GT_OK;
 }

@@ -80,16 +80,6 @@ static void compute_tile(tile *t, const gt_probe *probes, int32_t count) {
                 add_call(t, probe, *call);
 }
 
-static void offer_tile(const tile *t, gt_strongest *strongest) {
-    gt_dtype dtype = t->graph->dtype;
-    double row[TILE];
-    for (int32_t i = 0; i < t->height; i++) {
-        gt_convert_elements(GT_FLOAT64, row, dtype,
-                            gt_element_address(dtype, t->total, (int64_t)i * t->width), t->width);
-        gt_offer_edges(strongest, (gt_edge){t->first.source + i, t->first.unit}, row, t->width);
-    }
-}
-
 void gt_offer_products(gt_arena *arena, const gt_graph *g, const gt_probe *probes, int32_t count,
                        gt_strongest *strongest) {
     const gt_layer *layer = &strongest->choice->layer;
@@ -108,6 +98,6 @@ void gt_offer_products(gt_arena *arena, const gt_graph *g, const gt_probe *probe
             t.height = GT_MIN(layer->inputs - t.first.source, TILE);
             t.width = GT_MIN(layer->units - t.first.unit, TILE);
             compute_tile(&t, probes, count);
-            offer_tile(&t, strongest);
+            gt_offer_tile(strongest, t.first, g->dtype, t.total, t.height, t.width);
         }
 }

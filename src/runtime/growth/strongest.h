@@ -8,17 +8,21 @@ typedef struct {
     int64_t key;
 } gt_offer;
 
+/* Offers pile up until there is no more room, and then all but the wanted number go. */
 typedef struct {
+    gt_arena *arena;
     gt_choice *choice;
     gt_vacancies vacancies;
-    gt_offer *heap; /* the weakest first */
-    int32_t count;
+    GT_LIST(gt_offer) offers;
+    gt_offer weakest; /* of those that were kept last */
 } gt_strongest;
 
-gt_strongest gt_start_choosing(gt_arena *arena, const gt_graph *g, gt_choice *choice);
-/* Offers the edges from one source to `count` units in a row. It passes over those that are not vacant, and
- * takes a NaN as 0. */
-void gt_offer_edges(gt_strongest *strongest, gt_edge first, const double *gradients, int32_t count);
+gt_strongest gt_start_choosing(gt_arena *arena, gt_vacancies vacancies, gt_choice *choice);
+/* Offers the edges of a row-major matrix of gradients, whose rows are sources. It passes over those that are
+ * not vacant, and takes a NaN as 0. */
+void gt_offer_tile(gt_strongest *strongest, gt_edge first, gt_dtype dtype, const void *gradients,
+                   int32_t height, int32_t width);
+void gt_offer_vacant(gt_strongest *strongest, gt_offer offer);
 /* Fills the choice. */
-void gt_end_choosing(gt_arena *arena, const gt_strongest *strongest);
+void gt_end_choosing(gt_strongest *strongest);
 #endif

@@ -48,8 +48,8 @@ static gt_status run_trial(trial *t, gt_error *err) {
     if (status == GT_OK)
         status = gt_check_batch_loss(loss, err);
     for (int32_t i = 0; status == GT_OK && i < t->edges.count; i++)
-        gt_offer_edges(t->strongest, t->edges.at[i],
-                       &copy.gradients[gt_leaf_number(&copy.graph, t->weights.at[i].node)], 1);
+        gt_offer_tile(t->strongest, t->edges.at[i], GT_FLOAT64,
+                      &copy.gradients[gt_leaf_number(&copy.graph, t->weights.at[i].node)], 1, 1);
     gt_model_free(&copy);
     t->edges.count = t->weights.count = t->connections.count = 0;
     return status;

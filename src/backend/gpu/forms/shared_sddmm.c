@@ -53,10 +53,10 @@ static void add_task(batch *b, const gt_task *task) {
     int32_t *sources = GT_TAKE(arena, int32_t, spmm->count);
     for (int32_t e = 0; e < spmm->count; e++)
         sources[e] = gt_at(p, spmm->source, e);
-    const int32_t *order = gt_order_by(arena, sources, spmm->count);
+    int32_t *order = gt_order_by(arena, sources, spmm->count);
     for (int32_t pass = 0; pass < l->passes; pass++) {
         int32_t first = l->starts.count;
-        gt_begin_pass(l, pass);
+        gt_begin_pass(l, pass, spmm->count);
         cut_by_source(l, spmm, order, pass == 0);
         gt_end_pass(l);
         int32_t blocks = gt_pieces(l->starts.count - first, GT_STAGED_THREADS / GT_WARP),
@@ -66,12 +66,11 @@ static void add_task(batch *b, const gt_task *task) {
                     (gt_sddmm_part){l->first_number, staged, first + block, l->starts.count, blocks});
         b->most_staged = GT_MAX(b->most_staged, staged);
     }
-    for (int32_t i = b->outs.count; i < l->entries.count; i++) {
-        int32_t e = l->entries.at[i];
-        GT_PUSH(arena, b->outs, e < 0 ? -1 : gt_at(p, spmm->out, e));
-        GT_PUSH(arena, b->sources, e < 0 ? -1 : sources[e]);
-        GT_PUSH(arena, b->factors, e < 0 ? -1 : gt_at(p, spmm->factor, e));
-    }
+    gt_list_by_entry(l, spmm->out, -1, -1, &b->outs);
+    gt_list_by_entry(l, spmm->source, -1, -1, &b->sources);
+    gt_list_by_entry(l, spmm->factor, -1, -1, &b->factors);
+    gt_arena_drop(arena, sources);
+    gt_arena_drop(arena, order);
 }
 
 /* The parts of the rows that take the fewest turns in all, counting two for a block's start and end. */

@@ -11,7 +11,7 @@ static bool suits_shared_spmm(gt_scheduler *s, const gt_task *task, gt_layout *l
 static void lay_out_pass(gt_layout *l, const gt_spmm *spmm, int32_t pass) {
     const gt_program *p = l->scheduler->program;
     l->starts.count = l->owners.count = l->offsets.count = l->entries.count = 0;
-    gt_begin_pass(l, pass);
+    gt_begin_pass(l, pass, gt_at(p, spmm->start, spmm->count));
     for (int32_t r = 0; r < spmm->count; r++) {
         int32_t first = l->terms.count;
         for (int32_t e = gt_at(p, spmm->start, r); e < gt_at(p, spmm->start, r + 1); e++)
@@ -30,9 +30,8 @@ static void launch_pass(gt_layout *l, const gt_spmm *spmm, int32_t pass, gt_shar
     const gt_program *p = s->program;
     lay_out_pass(l, spmm, pass);
     gt_ints values = {0};
-    for (const int32_t *entry = l->entries.at; entry < l->entries.at + l->entries.count; entry++)
-        GT_PUSH(s->arena, values,
-                *entry < 0 ? GT_PACK_ZERO : GT_MAX(gt_at(p, spmm->factor, *entry), GT_PACK_ONE));
+    GT_RESERVE(s->arena, values, (int64_t)l->entries.count + l->owners.count);
+    gt_list_by_entry(l, spmm->factor, GT_PACK_ZERO, GT_PACK_ONE, &values);
     for (int32_t *owner = l->owners.at; owner < l->owners.at + l->owners.count; owner++) {
         int32_t bias = pass == 0 && *owner >= 0 ? gt_at(p, spmm->bias, *owner) : -1;
         GT_PUSH(s->arena, values, bias < 0 ? GT_PACK_ZERO : bias);

@@ -1,13 +1,17 @@
 #include "backend/gpu/forms/staging.h"
 
 #include "base/sort.h"
+#include "base/threads.h"
 
 enum {
     LEAST_REUSE = 6,      /* terms for each staged activation */
     LEAST_WORK = 6 << 20, /* terms times rows */
     LEAST_ROWS = 32,
-    APART = 2,      /* neighbouring threads read different rows */
-    CANDIDATES = 64 /* for each position in a group of pieces */
+    MATCHED_TOGETHER = 1024, /* pieces, so that threads can share the matching */
+    WORK_A_LOOKUP = 8,
+    WORK_A_TERM = 64, /* to arrange it, as gt_parallel_for counts */
+    APART = 2,        /* neighbouring threads read different rows */
+    CANDIDATES = 64   /* for each position in a group of pieces */
 };
 
 bool gt_begin_staging(gt_layout *l, const gt_task *task, gt_index index) {
@@ -16,21 +20,22 @@ bool gt_begin_staging(gt_layout *l, const gt_task *task, gt_index index) {
     if (!s->tunes || task->invariant || s->run->rows < LEAST_ROWS ||
         (int64_t)entries * s->run->rows < LEAST_WORK)
         return false;
-    int32_t least = s->program->activation_count, end = 0;
-    for (int32_t e = 0; e < entries; e++) {
-        int32_t offset = gt_at(s->program, index, e);
-        least = offset < 0 ? least : GT_MIN(least, offset);
-        end = GT_MAX(end, offset + 1);
-    }
+    const int32_t *table = index.table < 0 ? NULL : s->program->tables.at + index.table;
+    const int32_t ends[] = {index.base, index.base + (entries - 1) * index.stride};
+    int32_t least = s->program->activation_count, most = -1;
+    gt_widen_range(table ? table : ends, table ? entries : 2, &least, &most);
+    const int32_t end = most + 1;
     if (end == 0)
         return false;
     gt_arena_drop(s->arena, l->numbers);
     l->numbers = gt_arena_filled(s->arena, (size_t)(end - least), -1);
     l->least_offset = least;
     l->first_of_task = l->sources.count;
-    for (int32_t e = 0; e < entries; e++)
-        if (gt_at(s->program, index, e) >= 0)
-            l->numbers[gt_at(s->program, index, e) - least] = 0;
+    for (int32_t e = 0, *numbers = l->numbers; e < entries; e++) {
+        int32_t offset = table ? table[e] : index.base + e * index.stride;
+        if (offset >= 0)
+            numbers[offset - least] = 0;
+    }
     for (int32_t offset = least; offset < end; offset++)
         if (l->numbers[offset - least] == 0) {
             l->numbers[offset - least] = l->sources.count;
@@ -42,18 +47,12 @@ bool gt_begin_staging(gt_layout *l, const gt_task *task, gt_index index) {
     return entries >= LEAST_REUSE * GT_MAX(count, (int64_t)l->passes * owners);
 }
 
-void gt_begin_pass(gt_layout *l, int32_t pass) {
+void gt_begin_pass(gt_layout *l, int32_t pass, int32_t entries) {
     int64_t count = l->sources.count - l->first_of_task;
     l->first_number = l->first_of_task + (int32_t)(count * pass / l->passes);
     l->end_number = l->first_of_task + (int32_t)(count * (pass + 1) / l->passes);
     l->terms.count = l->pieces.count = 0;
-}
-
-void gt_add_term_if_staged(gt_layout *l, int32_t offset, int32_t entry) {
-    int32_t number = l->numbers[offset - l->least_offset];
-    if (number >= l->first_number && number < l->end_number)
-        GT_PUSH(l->scheduler->arena, l->terms,
-                (gt_staged_term){GT_SPARE_OFFSETS + number - l->first_number, entry});
+    GT_RESERVE(l->scheduler->arena, l->terms, entries);
 }
 
 /* A piece's terms that are still to be placed, by group of banks. */
@@ -101,8 +100,8 @@ static gt_staged_term play(hand *h, int32_t group, int32_t steps_left) {
 }
 
 /* Orders the terms of four pieces that read at the same time, APART from each other, so that few share
- * banks. */
-static void arrange(const gt_layout *l, const gt_piece *pieces, gt_staged_term *out, int32_t length) {
+ * banks. `first` is the place of the first one's first term among the layout's entries. */
+static void arrange(const gt_layout *l, const gt_piece *pieces, int32_t first, int32_t length) {
     hand hands[GT_BANK_GROUPS] = {0};
     for (int32_t i = 0; i < GT_BANK_GROUPS; i++) {
         const gt_piece *p = &pieces[(ptrdiff_t)i * APART];
@@ -114,31 +113,53 @@ static void arrange(const gt_layout *l, const gt_piece *pieces, gt_staged_term *
     }
     for (int32_t step = 0; step < length; step++) {
         unsigned groups = deal_groups(hands, length - step);
-        for (int32_t i = 0; i < GT_BANK_GROUPS; i++)
-            out[i * APART * length + step] = play(&hands[i], (int32_t)(groups >> 2 * i & 3), length - step);
+        for (int32_t i = 0; i < GT_BANK_GROUPS; i++) {
+            gt_staged_term term = play(&hands[i], (int32_t)(groups >> 2 * i & 3), length - step);
+            int32_t at = first + (step / GT_RECORD_TERMS * GT_WARP + i * APART) * GT_RECORD_TERMS +
+                         step % GT_RECORD_TERMS;
+            uint32_t *pair = (uint32_t *)&l->offsets.at[at / 2];
+            *pair = at % 2 ? *pair | 2 * (uint32_t)term.offset << 16 : 2 * (uint32_t)term.offset;
+            l->entries.at[at] = term.entry;
+        }
     }
 }
 
-static void add_slice(gt_layout *l, const gt_piece *pieces) {
+/* The slices of one pass, which have their starts and their room. */
+typedef struct {
+    const gt_layout *layout;
+    const gt_piece *pieces; /* by slice and lane */
+    const int32_t *starts;
+} slices;
+
+static int32_t length_of_slice(const gt_piece *pieces) {
+    return gt_pieces(pieces[0].count, GT_RECORD_TERMS) * GT_RECORD_TERMS;
+}
+
+static void arrange_slices(void *context, int64_t first, int64_t end) {
+    const slices *all = context;
+    for (int64_t slice = first; slice < end; slice++)
+        for (int32_t i = 0; i < GT_WARP; i++)
+            if (i % (GT_BANK_GROUPS * APART) < APART)
+                arrange(all->layout, all->pieces + slice * GT_WARP + i,
+                        (all->starts[slice] * GT_WARP + i) * GT_RECORD_TERMS,
+                        length_of_slice(all->pieces + slice * GT_WARP));
+}
+
+static void add_slices(gt_layout *l, const gt_piece *pieces, int32_t count) {
     gt_arena *arena = l->scheduler->arena;
-    int32_t length = gt_pieces(pieces[0].count, GT_RECORD_TERMS) * GT_RECORD_TERMS;
-    gt_staged_term *slice = GT_TAKE(arena, gt_staged_term, (int64_t)GT_WARP * length);
-    for (int32_t i = 0; i < GT_WARP; i++) {
-        if (i % (GT_BANK_GROUPS * APART) < APART)
-            arrange(l, pieces + i, slice + (ptrdiff_t)i * length, length);
-        GT_PUSH(arena, l->owners, pieces[i].owner);
+    int64_t terms = 0;
+    for (const gt_piece *slice = pieces; slice < pieces + (ptrdiff_t)count * GT_WARP; slice += GT_WARP) {
+        GT_PUSH(arena, l->starts, (int32_t)((l->entries.count + terms) / (GT_WARP * GT_RECORD_TERMS)));
+        for (int32_t i = 0; i < GT_WARP; i++)
+            GT_PUSH(arena, l->owners, slice[i].owner);
+        terms += (int64_t)GT_WARP * length_of_slice(slice);
     }
-    GT_PUSH(arena, l->starts, l->entries.count / (GT_WARP * GT_RECORD_TERMS));
-    for (int32_t n = 0; n < GT_WARP * length; n += 2) {
-        int32_t record = n / GT_RECORD_TERMS;
-        const gt_staged_term *pair =
-            &slice[record % GT_WARP * length + record / GT_WARP * GT_RECORD_TERMS + n % GT_RECORD_TERMS];
-        GT_PUSH(arena, l->offsets,
-                (int32_t)(2 * (uint32_t)pair[0].offset | 2 * (uint32_t)pair[1].offset << 16));
-        GT_PUSH(arena, l->entries, pair[0].entry);
-        GT_PUSH(arena, l->entries, pair[1].entry);
-    }
-    gt_arena_drop(arena, slice);
+    GT_RESERVE(arena, l->entries, terms);
+    GT_RESERVE(arena, l->offsets, terms / 2);
+    l->entries.count += (int32_t)terms;
+    l->offsets.count += (int32_t)(terms / 2);
+    gt_parallel_for(count, WORK_A_TERM * terms, arrange_slices,
+                    &(slices){l, pieces, l->starts.at + l->starts.count - count});
 }
 
 /* Four pieces need as many reads as they have terms in their fullest group of banks. So each is joined by
@@ -167,28 +188,70 @@ static void match_pieces(const gt_piece *pieces, const int32_t *shortness, int32
     }
 }
 
+typedef struct {
+    const gt_layout *layout;
+    const int32_t *shortness;
+    int32_t *order;
+} matching;
+
+static void match_runs(void *context, int64_t first, int64_t end) {
+    const matching *m = context;
+    const gt_layout *l = m->layout;
+    for (int32_t at = (int32_t)first * MATCHED_TOGETHER; at < end * MATCHED_TOGETHER;
+         at += MATCHED_TOGETHER) {
+        const int32_t count = GT_MIN(l->pieces.count - at, MATCHED_TOGETHER);
+        for (int32_t i = at; i < at + count; i++) {
+            gt_piece *p = &l->pieces.at[m->order[i]];
+            for (int32_t n = p->first, last = n + p->count; n < last; n++)
+                p->by_group[l->terms.at[n].offset % GT_BANK_GROUPS]++;
+        }
+        match_pieces(l->pieces.at, m->shortness, m->order + at, count);
+    }
+}
+
 void gt_end_pass(gt_layout *l) {
     gt_arena *arena = l->scheduler->arena;
     int32_t *shortness = GT_TAKE(arena, int32_t, l->pieces.count);
-    for (gt_piece *p = l->pieces.at; p < l->pieces.at + l->pieces.count; p++) {
-        shortness[p - l->pieces.at] = GT_LONGEST_SUM - gt_pieces(p->count, GT_RECORD_TERMS);
-        for (int32_t n = p->first; n < p->first + p->count; n++)
-            p->by_group[l->terms.at[n].offset % GT_BANK_GROUPS]++;
-    }
+    for (int32_t i = 0; i < l->pieces.count; i++)
+        shortness[i] = GT_LONGEST_SUM - gt_pieces(l->pieces.at[i].count, GT_RECORD_TERMS);
     int32_t *order = gt_order_by(arena, shortness, l->pieces.count);
-    match_pieces(l->pieces.at, shortness, order, l->pieces.count);
-    for (int32_t first = 0; first < l->pieces.count; first += GT_WARP) {
-        gt_piece pieces[GT_WARP] = {0};
-        for (int32_t i = 0; i < GT_WARP; i++) {
-            int32_t four = i / GT_BANK_GROUPS,
-                    lane = (four / APART * GT_BANK_GROUPS + i % GT_BANK_GROUPS) * APART + four % APART;
-            pieces[lane] =
-                first + i < l->pieces.count ? l->pieces.at[order[first + i]] : (gt_piece){.owner = -1};
-        }
-        add_slice(l, pieces);
+    gt_parallel_for(gt_pieces(l->pieces.count, MATCHED_TOGETHER), (int64_t)WORK_A_TERM * l->terms.count,
+                    match_runs, &(matching){l, shortness, order});
+    const int32_t count = gt_pieces(l->pieces.count, GT_WARP);
+    gt_piece *pieces = GT_TAKE(arena, gt_piece, (int64_t)count * GT_WARP);
+    for (int32_t n = 0; n < count * GT_WARP; n++) {
+        int32_t i = n % GT_WARP, four = i / GT_BANK_GROUPS,
+                lane = (four / APART * GT_BANK_GROUPS + i % GT_BANK_GROUPS) * APART + four % APART;
+        pieces[n - i + lane] = n < l->pieces.count ? l->pieces.at[order[n]] : (gt_piece){.owner = -1};
     }
+    add_slices(l, pieces, count);
+    gt_arena_drop(arena, pieces);
     gt_arena_drop(arena, shortness);
     gt_arena_drop(arena, order);
+}
+
+typedef struct {
+    const gt_program *program;
+    gt_index index;
+    const int32_t *entries;
+    int32_t *out, padding, none;
+} lookup;
+
+static void look_up(void *context, int64_t first, int64_t end) {
+    const lookup l = *(lookup *)context;
+    for (int64_t i = first; i < end; i++) {
+        int32_t offset = l.entries[i] < 0 ? 0 : gt_at(l.program, l.index, l.entries[i]);
+        l.out[i] = l.entries[i] < 0 ? l.padding : offset < 0 ? l.none : offset;
+    }
+}
+
+void gt_list_by_entry(const gt_layout *l, gt_index index, int32_t padding, int32_t none, gt_ints *list) {
+    const int32_t count = l->entries.count - list->count;
+    GT_RESERVE(l->scheduler->arena, *list, count);
+    gt_parallel_for(count, WORK_A_LOOKUP * (int64_t)count, look_up,
+                    &(lookup){l->scheduler->program, index, l->entries.at + list->count,
+                              list->at + list->count, padding, none});
+    list->count += count;
 }
 
 gt_staging gt_list_staging(gt_layout *l, int32_t first_number, int32_t count) {

@@ -41,10 +41,20 @@ typedef struct {
 /* Takes up a task that reads the activations of `index` at random. Gives whether it is large enough, and
  * reads them often enough, for staging to pay. */
 bool gt_begin_staging(gt_layout *l, const gt_task *task, gt_index index);
-void gt_begin_pass(gt_layout *l, int32_t pass);
-void gt_add_term_if_staged(gt_layout *l, int32_t offset, int32_t entry);
+/* Makes room for the terms of so many entries. */
+void gt_begin_pass(gt_layout *l, int32_t pass, int32_t entries);
+
+/* The list of terms has room for one more. */
+static inline void gt_add_term_if_staged(gt_layout *l, int32_t offset, int32_t entry) {
+    const int32_t number = l->numbers[offset - l->least_offset], count = l->terms.count;
+    l->terms.count += (number >= l->first_number) & (number < l->end_number);
+    l->terms.at[count] = (gt_staged_term){GT_SPARE_OFFSETS + number - l->first_number, entry};
+}
+
 /* Lays out the pass's pieces in slices. */
 void gt_end_pass(gt_layout *l);
+/* Makes the list as long as the layout's entries, with what the index has for each new one. */
+void gt_list_by_entry(const gt_layout *l, gt_index index, int32_t padding, int32_t none, gt_ints *list);
 /* Lists all that is laid out, with the activations from `first_number` on. */
 gt_staging gt_list_staging(gt_layout *l, int32_t first_number, int32_t count);
 /* Frees its lists, which would otherwise last as long as the schedule. */

@@ -55,8 +55,10 @@ gt_index gt_list_index(gt_scheduler *s, const gt_ints *values) {
 int32_t gt_pack_parameters(gt_scheduler *s, const gt_ints *offsets) {
     while (s->packed.count % GT_WORKSPACE_UNIT != 0)
         GT_PUSH(s->arena, s->packed, GT_PACK_ZERO);
-    for (int32_t i = 0; i < offsets->count; i++)
-        GT_PUSH(s->arena, s->packed, offsets->at[i]);
+    GT_RESERVE(s->arena, s->packed, offsets->count);
+    if (offsets->count > 0)
+        memcpy(s->packed.at + s->packed.count, offsets->at, (size_t)offsets->count * sizeof *offsets->at);
+    s->packed.count += offsets->count;
     return s->packed.count - offsets->count;
 }
 
