@@ -48,6 +48,32 @@ GT_KERNEL gt_store_kernel(GT_KERNEL_PARAMETERS, gt_store store) {
     }
 }
 
+/* The same for many columns, turned through shared memory as in a load. A block takes one such piece. */
+GT_KERNEL gt_wide_store_kernel(GT_KERNEL_PARAMETERS, gt_store store) {
+    enum { HELD = GT_LOAD_ROWS * GT_LOAD_COLUMNS / GT_BLOCK };
+    GT_SHARED gt_real turned[GT_LOAD_COLUMNS][GT_LOAD_ROWS + 1];
+    GT_BEGIN(t);
+    const int first_row = GT_BLOCK_NUMBER % spread.row_blocks * GT_LOAD_ROWS,
+              first = GT_BLOCK_NUMBER / spread.row_blocks * GT_LOAD_COLUMNS;
+#pragma unroll
+    for (int n = 0; n < HELD; n++) {
+        const int column = (GT_THREAD + n * GT_BLOCK) / GT_LOAD_ROWS, row = GT_THREAD % GT_LOAD_ROWS;
+        turned[column][row] =
+            GT_ACTIVATION(&t, GT_AT(&t, store.offsets, min(first + column, store.columns - 1)),
+                          min(first_row + row, t.rows - 1));
+    }
+    GT_BARRIER();
+#pragma unroll
+    for (int n = 0; n < HELD; n++) {
+        const int column = GT_THREAD % GT_LOAD_COLUMNS, row = (GT_THREAD + n * GT_BLOCK) / GT_LOAD_COLUMNS;
+        const gt_real value = turned[column][row];
+        if (first + column < store.columns && first_row + row < t.rows)
+            result[(gt_size)(t.step->first_row + first_row + row) * store.columns + first + column] = value;
+        if (value != value)
+            report->stored_nan = 1;
+    }
+}
+
 /* c (+)= the bias, ahead of a GEMM that has none. */
 GT_KERNEL gt_bias_kernel(GT_KERNEL_PARAMETERS, GT_BY_VALUE gt_matmul matmul) {
     GT_BEGIN(t);

@@ -194,8 +194,7 @@ enum { GT_LONGEST_INTERPRETED_MAP = 193 };
 typedef struct {
     gt_map_task map;
     int adjoint, length;
-    int code[GT_LONGEST_INTERPRETED_MAP];
-    gt_map_operand operands[GT_LONGEST_INTERPRETED_MAP];
+    int code, operands; /* where they start in the launch tables */
 } gt_interpreted_map;
 
 /* Some levels of an interpreted task. */

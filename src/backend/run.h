@@ -38,6 +38,7 @@ struct gt_run {
     bool is_long;       /* many steps are planned or taken, so kernels made for this program will pay */
     bool may_be_long;   /* not yet, but it will be if the calls go on */
     bool will_be_long;  /* and they have gone on for long enough to start compiling those kernels */
+    bool is_temporary;  /* the program is dropped after one call of the script, and seldom comes back */
     gt_specialisation specialisation;
     gt_other_ranks *ranks; /* NULL unless batch sums go over them */
     int32_t step_count;

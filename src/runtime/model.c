@@ -335,7 +335,10 @@ gt_status gt_model_begin_run(gt_model *model, const gt_compiled *compiled, int32
                              const gt_report *report, gt_run *run, gt_error *err) {
     gt_device *device = model->settings.device;
     static const gt_report cleared;
-    *run = (gt_run){.parameters = compiled->parameters, .rows = rows, .usual_rows = rows};
+    *run = (gt_run){.parameters = compiled->parameters,
+                    .rows = rows,
+                    .usual_rows = rows,
+                    .is_temporary = model->settings.is_temporary};
     if ((int64_t)rows * compiled->program->most_positions > INT32_MAX)
         return GT_FAIL(err, GT_ENOMEM, "%d rows at a time are too many for a product with %d positions", rows,
                        compiled->program->most_positions);

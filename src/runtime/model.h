@@ -22,6 +22,7 @@ typedef struct {
     gt_engine engine;
     gt_precision precision;
     gt_schedule_kind schedule;
+    bool is_temporary; /* as in gt_run */
 } gt_settings;
 
 /* What a program is for. All is borrowed. */

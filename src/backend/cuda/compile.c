@@ -296,8 +296,7 @@ gt_status gt_cuda_check_module(const char *text, int architecture, bool quickly,
     compilation all[GT_STATIC_MODULES];
     int count = 0;
     for (int i = 0; i < (text ? 1 : GT_STATIC_MODULES); i++)
-        if (!gt_is_for_opencl(i))
-            all[count++] = (compilation){NULL, &nvrtc, text, i,
-                                         .unoptimised = quickly && 100 * nvrtc.major + nvrtc.minor >= 1209};
+        all[count++] = (compilation){NULL, &nvrtc, text, i,
+                                     .unoptimised = quickly && 100 * nvrtc.major + nvrtc.minor >= 1209};
     return compile_all(all, count, err);
 }

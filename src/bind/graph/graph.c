@@ -159,8 +159,8 @@ static void apply_settings(lua_State *L, gt_lua_graph *graph, gt_settings chosen
                            const char *what) {
     GT_CHECK(L, what,
              gt_model_configure(&graph->model,
-                                (gt_settings){NULL, chosen.engine, chosen.precision, chosen.schedule}, dtype,
-                                &err));
+                                (gt_settings){.engine = chosen.engine, chosen.precision, chosen.schedule},
+                                dtype, &err));
     graph->chosen = chosen;
     gt_account_graph(L, graph);
 }

@@ -52,6 +52,7 @@ static gt_status add_term(gt_arena *arena, gt_objective *o, gt_error *err) {
                            .origins = o->composition->origins};
     *o->composition = (gt_composition){0};
     own->model.graph.outputs.count = 0;
+    own->model.settings.is_temporary = true;
     return GT_OK;
 }
 

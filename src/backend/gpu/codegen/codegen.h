@@ -22,8 +22,6 @@ const char *gt_static_kernels(gt_arena *arena, int module);
 int gt_static_module_of(const char *kernel, gt_dtype dtype);
 /* Whether it is long to compile and of no use to a long run, and so waits until a launch needs it. */
 bool gt_is_deferred_module(int module);
-/* CUDA never launches it, and old cards could not take its argument. */
-bool gt_is_for_opencl(int module);
 /* Appends files of kernels/, from a list that ends with NULL. */
 void gt_append_kernel_files(gt_string *text, const char *const names[]);
 /* The files that every module starts with. */

@@ -46,7 +46,7 @@ const char *gt_member_kernel(gt_arena *arena) {
 /* The first has all the kernels that the others do not name. */
 static const struct {
     const char *kernels, *definitions, *files[6];
-    bool is_deferred, is_for_opencl;
+    bool is_deferred;
 } modules[GT_MODULES_A_DTYPE] = {
     {"", "", .files = {"portable/spmm.cu", "portable/update.cu", "portable/matmul.cu", "portable/steps.cu"}},
     {"gt_gradients_kernel gt_sddmm_kernel", "",
@@ -73,8 +73,7 @@ static const struct {
      .files = {"portable/convolution.cu"}, .is_deferred = true},
     {"gt_convolution_kernel_4 gt_long_gradient_kernel_4", "#define GT_ROWS_A_THREAD 4\n",
      .files = {"portable/convolution.cu"}, .is_deferred = true},
-    {"gt_interpreted_map_kernel", "", .files = {"portable/interpreted_map.cu"}, .is_deferred = true,
-     .is_for_opencl = true},
+    {"gt_interpreted_map_kernel", "", .files = {"portable/interpreted_map.cu"}, .is_deferred = true},
     {"gt_elementwise_kernel gt_expansion_kernel gt_reduction_kernel", "",
      .files = {"shared/tensor_ops.h", "shared/tensor_functions.h", "portable/tensors.cu"},
      .is_deferred = true},
@@ -91,10 +90,6 @@ int gt_static_module_of(const char *kernel, gt_dtype dtype) {
 
 bool gt_is_deferred_module(int module) {
     return module >= GT_MODULES_A_DTYPE || modules[module].is_deferred;
-}
-
-bool gt_is_for_opencl(int module) {
-    return modules[module % GT_MODULES_A_DTYPE].is_for_opencl;
 }
 
 const char *gt_static_kernels(gt_arena *arena, int module) {

@@ -8,6 +8,8 @@
 #include "base/file.h"
 #include "base/random.h"
 
+enum { MOST_INTERPRETED_WORK = 1 << 22 }; /* operations; they take about as long as a few launches */
+
 const gt_gpu_limits gt_typical_card = {.processors = 132,
                                        .shared_bytes = 227 << 10,
                                        .cluster = 8,
@@ -44,6 +46,15 @@ static gt_schedule_kind most_fused(const gt_scheduler *s) {
     return s->run->is_long ? GT_RESIDENT_SCHEDULE : GT_STEPS_SCHEDULE;
 }
 
+/* A program's maps compile together, so nothing is gained by interpreting only some. */
+static bool suits_interpreter(const gt_scheduler *s) {
+    const gt_program *p = s->program;
+    double work = 0;
+    for (const gt_task *task = p->tasks.at; task < p->tasks.at + p->tasks.count; task++)
+        work += gt_is_map(task) ? gt_map_work(s, task) : 0;
+    return s->run->is_temporary && work < MOST_INTERPRETED_WORK;
+}
+
 static void launch_row_tasks(gt_scheduler *s) {
     bool tiled = s->schedule->kind != GT_STEPS_SCHEDULE && (gt_try_fused_mlp(s) || gt_try_tiles(s));
     s->schedule->kind = tiled ? GT_TILE_SCHEDULE : GT_STEPS_SCHEDULE;
@@ -63,6 +74,7 @@ static gt_status make_schedule(gt_arena *arena, void *context, gt_error *err) {
     gt_schedule *schedule = s->schedule;
     s->arena = arena;
     s->variants = gt_find_variants(arena, s->program);
+    s->interprets_maps = suits_interpreter(s);
     order_tasks(s);
     schedule->kind = most_fused(s);
     if (schedule->kind != GT_RESIDENT_SCHEDULE || !gt_try_resident(s)) {

@@ -22,6 +22,7 @@ typedef struct {
     gt_schedule *schedule;
     bool clips;
     bool tunes;              /* whether kernels that are faster, but need compiling, will pay */
+    bool interprets_maps;    /* all of them, so that a new formula compiles nothing */
     const gt_task *gathered; /* the load of x, once GEMMs read the data themselves */
     gt_variants variants;
     int32_t map_module;                     /* GT_STATIC_MODULE until a map needs its own kernel */
@@ -86,6 +87,8 @@ void gt_launch_packing(gt_scheduler *s, int32_t position);
 
 /* A launch or a few for one task. */
 void gt_launch_task(gt_scheduler *s, const gt_task *task);
+/* The operations that a map takes for a full batch. */
+double gt_map_work(const gt_scheduler *s, const gt_task *task);
 /* Sets the launch's spread and blocks, to cover items x rows with at most `widest` threads along the rows. */
 gt_launch *gt_spread_over(gt_scheduler *s, const gt_task *task, gt_launch *launch, int32_t items,
                           int32_t widest);

@@ -20,19 +20,35 @@ static gt_launch *launch_over(gt_scheduler *s, const gt_task *task, const char *
     return gt_spread_over(s, task, gt_add_launch(s, name, 0, &task->load, bytes), items, GT_BLOCK);
 }
 
+static void launch_store(gt_scheduler *s, const gt_task *task) {
+    const gt_store *store = &task->store;
+    const int32_t row_blocks = gt_pieces(s->run->rows, GT_LOAD_ROWS);
+    if (store->columns < GT_LOAD_COLUMNS || s->run->rows < GT_LOAD_ROWS)
+        launch_over(s, task, "gt_store_kernel", store->columns, sizeof *store);
+    else
+        gt_add_launch(s, "gt_wide_store_kernel", row_blocks * gt_pieces(store->columns, GT_LOAD_COLUMNS),
+                      store, sizeof *store)
+            ->spread.row_blocks = row_blocks;
+}
+
+double gt_map_work(const gt_scheduler *s, const gt_task *task) {
+    int32_t length;
+    gt_interned(&s->program->expressions, task->map.expression, &length);
+    return (double)task->map.lanes * (task->invariant ? 1 : s->run->usual_rows) * length;
+}
+
 static bool launch_interpreted_map(gt_scheduler *s, const gt_task *task) {
     _Static_assert((int)GT_LONGEST_INTERPRETED_MAP >= (int)GT_MAX_EXPRESSION, "every map can be listed");
     gt_interpreted_map tabled = {task->map, .adjoint = task->kind == GT_TASK_MAP_ADJOINT};
     const int32_t *code = gt_interned(&s->program->expressions, task->map.expression, &tabled.length);
-    double work = (double)task->map.lanes * (task->invariant ? 1 : s->run->usual_rows) * tabled.length;
-    if (work >= s->limits->compiled_map_work[s->run->is_long])
+    if (!s->interprets_maps && gt_map_work(s, task) >= s->limits->compiled_map_work[s->run->is_long])
         return false;
-    size_t bytes = (size_t)gt_operand_count(s->program, task) * sizeof(gt_map_operand);
-    memcpy(tabled.code, code, (size_t)tabled.length * sizeof *code);
-    memcpy(tabled.operands, s->program->operands.at + task->map.operands, bytes);
-    bytes += offsetof(gt_interpreted_map, operands);
-    gt_spread_over(s, task, gt_add_launch(s, "gt_interpreted_map_kernel", 0, &tabled, bytes), task->map.lanes,
-                   GT_BLOCK);
+    tabled.code = gt_list(s, code, tabled.length);
+    tabled.operands =
+        gt_list(s, s->program->operands.at + task->map.operands,
+                gt_operand_count(s->program, task) * (int64_t)(sizeof(gt_map_operand) / sizeof(int32_t)));
+    gt_spread_over(s, task, gt_add_launch(s, "gt_interpreted_map_kernel", 0, &tabled, sizeof tabled),
+                   task->map.lanes, GT_BLOCK);
     return true;
 }
 
@@ -191,9 +207,7 @@ void gt_launch_task(gt_scheduler *s, const gt_task *task) {
             row_blocks;
         break;
     }
-    case GT_TASK_STORE:
-        launch_over(s, task, "gt_store_kernel", task->store.columns, sizeof task->store);
-        break;
+    case GT_TASK_STORE: launch_store(s, task); break;
     case GT_TASK_GEMM:
     case GT_TASK_GEMM_GRADIENT: gt_launch_gemm(s, task); break;
     case GT_TASK_SPMM: launch_spmm(s, task); break;
