@@ -40,8 +40,8 @@ end
 local FUNCTIONS = { exp = "exp", sin = "sin", cos = "cos", arctan = "atan" }
 
 ---The model at one of the starts, and its parameters.
-function strd.build(problem, start, device)
-  local g = gt.graph { precision = "f64", device = device }
+function strd.build(problem, start, device, precision)
+  local g = gt.graph { precision = precision or "f64", device = device }
   local x = g:input(problem.data.x:shape()[2])
   ---@type table<string, any>, gtrain.node[]
   local names, parameters = { pi = math.pi, x = x[1], x1 = x[1], x2 = x[2] }, {}

@@ -82,6 +82,13 @@ describe("L-BFGS", function()
     assert.is_true(minimize(unused, { x = { 0, 0 }, y = { 1, 4 } }, { method = "lbfgs" }).converged)
   end)
 
+  it("does not take a jump of the loss for rounding", function()
+    local g <close>, a = model("cpu", { 1 - 2 ^ -53 }, function(x, a) return a + 0 * x end)
+    local loss = custom(function() return (a - 2) ^ 2 + gt.select(gt.less(a, 1), 0, 3) end)
+    assert.is_false(minimize(g, { x = { 0 } }, { loss = loss }).converged)
+    assert.near(1, a:value(), 1e-9)
+  end)
+
   it("takes the numbers that gt.data.split was given unrounded", function()
     local g <close>, a = model("cpu", { 1 }, function(x, a) return a * x end)
     minimize(g, (gt.data.split({ x = { 0.1, 0.7, 0.3, 0.9 }, y = { 0.3, 2.1, 0.9, 2.7 } }, 0.5)), { method = "lbfgs" })

@@ -165,6 +165,20 @@ describe("Levenberg-Marquardt", function()
     assert.matches("did not converge: the Jacobian is singular", notices)
   end)
 
+  it("does not put the loss down to the rounding of huge parameters that cancel", function()
+    local g <close> = model("cpu", { 2, 1e50, 1e50 }, function(x, a, b, c) return a * (c * x - b):sigmoid() end)
+    local data = { x = { 1, 2, 3 }, y = { 1, 4, 6 } }
+    local result = minimize(g, data)
+    assert.is_false(result.converged)
+    assert.is_true(result.loss <= 20 / 3)
+  end)
+
+  it("leaves a saddle that it has crept up to", function()
+    local g <close>, a, b = model("cpu", { 1, 2, 0 }, function(x, a, b, c) return a * b * x + c end, "f32")
+    assert.is_true(minimize(g, noisy_line()).converged)
+    assert_relative(select(2, fit_line(noisy_line())), a:value() * b:value(), 1e-4)
+  end)
+
   it("names a derivative that is not finite", function()
     local g <close>, a = model("cpu", { 0 }, function(x, a) return a:sqrt() * x end)
     local result = minimize(g, { x = { 1, 2 }, y = { 1, 2 } })

@@ -100,19 +100,45 @@ static gt_status descend(gt_lbfgs_state *s, double goal, gt_error *err) {
     return GT_OK;
 }
 
+static void swap_with_kept(gt_lbfgs_state *s) {
+    const gt_lbfgs_point point = s->point;
+    gt_lbfgs_swap(s, VALUES, KEPT_VALUES);
+    gt_lbfgs_swap(s, GRADIENT, KEPT_GRADIENT);
+    s->point = s->kept_point;
+    s->kept_point = point;
+}
+
 /* Descends from TRIAL, and comes back unless that reaches `goal`, so that no iteration counts at a minimum.
  */
 static gt_status explore(gt_lbfgs_state *s, double goal, bool *has_moved, gt_error *err) {
-    const gt_lbfgs_point kept = s->point;
-    gt_lbfgs_swap(s, VALUES, KEPT_VALUES);
-    gt_lbfgs_swap(s, GRADIENT, KEPT_GRADIENT);
+    swap_with_kept(s);
     gt_status status = descend(s, goal, err);
     *has_moved = status == GT_OK && s->point.loss < goal && isfinite(s->point.loss);
-    if (!*has_moved) {
-        gt_lbfgs_swap(s, VALUES, KEPT_VALUES);
-        gt_lbfgs_swap(s, GRADIENT, KEPT_GRADIENT);
-        s->point = kept;
-    }
+    if (!*has_moved)
+        swap_with_kept(s);
+    return status;
+}
+
+static gt_status write_entry(const gt_tensor *vector, int64_t entry, double value, gt_error *err) {
+    double raw;
+    gt_set_element(vector->dtype, &raw, 0, value);
+    return gt_tensor_write(vector, entry, &raw, 1, err);
+}
+
+/* A valley that bends may lead to 0 or to infinity, and grow flat on the way. Then the other parameters can
+ * make up for one that is held farther along, which at a minimum they cannot. */
+static gt_status follow_runaway(gt_lbfgs_state *s, gt_lbfgs_survey *survey, double goal, gt_error *err) {
+    GT_TRY(gt_tensor_copy(&s->at[TRIAL], 0, &s->at[VALUES], 0, s->at[VALUES].shape.size[0], err));
+    GT_TRY(write_entry(&s->at[FIXED], survey->runaway, survey->farther, err));
+    GT_TRY(write_entry(&s->at[MOVES], survey->runaway, 0, err));
+    gt_forget_curvature(&s->curvature);
+    swap_with_kept(s);
+    gt_status status = descend(s, goal, err);
+    if (s->point.loss < goal)
+        survey->culprit = survey->runaway;
+    swap_with_kept(s);
+    gt_forget_curvature(&s->curvature);
+    GT_TRY(write_entry(&s->at[MOVES], survey->runaway, 1, err));
     return status;
 }
 
@@ -127,7 +153,7 @@ static gt_status consider_ending(gt_minimizer *m, gt_error *err) {
                  little = fmax(fmax(pow(tolerance_of(m), 2), pow(epsilon, 0.75)) * loss, least);
     gt_lbfgs_survey survey;
     GT_TRY(gt_lbfgs_measure_units(s, little, &survey, err));
-    const double goal = s->point.loss - fmax(little, 2 * survey.noise);
+    const double margin = fmax(little, 2 * survey.noise), goal = s->point.loss - margin;
     bool has_moved;
     GT_TRY(explore(s, goal, &has_moved, err));
     if (!has_moved) {
@@ -137,10 +163,11 @@ static gt_status consider_ending(gt_minimizer *m, gt_error *err) {
     if (has_moved)
         return count_iteration(m);
     const bool is_zero = loss <= LOST_IN_NOISE * survey.noise;
-    if (survey.is_on_plateau && !is_zero)
-        return GT_END(
-            m, false,
-            "some parameters have no effect on the loss at these values, as on a plateau; try another start");
+    if (survey.culprit < 0 && survey.runaway >= 0)
+        GT_TRY(follow_runaway(s, &survey, s->point.loss + margin, err));
+    for (int32_t j = 0; j < s->objective->parameters.count && !is_zero; j++)
+        if (slot_of(s->objective, j) - s->first_slot == survey.culprit)
+            return gt_end_on_plateau(m, j);
     if (survey.is_level && steepness < tolerance_of(m) * loss)
         return GT_END(m, true, "the gradient is 0, within the tolerance");
     if (is_zero || (survey.is_level && steepness <= cbrt(epsilon) * loss))

@@ -11,7 +11,7 @@
 
 enum {
     MOVES,
-    FIXED, /* the values of the slots that do not move */
+    FIXED, /* the values of the slots that do not move, and those that the others started from */
     UNITS, /* in which the curvature is kept; all 1 until they are measured */
     VALUES,
     GRADIENT,
@@ -37,7 +37,7 @@ typedef struct {
 typedef struct {
     gt_objective *objective;
     gt_tensor at[VECTORS];
-    gt_lbfgs_point point;
+    gt_lbfgs_point point, kept_point;
     gt_curvature curvature;
     bool has_units; /* they have been measured */
     int32_t first_slot;
@@ -65,9 +65,13 @@ gt_status gt_lbfgs_step(gt_lbfgs_state *s, bool *has_moved, gt_error *err);
 
 /* What the loss looks like near the present values. */
 typedef struct {
-    double noise;  /* by how much the loss changes with the last bits of the parameters */
-    bool is_level; /* each parameter's gradient is small beside its change over a short way */
-    bool is_on_plateau;
+    double noise;    /* by how much the loss changes with the last bits of the parameters */
+    bool is_level;   /* each parameter's gradient is small beside its change over a short way */
+    int64_t culprit; /* the entry of a parameter that is on a plateau, or -1 */
+    /* The entry of the parameter whose size has changed most since the start, or -1 if none has changed by
+     * many powers of ten. Then a value for it that is farther that way. */
+    int64_t runaway;
+    double farther;
 } gt_lbfgs_survey;
 
 /* Sets UNITS so that the curvature along each parameter is about 1, as seen over moves that each change the

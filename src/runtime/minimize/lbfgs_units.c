@@ -5,6 +5,7 @@
 
 #include "base/random.h"
 #include "runtime/minimize/lbfgs_state.h"
+#include "runtime/minimize/plateau.h"
 
 enum {
     NOISE_MOVES = 6,
@@ -15,7 +16,8 @@ enum {
     FASTEST_CHANGE = 10000, /* of a reach, in a round */
     CLOSE_ENOUGH = 4,       /* a factor */
     LEAST_ROUNDINGS = 256,  /* of a parameter, in its reach */
-    LEVEL_RATIO = 8
+    LEVEL_RATIO = 8,
+    RUNAWAY_FACTOR = 1000000
 };
 
 typedef struct {
@@ -24,7 +26,7 @@ typedef struct {
     int64_t count;
     double little;
     uint64_t key;
-    double *moves, *values, *gradient;
+    double *moves, *start, *values, *gradient;
     double *reaches; /* how far each parameter is moved */
     double *changes; /* of its gradient, on average over a round */
     double *spare;
@@ -38,8 +40,8 @@ static gt_status fetch(const measurement *m, int vector, double *out, gt_error *
     return GT_OK;
 }
 
-static gt_status send_spare(const measurement *m, int vector, gt_error *err) {
-    gt_convert_elements(m->dtype, m->raw, GT_FLOAT64, m->spare, m->count);
+static gt_status send_vector(const measurement *m, const double *from, int vector, gt_error *err) {
+    gt_convert_elements(m->dtype, m->raw, GT_FLOAT64, from, m->count);
     return gt_tensor_write(&m->state->at[vector], 0, m->raw, m->count, err);
 }
 
@@ -48,7 +50,7 @@ static gt_status move_at_random(measurement *m, gt_error *err) {
     gt_fill_uniform_doubles(m->key++, m->spare, m->count);
     for (int64_t j = 0; j < m->count; j++)
         m->spare[j] = m->values[j] + m->moves[j] * m->reaches[j] * (m->spare[j] - (m->spare[j] < 0.5));
-    return send_spare(m, TRIAL, err);
+    return send_vector(m, m->spare, TRIAL, err);
 }
 
 static gt_status measure_changes(measurement *m, gt_error *err) {
@@ -66,16 +68,30 @@ static gt_status measure_changes(measurement *m, gt_error *err) {
     return GT_OK;
 }
 
-static gt_status measure_noise(measurement *m, gt_error *err) {
+/* The most that the loss changes when the parameters move by this share of themselves. */
+static gt_status measure_spread(measurement *m, double share, double *spread, gt_error *err) {
     for (int64_t j = 0; j < m->count; j++)
-        m->reaches[j] = NOISE_ROUNDINGS * gt_epsilon_of(m->state->objective) * fabs(m->values[j]);
+        m->reaches[j] = share * fabs(m->values[j]);
+    *spread = 0;
     for (int move = 0; move < NOISE_MOVES; move++) {
         double loss;
         GT_TRY(move_at_random(m, err));
         GT_TRY(gt_lbfgs_evaluate(m->state, &loss, err));
         if (isfinite(loss))
-            m->survey->noise = fmax(m->survey->noise, fabs(loss - m->state->point.loss));
+            *spread = fmax(*spread, fabs(loss - m->state->point.loss));
     }
+    return GT_OK;
+}
+
+/* A large change that grows no larger over a far longer way is a jump of the loss, and no rounding. */
+static gt_status measure_noise(measurement *m, gt_error *err) {
+    const double epsilon = gt_epsilon_of(m->state->objective);
+    double *noise = &m->survey->noise, wider;
+    GT_TRY(measure_spread(m, NOISE_ROUNDINGS * epsilon, noise, err));
+    if (*noise <= GT_LARGE_NOISE * fabs(m->state->point.loss))
+        return GT_OK;
+    GT_TRY(measure_spread(m, cbrt(epsilon), &wider, err));
+    *noise = wider > LEVEL_RATIO * *noise ? *noise : 0;
     return GT_OK;
 }
 
@@ -105,31 +121,55 @@ static bool adjust_reaches(const measurement *m) {
     return are_close;
 }
 
-/* Parameters without any effect here may have none anywhere, as the weights of a column of zeros. If they
- * have one when they are smaller, they are on a plateau. */
-static gt_status look_for_plateau(const measurement *m, gt_error *err) {
-    static const double shares[] = {1e-2, 1e-4, 1e-8};
-    for (size_t i = 0; i < GT_LENGTH(shares); i++) {
-        for (int64_t j = 0; j < m->count; j++)
-            m->spare[j] = m->values[j] * (m->gradient[j] == 0 && m->changes[j] == 0 ? shares[i] : 1);
-        double loss;
-        GT_TRY(send_spare(m, TRIAL, err));
-        GT_TRY(gt_lbfgs_evaluate(m->state, &loss, err));
-        m->survey->is_on_plateau |= !(fabs(loss - m->state->point.loss) <= fmax(m->little, m->survey->noise));
+static gt_status loss_at(void *context, const double *values, double *loss, gt_error *err) {
+    const measurement *m = context;
+    GT_TRY(send_vector(m, values, TRIAL, err));
+    return gt_lbfgs_evaluate(m->state, loss, err);
+}
+
+/* One that has come to rest at 0 has also shrunk, but its size no longer matters. */
+static void find_runaway(const measurement *m, const gt_stationary_point *point) {
+    double most = log(RUNAWAY_FACTOR);
+    for (int64_t j = 0; j < m->count; j++) {
+        const double growth = log(fabs(m->values[j])) - log(fabs(m->start[j]));
+        if (isfinite(growth) && fabs(growth) > most && point->effects[j] > RISE * point->margin) {
+            most = fabs(growth);
+            m->survey->runaway = j;
+            m->survey->farther = m->values[j] * (growth > 0 ? 2 : 0.5);
+        }
     }
-    return GT_OK;
+}
+
+/* A reach may have ended at a plateau's edge, so no effect that it shows is trusted. */
+static gt_status look_for_plateau(measurement *m, gt_error *err) {
+    double *effects = m->spare;
+    for (int64_t j = 0; j < m->count; j++)
+        effects[j] = m->moves[j] == 0 ? NAN : effect_of(m, j) * pow(m->values[j] / m->reaches[j], 2);
+    const gt_stationary_point point = {m->count,
+                                       m->values,
+                                       effects,
+                                       INFINITY,
+                                       true,
+                                       m->state->point.loss,
+                                       fmax(m->little, 2 * m->survey->noise),
+                                       loss_at,
+                                       m};
+    find_runaway(m, &point);
+    return gt_find_plateau(&point, &m->survey->culprit, err);
 }
 
 static gt_status measure(gt_arena *arena, void *context, gt_error *err) {
     measurement *m = context;
-    double **vectors[] = {&m->moves, &m->values, &m->gradient, &m->reaches, &m->changes, &m->spare};
+    double **vectors[] = {&m->moves,   &m->start,   &m->values, &m->gradient,
+                          &m->reaches, &m->changes, &m->spare};
     for (size_t i = 0; i < GT_LENGTH(vectors); i++)
         *vectors[i] = GT_TAKE(arena, double, m->count);
     m->raw = gt_arena_take(arena, (size_t)m->count, gt_element_bytes(m->dtype));
     GT_TRY(fetch(m, MOVES, m->moves, err));
+    GT_TRY(fetch(m, FIXED, m->start, err));
     GT_TRY(fetch(m, VALUES, m->values, err));
     GT_TRY(fetch(m, GRADIENT, m->gradient, err));
-    *m->survey = (gt_lbfgs_survey){.is_level = true};
+    *m->survey = (gt_lbfgs_survey){.is_level = true, .runaway = -1};
     GT_TRY(measure_noise(m, err));
     for (int64_t j = 0; j < m->count; j++)
         m->reaches[j] = m->values[j] != 0 ? fabs(m->values[j]) / LEAST_ROUNDINGS : 1;
@@ -145,7 +185,7 @@ static gt_status measure(gt_arena *arena, void *context, gt_error *err) {
         double unit = gt_rounded_to(m->dtype, m->reaches[j] / sqrt(effect_of(m, j)));
         m->spare[j] = isnormal(unit) ? unit : 1;
     }
-    GT_TRY(send_spare(m, UNITS, err));
+    GT_TRY(send_vector(m, m->spare, UNITS, err));
     GT_TRY(look_for_plateau(m, err));
     m->state->has_units = true;
     gt_forget_curvature(&m->state->curvature);

@@ -12,7 +12,7 @@ static const double SCALE_MEMORY = 0.8; /* the share of a parameter's scale that
 static gt_status open_state(gt_minimizer *m, gt_error *err) {
     const gt_objective *o = &m->objective;
     const int32_t size = o->parameters.count;
-    gt_lm *s = m->state = gt_allocate(1, sizeof *s + 5 * (size_t)size * sizeof(double), err);
+    gt_lm *s = m->state = gt_allocate(1, sizeof *s + 6 * (size_t)size * sizeof(double), err);
     if (!s)
         return GT_ENOMEM;
     *s = (gt_lm){.size = size, .damping = GT_FIRST_DAMPING, .values = s->room};
@@ -20,6 +20,7 @@ static gt_status open_state(gt_minimizer *m, gt_error *err) {
     s->step = s->trial + size;
     s->scales = s->step + size;
     s->dampings = s->scales + size;
+    s->start = s->dampings + size;
     const gt_problem *p = o->problem;
     if (size <= MOST_FOR_QR) {
         GT_TRY(gt_qr_model_new(p->host, size, gt_epsilon_of(o), &s->linear, err));
@@ -43,7 +44,7 @@ static gt_status restart(gt_minimizer *m, gt_error *err) {
     gt_lm *s = m->state;
     gt_objective *o = &m->objective;
     for (int32_t j = 0; j < s->size; j++)
-        s->values[j] = gt_slot_value(&o->problem->model->graph, o->parameters.at[j]);
+        s->start[j] = s->values[j] = gt_slot_value(&o->problem->model->graph, o->parameters.at[j]);
     for (int32_t i = 0; i < s->jacobian.term_count; i++)
         gt_copy_values(o, &s->jacobian.terms[i].model);
     s->is_linearized = false;
@@ -91,8 +92,7 @@ static gt_status find_damped_step(gt_lm *s, double *gain, gt_error *err) {
 /* Raises the damping until a step lowers the loss. */
 static gt_status search(gt_minimizer *m, bool *has_acted, gt_error *err) {
     gt_lm *s = m->state;
-    const double noise = gt_lm_noise(m),
-                 little = GT_MAX(noise, pow(gt_lm_tolerance(m), 2) * s->linear->squares);
+    const double noise = gt_lm_noise(m), little = gt_lm_margin(m);
     bool has_considered = false, has_failed = false;
     *has_acted = false;
     for (double rise = 2; s->damping < 1 / DBL_EPSILON / DBL_EPSILON;) {

@@ -1,22 +1,15 @@
 /* Only the undamped step can show convergence, since damping makes any step small. */
 #include "runtime/minimize/lm_ending.h"
 
-#include "backend/cpu/lapack.h"
 #include "runtime/minimize/lm_state.h"
+#include "runtime/minimize/lm_verdict.h"
 
 enum {
     MOST_FOR_LATE_QR = 512, /* parameters */
-    MOST_FOR_HESSIAN = 64,
     FLAT_STEPS = 24
 };
-static const double FLAT_LENGTHS[] = {1, 1e-1, 1e-3, 1e-6};
+static const double FLAT_LENGTHS[] = {1, 1e-1, 1e-2, 1e-3, 1e-4, 1e-6};
 static const double SLOWEST_POLISH = 0.9; /* of one such step to the last */
-
-static gt_status end_unconfirmed(gt_minimizer *m) {
-    return GT_END(m, false,
-                  "no step lowers the loss, but its derivatives do not show a minimum; try another start%s",
-                  gt_epsilon_of(&m->objective) == DBL_EPSILON ? "" : ", or precision = \"f64\"");
-}
 
 /* Makes the step of this number along the directions that J does not see. Gives false if there are none. */
 static bool find_flat_step(const gt_lm *s, size_t number) {
@@ -68,14 +61,20 @@ static gt_status sharpen(gt_minimizer *m, bool *has_changed, bool *is_blind, gt_
     return GT_OK;
 }
 
+static gt_status look_for_way_down(gt_minimizer *m, bool *goes_on, bool *is_blind, gt_error *err) {
+    GT_TRY(sharpen(m, goes_on, is_blind, err));
+    return *goes_on ? GT_OK : leave_saddle(m, goes_on, err);
+}
+
 static gt_status end_at_minimum(gt_minimizer *m, const char *reason, gt_error *err) {
     const gt_lm *s = m->state;
+    GT_TRY(gt_lm_judge_noise(m, err));
+    if (m->progress.has_ended)
+        return GT_OK;
     if (s->linear->squares <= gt_lm_noise(m))
         return GT_END(m, true, "%s", reason);
     bool goes_on, is_blind;
-    GT_TRY(sharpen(m, &goes_on, &is_blind, err));
-    if (!goes_on)
-        GT_TRY(leave_saddle(m, &goes_on, err));
+    GT_TRY(look_for_way_down(m, &goes_on, &is_blind, err));
     if (goes_on)
         return GT_OK;
     for (int32_t j = 0; j < s->size; j++)
@@ -90,7 +89,7 @@ static gt_status end_at_minimum(gt_minimizer *m, const char *reason, gt_error *e
                       "the loss has stopped falling, but the Jacobian is singular, and with over %d "
                       "parameters that may hide a lower loss",
                       MOST_FOR_LATE_QR);
-    return GT_END(m, true, "%s", reason);
+    return gt_lm_judge_stationary(m, reason, err);
 }
 
 /* Close to the minimum the loss cannot judge a step, so steps are taken for as long as they shrink. */
@@ -116,7 +115,8 @@ gt_status gt_lm_consider_ending(gt_minimizer *m, bool *has_acted, gt_error *err)
         *has_acted = false;
         return GT_OK;
     }
-    if (loss <= m->progress.loss + noise && gt_lm_length(s, s->step) < s->last_polish) {
+    const double allowed_rise = fmin(noise, sqrt(s->linear->epsilon) * fabs(m->progress.loss));
+    if (loss <= m->progress.loss + allowed_rise && gt_lm_length(s, s->step) < s->last_polish) {
         s->last_polish = gt_lm_length(s, s->step) * SLOWEST_POLISH;
         gt_lm_accept(m, loss);
         if (!is_small)
@@ -128,58 +128,8 @@ gt_status gt_lm_consider_ending(gt_minimizer *m, bool *has_acted, gt_error *err)
                           err);
 }
 
-/* Half the Hessian, from differences of the gradient at two nearby points for each parameter. */
-static gt_status estimate_hessian(gt_minimizer *m, double *hessian, gt_error *err) {
-    gt_lm *s = m->state;
-    const double share = cbrt(s->linear->epsilon), reach = sqrt(s->linear->squares);
-    s->is_linearized = false;
-    for (int32_t j = 0; j < s->size; j++) {
-        double *column = hessian + (size_t)j * (size_t)s->size,
-               distance = share * (s->values[j] != 0 ? fabs(s->values[j]) : reach / s->scales[j]);
-        memcpy(s->trial, s->values, (size_t)s->size * sizeof *s->trial);
-        for (int sign = -1; sign <= 1; sign += 2) {
-            s->trial[j] = s->values[j] + sign * distance;
-            GT_TRY(gt_linearize(&s->jacobian, &m->objective, s->trial, s->linear, err));
-            for (int32_t i = 0; i < s->size; i++)
-                column[i] += sign * s->linear->gradient[i] / (2 * distance);
-        }
-    }
-    return GT_OK;
-}
-
-/* Large residuals that bend can make a minimum where the linear model sees none. It is one if the Hessian is
- * positive definite by more than its own error, and Newton's step gains no more than rounding. */
-static gt_status end_by_hessian(gt_arena *arena, void *context, gt_error *err) {
-    gt_minimizer *m = context;
-    gt_lm *s = m->state;
-    const int size = s->size;
-    const double noise = gt_lm_noise(m);
-    double *hessian = GT_TAKE(arena, double, size *size), error = sqrt(s->linear->epsilon), gain = 0;
-    memcpy(s->step, s->linear->gradient, (size_t)size * sizeof *s->step);
-    GT_TRY(estimate_hessian(m, hessian, err));
-    for (int j = 0; j < size; j++)
-        for (int i = 0; i < j; i++)
-            error += fabs(hessian[j * size + i] - hessian[i * size + j]) /
-                     sqrt(hessian[i * size + i] * hessian[j * size + j]);
-    for (int j = 0; j < size; j++)
-        hessian[j * size + j] *= 1 - error;
-    int failure;
-    gt_lapack.dpotrf_("L", &size, hessian, &size, &failure, 1);
-    gt_lapack.dtrsv_("L", "N", "N", &size, hessian, &size, s->step, &(int){1}, 1, 1, 1);
-    for (int j = 0; j < size; j++)
-        gain += s->step[j] * s->step[j];
-    if (!failure && error < 1 && gain <= noise)
-        return GT_END(m, true, "the loss is at its minimum, within rounding");
-    return end_unconfirmed(m);
-}
-
 gt_status gt_lm_end_stalled(gt_minimizer *m, gt_error *err) {
-    const gt_lm *s = m->state;
-    bool has_changed, is_blind;
-    GT_TRY(sharpen(m, &has_changed, &is_blind, err));
-    if (has_changed)
-        return GT_OK;
-    if (s->size > MOST_FOR_HESSIAN)
-        return end_unconfirmed(m);
-    return gt_with_arena(end_by_hessian, m, err);
+    bool goes_on, is_blind;
+    GT_TRY(look_for_way_down(m, &goes_on, &is_blind, err));
+    return goes_on ? GT_OK : gt_lm_judge_stall(m, err);
 }

@@ -17,7 +17,7 @@ typedef struct {
     int32_t size;
     double damping;
     double last_polish; /* the length of the last step that was too small for the loss to judge */
-    double *values, *trial, *step, *scales, *dampings;
+    double *start, *values, *trial, *step, *scales, *dampings;
     double room[];
 } gt_lm;
 
@@ -40,6 +40,11 @@ static inline double gt_lm_noise(const gt_minimizer *m) {
     const double epsilon = gt_epsilon_of(&m->objective), residual = epsilon * gt_lm_length(s, s->values);
     return GT_LOSS_ROUNDINGS * epsilon * fabs(m->progress.loss) +
            residual * (2 * sqrt(s->linear->squares) + residual);
+}
+
+/* The most that a change of the loss may be, and not count. */
+static inline double gt_lm_margin(const gt_minimizer *m) {
+    return fmax(gt_lm_noise(m), pow(gt_lm_tolerance(m), 2) * ((const gt_lm *)m->state)->linear->squares);
 }
 
 /* The loss after `step`. A step that is not finite, or is lost in rounding, has none. */

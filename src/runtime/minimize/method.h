@@ -33,6 +33,8 @@ typedef struct gt_method_calls {
 
 extern const gt_method_calls gt_levenberg_marquardt, gt_lbfgs;
 
+#define GT_LARGE_NOISE 1e-3 /* the share from which an estimate of rounding is checked */
+
 static inline double gt_epsilon_of(const gt_objective *objective) {
     return objective->problem->model->graph.dtype == GT_FLOAT64 ? DBL_EPSILON : FLT_EPSILON;
 }
@@ -41,4 +43,12 @@ static inline double gt_epsilon_of(const gt_objective *objective) {
 #define GT_END(m, converged, ...)                                                                            \
     ((m)->progress.has_ended = true, (m)->progress.has_converged = (converged),                              \
      GT_FAIL(&(m)->progress.reason, GT_OK, __VA_ARGS__))
+
+static inline gt_status gt_end_on_plateau(gt_minimizer *m, int64_t parameter) {
+    return GT_END(
+        m, false,
+        "the loss is on a plateau, where node %lld (a parameter) has lost its effect or has run off "
+        "towards infinity; try another start",
+        (long long)m->objective.parameter_ids.at[parameter] + 1);
+}
 #endif

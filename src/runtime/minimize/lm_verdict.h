@@ -1,0 +1,13 @@
+/* lm_verdict.h: whether the point that Levenberg-Marquardt cannot leave is a minimum. These calls need a
+ * linear model of the present values. The last two always end the run. */
+#ifndef GT_LM_VERDICT_H
+#define GT_LM_VERDICT_H
+#include "runtime/minimize/method.h"
+
+/* Ends it if the estimate of rounding is large and false, and so would excuse any loss. */
+gt_status gt_lm_judge_noise(gt_minimizer *m, gt_error *err);
+/* Where the linear model sees no way down. `reason` is for a run that has converged. */
+gt_status gt_lm_judge_stationary(gt_minimizer *m, const char *reason, gt_error *err);
+/* Where it sees one that the loss does not follow. */
+gt_status gt_lm_judge_stall(gt_minimizer *m, gt_error *err);
+#endif
