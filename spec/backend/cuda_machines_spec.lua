@@ -153,6 +153,19 @@ describe("on a mock machine #unsanitized,", function()
     assert.no.matches("cuSOLVER", run("A100", 64))
   end)
 
+  it("minimize compiles nothing for a new small formula", function()
+    local output = succeed({ cards = { "GTX 1080" }, nvrtc = { lib = "12.9" } }, { "-e", [[
+      local gt = require "gtrain"
+      for _, name in ipairs { "sin", "exp", "tanh" } do
+        local g = gt.graph { precision = "f64" }
+        local product = g:param(1) * g:input(1)[1]
+        g:output(product[name](product)):minimize { x = gt.ones(100), y = gt.ones(100) }
+        print("modules", gt.device_info().kernels_built)
+      end]] })
+    assert.matches("launched gt_interpreted_map_kernel", output)
+    assert.equal(3, select(2, output:gsub(output:match "modules\t%d+\n", "")))
+  end)
+
   for card in pairs(machine.CARDS) do
     it("every form of launch keeps within the limits of the " .. card, function()
       local libraries = { lib = "12.9" }

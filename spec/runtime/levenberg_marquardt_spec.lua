@@ -21,6 +21,13 @@ describe("Levenberg-Marquardt", function()
     end
   end)
 
+  it("reaches data that is many powers of ten above its start", function()
+    local g <close>, a, b = model("cpu", { 1, 1 }, decay)
+    assert.is_true(minimize(g, sample(function(x) return 4e20 * math.exp(-0.3 * x) end, 20, 0, 9)).converged)
+    assert_relative(4e20, a:value(), 1e-9)
+    assert_relative(0.3, b:value(), 1e-9)
+  end)
+
   it("fits a polynomial that the normal equations could not", function()
     local function polynomial(x, ...)
       local total = 0
@@ -140,9 +147,10 @@ describe("Levenberg-Marquardt", function()
   end)
 
   it("moves one parameter while the others have almost no effect", function()
-    local g <close>, _, _, c = model("cpu", { 1, 1, 0 }, function(x, a, b, c) return decay(x, a, b) + c end)
-    assert.is_false(minimize(g, sample(function(x) return 5 - x / 200 end, 30, 50, 950)).converged)
-    assert_relative(2.5, c:value(), 1e-6)
+    local g <close> = model("cpu", { 1, 1, 0 }, function(x, a, b, c) return decay(x, a, b) + c end)
+    local result = minimize(g, sample(function(x) return 5 - x / 200 end, 30, 50, 950))
+    assert.is_false(result.converged)
+    assert.is_true(result.loss < 1.0001 * (4.5 / 29) ^ 2 * (30 ^ 2 - 1) / 12) -- the variance, which c alone leaves
   end)
 
   it("does not take a plateau for a minimum when another parameter has an effect", function()

@@ -9,7 +9,8 @@ enum {
     FLAT_STEPS = 24
 };
 static const double FLAT_LENGTHS[] = {1, 1e-1, 1e-2, 1e-3, 1e-4, 1e-6};
-static const double SLOWEST_POLISH = 0.9; /* of one such step to the last */
+static const double LEAST_LONE_GAIN = 0.01; /* as a share of the loss */
+static const double SLOWEST_POLISH = 0.9;   /* of one such step to the last */
 
 /* Makes the step of this number along the directions that J does not see. Gives false if there are none. */
 static bool find_flat_step(const gt_lm *s, size_t number) {
@@ -128,8 +129,29 @@ gt_status gt_lm_consider_ending(gt_minimizer *m, bool *has_acted, gt_error *err)
                           err);
 }
 
+/* From a start that is far too small for the data, any step that the loss can see wrecks the parameters that
+ * are not linear. One that is, such as an amplitude, can get there alone. */
+static gt_status move_one_parameter(gt_minimizer *m, bool *has_moved, gt_error *err) {
+    gt_lm *s = m->state;
+    const double least_gain = fmax(LEAST_LONE_GAIN * s->linear->squares, gt_lm_noise(m));
+    double loss = NAN;
+    *has_moved = false;
+    for (int32_t j = 0; j < s->size && !*has_moved; j++) {
+        const double pull = s->linear->gradient[j] / s->linear->norms[j];
+        if (!(pull * pull > least_gain))
+            continue;
+        memset(s->step, 0, (size_t)s->size * sizeof *s->step);
+        s->step[j] = -pull / s->linear->norms[j];
+        GT_TRY(gt_lm_try_step(m, &loss, err));
+        *has_moved = m->progress.loss - loss > pull * pull / 2;
+    }
+    return *has_moved ? gt_lm_accept(m, loss) : GT_OK;
+}
+
 gt_status gt_lm_end_stalled(gt_minimizer *m, gt_error *err) {
     bool goes_on, is_blind;
-    GT_TRY(look_for_way_down(m, &goes_on, &is_blind, err));
+    GT_TRY(move_one_parameter(m, &goes_on, err));
+    if (!goes_on)
+        GT_TRY(look_for_way_down(m, &goes_on, &is_blind, err));
     return goes_on ? GT_OK : gt_lm_judge_stall(m, err);
 }
