@@ -14,7 +14,7 @@ static gt_status open_host(gt_device *device, gt_error *err) {
 typedef struct {
     gt_symmetric gram;
     const double *rows;
-    int count;
+    int count, pitch;
     bool accumulate;
 } gram_job;
 
@@ -28,8 +28,8 @@ static void add_band(void *context, int32_t band, int32_t member) {
                                                         .b = job->rows + first,
                                                         .c = job->gram.at + first * pitch + first,
                                                         .a_row = 1,
-                                                        .a_step = size,
-                                                        .b_pitch = size,
+                                                        .a_step = (size_t)job->pitch,
+                                                        .b_pitch = (size_t)job->pitch,
                                                         .c_pitch = pitch,
                                                         .rows = (int32_t)GT_MIN(BAND, size - first),
                                                         .depth = job->count,
@@ -38,11 +38,12 @@ static void add_band(void *context, int32_t band, int32_t member) {
                                                         .accumulate = job->accumulate});
 }
 
-static gt_status add_gram(gt_symmetric gram, const double *rows, int count, bool accumulate, gt_error *err) {
+static gt_status add_gram(gt_symmetric gram, const double *rows, int count, int pitch, bool accumulate,
+                          gt_error *err) {
     (void)err;
     const gt_processor *cpu = (gt_processor *)gram.device;
     gt_thread_pool_run(cpu->pool, cpu->threads, (gram.size - 1) / BAND + 1, add_band,
-                       &(gram_job){gram, rows, count, accumulate});
+                       &(gram_job){gram, rows, count, pitch, accumulate});
     return GT_OK;
 }
 
@@ -54,17 +55,14 @@ static gt_status move(gt_device *device, int count, const double *from, int from
     return GT_OK;
 }
 
-static gt_status factor(gt_symmetric m, bool *is_definite, gt_error *err) {
+static gt_status factor(gt_symmetric m, int *failure, gt_error *err) {
     (void)err;
-    int info;
-    gt_lapack.dpotrf_("L", &m.size, m.at, &m.pitch, &info, 1);
-    *is_definite = info == 0;
+    gt_lapack.dpotrf_("L", &m.size, m.at, &m.pitch, failure, 1);
     return GT_OK;
 }
 
-static gt_status solve(gt_symmetric m, double *vector, gt_error *err) {
+static gt_status substitute_back(gt_symmetric m, double *vector, gt_error *err) {
     (void)err;
-    gt_lapack.dtrsv_("L", "N", "N", &m.size, m.at, &m.pitch, vector, &(int){1}, 1, 1, 1);
     gt_lapack.dtrsv_("L", "T", "N", &m.size, m.at, &m.pitch, vector, &(int){1}, 1, 1, 1);
     return GT_OK;
 }
@@ -75,4 +73,4 @@ static gt_status invert(gt_symmetric m, gt_error *err) {
     return GT_OK;
 }
 
-const gt_linear_algebra gt_cpu_linear_algebra = {open_host, add_gram, move, factor, solve, invert};
+const gt_linear_algebra gt_cpu_linear_algebra = {open_host, add_gram, move, factor, substitute_back, invert};

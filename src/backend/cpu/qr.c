@@ -20,7 +20,7 @@ static void join_in_blocks(const gt_qr_update *qr) {
            *work = reflectors + (size_t)qr->width * BLOCK;
     for (int32_t j = 0; j < qr->width; j++)
         for (int32_t i = 0; i < qr->count; i++)
-            qr->room[j * qr->count + i] = qr->rows[i * qr->width + j];
+            qr->room[j * qr->count + i] = qr->rows[i * qr->pitch + j];
     gt_lapack.dtpqrt_(&qr->count, &qr->width, &(int){0}, &(int){BLOCK}, qr->triangle, &qr->width, qr->room,
                       &qr->count, reflectors, &(int){BLOCK}, work, &(int){0});
 }
@@ -34,6 +34,6 @@ void gt_join_rows(const gt_device *host, gt_qr_update update) {
             ((const gt_processor *)host)->double_kernels->join_rows(&update);
         else
             join_in_blocks(&update);
-        update.rows += (size_t)update.count * (size_t)update.width;
+        update.rows += (size_t)update.count * (size_t)update.pitch;
     }
 }

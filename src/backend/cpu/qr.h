@@ -5,8 +5,8 @@
 
 typedef struct {
     double *triangle;   /* width x width, by columns; only the upper part is read and written */
-    const double *rows; /* count x width, by rows */
-    int32_t count, width;
+    const double *rows; /* count x width, by rows that are `pitch` apart */
+    int32_t count, width, pitch;
     double *room; /* gt_qr_room(width) doubles */
 } gt_qr_update;
 

@@ -43,10 +43,11 @@ void gt_cuda_close_solver(gt_card *card) {
         s->calls.cublasDestroy_v2(s->blas_handle);
 }
 
-static gt_status add_gram(gt_symmetric gram, const double *rows, int count, bool accumulate, gt_error *err) {
+static gt_status add_gram(gt_symmetric gram, const double *rows, int count, int pitch, bool accumulate,
+                          gt_error *err) {
     const gt_solver *s = enter(gram.device);
     const double one = 1, kept = accumulate;
-    return CALL(s, cublasDsyrk_v2, s->blas_handle, LOWER, AS_IT_IS, gram.size, count, &one, rows, gram.size,
+    return CALL(s, cublasDsyrk_v2, s->blas_handle, LOWER, AS_IT_IS, gram.size, count, &one, rows, pitch,
                 &kept, gram.at, gram.pitch);
 }
 
@@ -66,23 +67,17 @@ static gt_status reserve_work(gt_device *device, int count, double **work, gt_er
     return GT_OK;
 }
 
-static gt_status factor(gt_symmetric m, bool *is_definite, gt_error *err) {
+static gt_status factor(gt_symmetric m, int *failure, gt_error *err) {
     const gt_solver *s = enter(m.device);
-    int count = 0, verdict = 0;
+    int count = 0;
     double *work;
     GT_TRY(CALL(s, cusolverDnDpotrf_bufferSize, s->handle, LOWER, m.size, m.at, m.pitch, &count));
     GT_TRY(reserve_work(m.device, count, &work, err));
-    GT_TRY(
-        CALL(s, cusolverDnDpotrf, s->handle, LOWER, m.size, m.at, m.pitch, work, count, s->workspace.memory));
-    GT_TRY(gt_buffer_read(&s->workspace, 0, &verdict, sizeof verdict, err));
-    *is_definite = verdict == 0;
-    return GT_OK;
+    return CALL(s, cusolverDnDpotrf, s->handle, LOWER, m.size, m.at, m.pitch, work, count, failure);
 }
 
-static gt_status solve(gt_symmetric m, double *vector, gt_error *err) {
+static gt_status substitute_back(gt_symmetric m, double *vector, gt_error *err) {
     const gt_solver *s = enter(m.device);
-    GT_TRY(
-        CALL(s, cublasDtrsv_v2, s->blas_handle, LOWER, AS_IT_IS, NOT_UNIT, m.size, m.at, m.pitch, vector, 1));
     return CALL(s, cublasDtrsv_v2, s->blas_handle, LOWER, TRANSPOSED, NOT_UNIT, m.size, m.at, m.pitch, vector,
                 1);
 }
@@ -97,4 +92,5 @@ static gt_status invert(gt_symmetric m, gt_error *err) {
                 s->workspace.memory);
 }
 
-const gt_linear_algebra gt_cuda_linear_algebra = {open_solver, add_gram, move, factor, solve, invert};
+const gt_linear_algebra gt_cuda_linear_algebra = {open_solver, add_gram,        move,
+                                                  factor,      substitute_back, invert};

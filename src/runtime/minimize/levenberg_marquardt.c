@@ -49,7 +49,7 @@ static gt_status restart(gt_minimizer *m, gt_error *err) {
         gt_copy_values(o, &s->jacobian.terms[i].model);
     s->is_linearized = false;
     s->last_polish = INFINITY;
-    return gt_objective_loss(o, s->values, &m->progress.loss, err);
+    return gt_loss_with_jacobian(&s->jacobian, o, s->values, s->linear, &m->progress.loss, err);
 }
 
 static gt_status deliver(gt_minimizer *m, gt_error *err) {

@@ -8,9 +8,9 @@ typedef struct gt_linear_model gt_linear_model;
 
 /* Vectors have a number for each parameter, and are on the host. */
 typedef struct {
-    /* Adds `count` rows of doubles from the model's device. */
-    gt_status (*add_rows)(gt_linear_model *model, const double *rows, int32_t count, bool are_first,
-                          gt_error *err);
+    /* Adds `count` rows of doubles from the model's device, which are `pitch` apart. */
+    gt_status (*add_rows)(gt_linear_model *model, const double *rows, int32_t count, int32_t pitch,
+                          bool are_first, gt_error *err);
     /* Sets the three results below, after the last rows. */
     gt_status (*finish)(gt_linear_model *model, gt_error *err);
     /* Minimizes |r + J step|^2 + the sum of damping * step^2. Gives NaNs if rounding makes that singular. */

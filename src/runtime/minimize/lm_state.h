@@ -49,7 +49,7 @@ static inline double gt_lm_margin(const gt_minimizer *m) {
 
 /* The loss after `step`. A step that is not finite, or is lost in rounding, has none. */
 static inline gt_status gt_lm_try_step(gt_minimizer *m, double *loss, gt_error *err) {
-    const gt_lm *s = m->state;
+    gt_lm *s = m->state;
     bool moves = false, is_finite = true;
     for (int32_t j = 0; j < s->size; j++) {
         s->trial[j] = gt_rounded_to(m->objective.problem->model->graph.dtype, s->values[j] + s->step[j]);
@@ -58,7 +58,7 @@ static inline gt_status gt_lm_try_step(gt_minimizer *m, double *loss, gt_error *
     }
     *loss = NAN;
     if (moves && is_finite)
-        GT_TRY(gt_objective_loss(&m->objective, s->trial, loss, err));
+        GT_TRY(gt_loss_with_jacobian(&s->jacobian, &m->objective, s->trial, s->linear, loss, err));
     *loss = isfinite(*loss) ? *loss : NAN;
     return GT_OK;
 }

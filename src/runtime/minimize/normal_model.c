@@ -2,6 +2,7 @@
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "backend/linear_algebra.h"
 #include "base/memory.h"
@@ -15,7 +16,8 @@ typedef struct {
     gt_linear_model model;
     const gt_linear_algebra *library;
     gt_buffer gram, factor, vector;
-    double *shift; /* for the diagonal */
+    double *shift;    /* for the diagonal */
+    double *solution; /* minus the step, with room for one more number */
     double room[];
 } normal_model;
 
@@ -27,10 +29,10 @@ static size_t vector_bytes(const normal_model *n) {
     return (size_t)n->model.size * sizeof(double);
 }
 
-static gt_status add_rows(gt_linear_model *model, const double *rows, int32_t count, bool are_first,
-                          gt_error *err) {
+static gt_status add_rows(gt_linear_model *model, const double *rows, int32_t count, int32_t pitch,
+                          bool are_first, gt_error *err) {
     const normal_model *n = (normal_model *)model;
-    return n->library->add_gram(matrix_in(n, &n->gram, model->size + 1), rows, count, !are_first, err);
+    return n->library->add_gram(matrix_in(n, &n->gram, model->size + 1), rows, count, pitch, !are_first, err);
 }
 
 /* The diagonal and the last row, which ends with |r|^2. The norms and the gradient are neighbours. */
@@ -48,35 +50,39 @@ static gt_status finish(gt_linear_model *model, gt_error *err) {
     return GT_OK;
 }
 
-static gt_status factor_shifted(const normal_model *n, const double *shift, bool *is_definite,
-                                gt_error *err) {
+/* The gradient is the matrix's last row, so factoring all of it also substitutes forwards. The corner, which
+ * is |r|^2, gets a shift that keeps it positive. The host waits once, for the solution and the verdict. */
+static gt_status solve_shifted(const normal_model *n, const double *shift, bool *is_definite, gt_error *err) {
     const int32_t size = n->model.size;
-    GT_TRY(gt_buffer_write(&n->vector, 0, shift, vector_bytes(n), err));
+    const size_t bytes = vector_bytes(n) + sizeof(double);
+    gt_device *device = n->model.device;
+    double *factor = n->factor.memory, *vector = n->vector.memory;
+    memcpy(n->solution, shift, vector_bytes(n));
+    n->solution[size] = DBL_MAX / 2;
+    GT_TRY(gt_buffer_write(&n->vector, 0, n->solution, bytes, err));
     GT_TRY(gt_buffer_copy(&n->factor, 0, &n->gram, 0, n->gram.bytes, err));
-    GT_TRY(
-        n->library->move(n->model.device, size, n->vector.memory, 1, n->factor.memory, size + 2, true, err));
-    return n->library->factor(matrix_in(n, &n->factor, size), is_definite, err);
-}
-
-static gt_status solve(const normal_model *n, double *step, gt_error *err) {
-    for (int32_t j = 0; j < n->model.size; j++)
-        step[j] = -n->model.gradient[j];
-    GT_TRY(gt_buffer_write(&n->vector, 0, step, vector_bytes(n), err));
-    GT_TRY(n->library->solve(matrix_in(n, &n->factor, n->model.size), n->vector.memory, err));
-    return gt_buffer_read(&n->vector, 0, step, vector_bytes(n), err);
+    GT_TRY(n->library->move(device, size + 1, vector, 1, factor, size + 2, true, err));
+    GT_TRY(n->library->factor(matrix_in(n, &n->factor, size + 1), (int *)(vector + size), err));
+    GT_TRY(n->library->move(device, size, factor + size, size + 1, vector, 1, false, err));
+    GT_TRY(n->library->substitute_back(matrix_in(n, &n->factor, size), vector, err));
+    GT_TRY(gt_buffer_read(&n->vector, 0, n->solution, bytes, err));
+    int failure;
+    memcpy(&failure, n->solution + size, sizeof failure);
+    *is_definite = failure == 0;
+    return GT_OK;
 }
 
 static gt_status damped_step(gt_linear_model *model, const double *damping, double *step, gt_error *err) {
     const normal_model *n = (normal_model *)model;
     bool is_definite;
-    GT_TRY(factor_shifted(n, damping, &is_definite, err));
-    for (int32_t j = 0; !is_definite && j < model->size; j++)
-        step[j] = NAN;
-    return is_definite ? solve(n, step, err) : GT_OK;
+    GT_TRY(solve_shifted(n, damping, &is_definite, err));
+    for (int32_t j = 0; j < model->size; j++)
+        step[j] = is_definite ? -n->solution[j] : NAN;
+    return GT_OK;
 }
 
 /* Twice the diagonal's size is always enough, since the rows were finite. */
-static gt_status factor_with_ridge(normal_model *n, gt_error *err) {
+static gt_status solve_with_ridge(normal_model *n, gt_error *err) {
     const gt_linear_model *model = &n->model;
     bool is_definite = false;
     for (double ridge = GT_MAX(DBL_EPSILON, pow(RIDGE_GROWTH * model->epsilon, 2));
@@ -84,18 +90,19 @@ static gt_status factor_with_ridge(normal_model *n, gt_error *err) {
         ridge *= RIDGE_GROWTH;
         for (int32_t j = 0; j < model->size; j++)
             n->shift[j] = ridge * GT_MAX(model->norms[j] * model->norms[j], sqrt(DBL_MIN));
-        GT_TRY(factor_shifted(n, n->shift, &is_definite, err));
+        GT_TRY(solve_shifted(n, n->shift, &is_definite, err));
     }
     return is_definite ? GT_OK : GT_FAIL(err, GT_EDIVERGED, "the normal matrix overflows");
 }
 
 static gt_status newton_step(gt_linear_model *model, double *step, double *gain, gt_error *err) {
     normal_model *n = (normal_model *)model;
-    GT_TRY(factor_with_ridge(n, err));
-    GT_TRY(solve(n, step, err));
+    GT_TRY(solve_with_ridge(n, err));
     *gain = 0;
-    for (int32_t j = 0; j < model->size; j++)
+    for (int32_t j = 0; j < model->size; j++) {
+        step[j] = -n->solution[j];
         *gain -= model->gradient[j] * step[j];
+    }
     return GT_OK;
 }
 
@@ -111,7 +118,7 @@ static gt_status invert_diagonal(const normal_model *n, double *out, gt_error *e
 /* The ridge's shares of the variances add up to the number of directions that are not determined. */
 static gt_status variances(gt_linear_model *model, double *out, int32_t *rank, gt_error *err) {
     normal_model *n = (normal_model *)model;
-    GT_TRY(factor_with_ridge(n, err));
+    GT_TRY(solve_with_ridge(n, err));
     GT_TRY(invert_diagonal(n, out, err));
     double undetermined = 0;
     for (int32_t j = 0; j < model->size; j++) {
@@ -123,7 +130,7 @@ static gt_status variances(gt_linear_model *model, double *out, int32_t *rank, g
         return GT_OK;
     bool is_definite;
     double *with_larger_ridge = n->shift;
-    GT_TRY(factor_shifted(n, n->shift, &is_definite, err));
+    GT_TRY(solve_shifted(n, n->shift, &is_definite, err));
     GT_TRY(invert_diagonal(n, with_larger_ridge, err));
     for (int32_t j = 0; j < model->size; j++)
         out[j] = with_larger_ridge[j] >= DETERMINED_SHARE * out[j] ? out[j] : INFINITY;
@@ -170,12 +177,13 @@ gt_status gt_normal_model_new(gt_device *device, int32_t size, double epsilon, g
     static const gt_linear_model_calls calls = {add_rows,  finish, damped_step, newton_step,
                                                 variances, NULL,   free_model};
     GT_TRY(device->linear_algebra->open(device, err));
-    normal_model *n = gt_allocate(1, sizeof *n + (3 * (size_t)size + 1) * sizeof(double), err);
+    normal_model *n = gt_allocate(1, sizeof *n + (4 * (size_t)size + 2) * sizeof(double), err);
     if (!n)
         return GT_ENOMEM;
     n->model = (gt_linear_model){&calls, device, size, epsilon, .norms = n->room, .gradient = n->room + size};
     n->library = device->linear_algebra;
     n->shift = n->model.gradient + size + 1;
+    n->solution = n->shift + size;
     gt_status status = allocate(n, err);
     if (status == GT_OK)
         *out = &n->model;

@@ -33,13 +33,13 @@ static size_t triangle_bytes(const qr_model *q) {
     return (size_t)q->width * (size_t)q->width * sizeof(double);
 }
 
-static gt_status add_rows(gt_linear_model *model, const double *rows, int32_t count, bool are_first,
-                          gt_error *err) {
+static gt_status add_rows(gt_linear_model *model, const double *rows, int32_t count, int32_t pitch,
+                          bool are_first, gt_error *err) {
     (void)err;
     const qr_model *q = (qr_model *)model;
     if (are_first)
         memset(q->triangle, 0, triangle_bytes(q));
-    gt_join_rows(model->device, (gt_qr_update){q->triangle, rows, count, q->width, q->work});
+    gt_join_rows(model->device, (gt_qr_update){q->triangle, rows, count, q->width, pitch, q->work});
     return GT_OK;
 }
 
@@ -75,7 +75,8 @@ static gt_status damped_step(gt_linear_model *model, const double *damping, doub
     for (int j = 0; j < size; j++)
         q->damping_rows[j * q->width + j] = sqrt(damping[j]);
     memcpy(q->damped, q->triangle, triangle_bytes(q));
-    gt_join_rows(model->device, (gt_qr_update){q->damped, q->damping_rows, size, q->width, q->work});
+    gt_join_rows(model->device,
+                 (gt_qr_update){q->damped, q->damping_rows, size, q->width, q->width, q->work});
     for (int j = size - 1; j >= 0; j--) {
         double rest = q->damped[size * q->width + j];
         for (int k = j + 1; k < size; k++)

@@ -9,12 +9,12 @@ static int32_t transpose_rows(const gt_qr_update *qr) {
     const int32_t count = qr->count, width = qr->width, length = (count + LANES - 1) / LANES * LANES;
     for (int32_t column = 0; column < width; column += LANES)
         for (int32_t row = 0; row < count; row += LANES) {
-            const double *in = qr->rows + row * width + column;
+            const double *in = qr->rows + row * qr->pitch + column;
             double *out = qr->room + column * length + row;
             vector square[LANES];
             UNROLLED
             for (int i = 0; i < LANES; i++)
-                square[i] = row + i < count ? load_up_to(in + i * width, width - column) : splat(0);
+                square[i] = row + i < count ? load_up_to(in + i * qr->pitch, width - column) : splat(0);
             transpose(square);
             UNROLLED
             for (int i = 0; i < LANES; i++)
