@@ -86,9 +86,12 @@ GT_INLINE gt_split gt_split_of(gt_spread spread, int items) {
 #ifndef GT_OFFSET_OF
 #define GT_OFFSET_OF(offset) (offset)
 #endif
+#define GT_ROLLED
 #define GT_EACH_ROW(t, name) for (int name = (t)->row, gt_once = 1; gt_once; gt_once = 0)
 #define GT_ACTIVATION(t, offset, row) (t)->activations[GT_OFFSET_OF(offset) * (t)->rows + (row)]
 #else
+#define GT_ROLLED                                                                                            \
+    _Pragma("unroll 1") /* a grid's threads seldom loop, and unrolling doubles the time to compile */
 #define GT_EACH_ROW(t, name) for (int name = (t)->row; name < (t)->rows; name += (t)->row_step)
 #define GT_ACTIVATION(t, offset, row) (t)->activations[(gt_size)(offset) * (t)->rows + (row)]
 #endif

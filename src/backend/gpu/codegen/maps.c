@@ -117,7 +117,7 @@ static void append_map_function(gt_string *text, const gt_program *p, const gt_v
     gt_append(text,
               "GT_INLINE void gt_map_%016" PRIx64
               "(const gt_threads *t, gt_map_task map, const gt_map_operand *operands) {\n"
-              "    GT_EACH_ITEM(t, lane, map.lanes) GT_EACH_ROW(t, row) {\n"
+              "    GT_ROLLED GT_EACH_ITEM(t, lane, map.lanes) GT_ROLLED GT_EACH_ROW(t, row) {\n"
               "        gt_real in[%d], out[%d];\n",
               variant->hash, leaves + 1, leaves);
     for (int32_t i = 0; i < leaves; i++) {
