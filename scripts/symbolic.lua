@@ -53,7 +53,7 @@ local function fold(formula, leaf, apply)
 end
 
 local function graph_of(formula)
-  local g = gt.graph { precision = "f64", device = "cpu" } -- a GPU would compile a kernel for each
+  local g = gt.graph { precision = "f64", device = "cpu" } -- a GPU would fit them one at a time
   local c, T = table.unpack(g:input(2))
   return g:output(fold(formula, function(symbol) return symbol == "c" and c or symbol == "T" and T or g:param(1) end,
     function(symbol, a, b)
