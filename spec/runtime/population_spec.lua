@@ -65,6 +65,15 @@ support.each_device(function(device)
     assert.equal(math.huge, gt.evaluate_all({ tame, hopeless }, ONE)[2].loss)
   end)
 
+  it("blames the update that spoilt a member, and not the loss that follows from it", function()
+    -- The root of 0 is finite, and its gradient is not.
+    local g = gt.graph { device = device }
+    g:output(g:param(0):sqrt() * g:input(1)[1])
+    local histories = gt.fit_all({ g }, { x = { 1, 1, 1 }, y = { 1, 1, 1 } }, with { batch_size = 1 })
+    assert.matches("^in epoch 1, an update left node %d+ %(a parameter%) not finite", histories[1].error)
+    assert.same({ 0 }, values(g))
+  end)
+
   it("ends each member where a fit of its own would, with the same bits in any company", function()
     gt.seed(1)
     local x = gt.randn { 50, 3 }

@@ -151,6 +151,7 @@ gt_status gt_begin_steps(gt_model *model, const gt_training *t, int32_t rows, gt
     return gt_snapshot_take(t->saves ? &model->saved : &model->before_call, compiled, t->moments, err);
 }
 
+/* No update follows a failed step, so where both failed, the update came first and is the cause. */
 gt_status gt_count_steps(gt_model *model, const gt_training *t, gt_error *err) {
     if (model->epoch.failed_step) {
         int32_t done = model->epoch.failed_step - 1;
@@ -161,7 +162,8 @@ gt_status gt_count_steps(gt_model *model, const gt_training *t, gt_error *err) {
                                  true,
                                  model->epoch.bad_index_step == model->epoch.failed_step};
         t->moments->steps += done;
-        return gt_explain_failure(model, &failed, err);
+        return model->epoch.update_failed ? explain_failed_update(model, err)
+                                          : gt_explain_failure(model, &failed, err);
     }
     t->moments->steps += t->step_count;
     return model->epoch.update_failed ? explain_failed_update(model, err) : GT_OK;
