@@ -52,13 +52,21 @@ GT_INLINE void gt_await_previous_kernel(void) {
     gt_start_next_kernel();
 }
 
-/* The same, for a kernel that may be independent of those that are running. That one waits only at its end,
- * so that the kernel after it still waits for them all. */
+/* For a kernel that needs nothing from those that are running. All before them have ended, and the fence
+ * keeps it from reading what its processor had cached before that. */
+GT_INLINE void gt_join_running_kernels(void) {
+#if __CUDA_ARCH__ >= 900
+    gt_start_next_kernel();
+    asm volatile("fence.acq_rel.gpu;" ::: "memory");
+#endif
+}
+
+/* One or the other. An independent kernel waits at its end, so that the next still waits for them all. */
 struct gt_kernel_order {
     const bool is_independent;
 
     __device__ gt_kernel_order(bool independent) : is_independent(independent) {
-        is_independent ? gt_start_next_kernel() : gt_await_previous_kernel();
+        is_independent ? gt_join_running_kernels() : gt_await_previous_kernel();
     }
 
     __device__ ~gt_kernel_order() {

@@ -4,7 +4,7 @@
 #define GT_MEMBERS_H
 
 enum {
-    GT_MEMBER_THREADS = 128,       /* a launch has these or twice as many, which changes no bit */
+    GT_MEMBER_THREADS = 128,       /* a launch has up to four times as many, which changes no bit */
     GT_MEMBER_ROWS = 128,          /* the most in a tile */
     GT_MEMBER_VECTOR = 4,          /* rows that a thread takes at once */
     GT_MEMBER_STATIC_BYTES = 1024, /* of shared memory, besides the member's own */

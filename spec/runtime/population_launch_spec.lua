@@ -72,6 +72,21 @@ support.each_device(function(device)
     assert_as_alone(device, cases, with_momentum)
   end)
 
+  it("trains wide layers whose activations are formulas, or read their neighbours", function()
+    local function shifted(z)
+      local h, next_ones = z:sin() * z, {}
+      for i = 1, #h do next_ones[i] = h[i % #h + 1] end
+      return (h * gt.list(next_ones)):tanh()
+    end
+    local cases = {}
+    for i, after in ipairs { gt.Activation "gelu", gt.Activation "silu", shifted } do
+      local g = gt.graph { device = "cpu" }
+      g:output(gt.DenseMat { units = 2 }(after(gt.DenseMat { units = 150 }(g:input(9)))))
+      cases[i] = { graph = g, x = gt.randn { 50, 9 }, y = gt.randn { 50, 2 } }
+    end
+    assert_as_alone(device, cases, with_momentum)
+  end)
+
   it("takes batches of several tiles, and a member that is too large for one", function()
     gt.seed(1)
     local cases = { mlp(5, 700, 7, 2), mlp(30, 310, 64, 64, 1), mlp(2, 301, 1), mlp(200, 4, 160, 1), mlp(3, 300, 5, 1) }

@@ -212,7 +212,7 @@ GT_INLINE void gt_small_gemm(const gt_threads *t, const gt_matmul *mm, int block
 GT_INLINE void gt_small_gemm_in_order(const gt_threads *t, const gt_matmul *mm, int block,
                                       bool is_independent) {
     if (is_independent)
-        gt_start_next_kernel();
+        gt_join_running_kernels();
     gt_small_gemm<false>(t, mm, block, 0, is_independent);
     if (is_independent)
         gt_await_previous_kernel();

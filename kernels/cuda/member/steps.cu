@@ -123,8 +123,8 @@ GT_INLINE void gt_run_batch(int rows) {
         GT_BARRIER();
 }
 
-extern "C" __global__ __launch_bounds__(2 * GT_MEMBER_THREADS,
-                                        2) void gt_members_kernel(const gt_member_launch *members) {
+extern "C" __global__
+__launch_bounds__(4 * GT_MEMBER_THREADS) void gt_members_kernel(const gt_member_launch *members) {
     enum { STEP_WORDS = sizeof(gt_step) / sizeof(int) };
     gt_block_state &s = gt_state;
     gt_copy_words(&s.member, members + GT_BLOCK_NUMBER, sizeof s.member / sizeof(int));

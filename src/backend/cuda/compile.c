@@ -290,13 +290,26 @@ gt_status gt_cuda_static_kernel(gt_card *card, const char *name, gt_dtype dtype,
     return GT_CU(card, cuModuleGetFunction, function, card->static_modules[number], name);
 }
 
-gt_status gt_cuda_check_module(const char *text, int architecture, bool quickly, gt_error *err) {
+typedef struct {
     gt_nvrtc nvrtc;
-    GT_TRY(gt_load_nvrtc(&nvrtc, GT_NEWEST_CUDA, architecture, err));
-    compilation all[GT_STATIC_MODULES];
+    const char *text;
+    bool unoptimised;
+} check;
+
+static gt_status check_modules(gt_arena *arena, void *context, gt_error *err) {
+    const check *c = context;
+    compilation all[GT_STATIC_MODULES + 1];
     int count = 0;
-    for (int i = 0; i < (text ? 1 : GT_STATIC_MODULES); i++)
-        all[count++] = (compilation){NULL, &nvrtc, text, i,
-                                     .unoptimised = quickly && 100 * nvrtc.major + nvrtc.minor >= 1209};
+    for (int i = 0; i < (c->text ? 1 : GT_STATIC_MODULES); i++)
+        all[count++] = (compilation){NULL, &c->nvrtc, c->text, i, .unoptimised = c->unoptimised};
+    if (!c->text)
+        all[count++] = (compilation){NULL, &c->nvrtc, gt_member_kernel(arena), .unoptimised = c->unoptimised};
     return compile_all(all, count, err);
+}
+
+gt_status gt_cuda_check_module(const char *text, int architecture, bool quickly, gt_error *err) {
+    check c = {.text = text};
+    GT_TRY(gt_load_nvrtc(&c.nvrtc, GT_NEWEST_CUDA, architecture, err));
+    c.unoptimised = quickly && 100 * c.nvrtc.major + c.nvrtc.minor >= 1209;
+    return gt_with_arena(check_modules, &c, err);
 }

@@ -239,7 +239,11 @@ static gt_status launch(gt_arena *arena, void *context, gt_error *err) {
     add_members(p);
     GT_TRY(reserve(card, p->starts[DATA], p->starts[PARTS], err));
     gt_launch shape = {.blocks = p->count, .shared_bytes = pack_launches(p)};
-    shape.threads = GT_MEMBER_THREADS * (3 * shape.shared_bytes > card->limits.shared_bytes ? 2 : 1);
+    /* The blocks that fit on a processor share its registers. */
+    int32_t room = card->limits.shared_bytes;
+    shape.threads = GT_MEMBER_THREADS * (2 * shape.shared_bytes > room   ? 4
+                                         : 3 * shape.shared_bytes > room ? 2
+                                                                         : 1);
     gt_parallel_for(p->pieces.count, (int64_t)p->starts[RECEIVED], pack, p);
     GT_TRY(gt_buffer_write(&m->packed, 0, m->pinned, p->starts[RECEIVED], err));
     for (const piece *at = p->pieces.at; at < p->pieces.at + p->pieces.count; at++)

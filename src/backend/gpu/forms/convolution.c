@@ -28,14 +28,10 @@ void gt_launch_convolution(gt_scheduler *s, const gt_task *task) {
         ->spread.way_bits = way_bits;
 }
 
-static bool is_run(gt_index index) {
-    return index.table < 0 && index.stride == 1;
-}
-
 static bool is_bias_gradient(const gt_task *task) {
     const gt_spmm *p = &task->spmm;
     return task->kind == GT_TASK_SDDMM && gt_has_single_entries(p) && gt_index_is_none(p->factor) &&
-           is_run(p->source) && is_run(p->out);
+           gt_is_run(p->source) && gt_is_run(p->out);
 }
 
 static bool is_another_call(const gt_task *first, const gt_task *task) {

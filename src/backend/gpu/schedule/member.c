@@ -133,6 +133,40 @@ static bool try_joining_gemm(table_writer *w, const gt_operation *o) {
     return true;
 }
 
+static bool is_apart_or_equal(gt_index a, gt_index b, int32_t lanes) {
+    if (a.table >= 0 || !gt_is_run(b) || (a.stride != 0 && a.stride != 1))
+        return false;
+    return a.base + a.stride * (lanes - 1) < b.base || b.base + lanes <= a.base ||
+           (a.base == b.base && a.stride == 1);
+}
+
+/* Whether each thread of `reader` touches, of what `writer` writes, only its own. */
+static bool keeps_to_lanes(const gt_operation *reader, const gt_operation *writer) {
+    const gt_index touched[] = {reader->operands[0],
+                                reader->operands[1],
+                                reader->operands[2],
+                                reader->out,
+                                {reader->result, reader->result >= 0, -1},
+                                {reader->gradient, reader->gradient >= 0, -1}};
+    bool keeps = reader->lanes == writer->lanes;
+    for (size_t i = 0; i < GT_LENGTH(touched); i++)
+        keeps &= (reader->parameters >> i & 1) || is_apart_or_equal(touched[i], writer->out, reader->lanes);
+    return keeps;
+}
+
+/* The ops of one formula mostly need no barrier between them. */
+static bool can_go_on(const table_writer *w, const gt_operation *o) {
+    for (int32_t i = w->tasks.count - 1; i >= 0; i--) {
+        const gt_member_task *earlier = &w->tasks.at[i];
+        if (earlier->head.kind != GT_MEMBER_OPERATION || earlier->head.invariant ||
+            !keeps_to_lanes(o, &earlier->operation) || !keeps_to_lanes(&earlier->operation, o))
+            return false;
+        if (earlier->head.waits)
+            return true;
+    }
+    return false;
+}
+
 static void add_operations(table_writer *w, const gt_task *task) {
     gt_operations list = gt_operations_of(w->records.arena, w->table->program, task);
     for (gt_operation *o = list.at; o < list.at + list.count; o++) {
@@ -142,7 +176,9 @@ static void add_operations(table_writer *w, const gt_task *task) {
         for (int which = 0; which < 3; which++)
             move_index(w, &o->operands[which], o->lanes);
         move_index(w, &o->out, o->lanes);
+        bool goes_on = !task->invariant && can_go_on(w, o);
         add_task(w, (gt_member_task){.operation = *o}, GT_MEMBER_OPERATION, task->invariant, false);
+        w->tasks.at[w->tasks.count - 1].head.waits = (char)!goes_on;
     }
 }
 
