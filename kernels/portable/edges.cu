@@ -27,6 +27,15 @@ GT_KERNEL gt_put_kernel(GT_EDGE_PARAMETERS) {
     }
 }
 
+/* Element places[2i + 1] of `out` becomes element places[2i] of `in`, which is another buffer. */
+GT_KERNEL gt_move_kernel(GT_EDGE_PARAMETERS) {
+    const int words = task.edges.words;
+    GT_EACH_INDEX(i, task.count) {
+        for (int k = 0; k < words; k++)
+            out[(long)places[2 * i + 1] * words + k] = in[(long)places[2 * i] * words + k];
+    }
+}
+
 enum { GT_EDGE_DEPTH = 16, GT_EDGE_PITCH = GT_EDGE_TILE + 4, GT_EDGE_SIDE = 8 };
 
 /* A thread's share of GT_EDGE_DEPTH rows of a tile's sources or units. What is not finite reads as 0. */

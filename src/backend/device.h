@@ -67,6 +67,11 @@ struct gt_device {
     int64_t chunks_streamed;
 };
 
+/* A member device has plain pointers too, and no kernels for tensors. */
+static inline bool gt_has_host_memory(const gt_device *device) {
+    return device->is_host || device->members;
+}
+
 /* The caller owns *out. */
 gt_status gt_buffer_new(gt_device *device, size_t bytes, gt_buffer *out, gt_error *err);
 /* Leaves the buffer empty. Accepts an empty one. */

@@ -65,3 +65,32 @@ gt_status gt_buffer_fill(const gt_buffer *to, gt_elements e, bool with_ones, gt_
                          gt_error *err) {
     return put(to, e, NULL, with_ones ? -1 : 0, scratch, err);
 }
+
+static gt_status copy_elements(gt_tensor_kernel kernel, const gt_buffer *to, const gt_buffer *from,
+                               const gt_buffer *places, size_t element_bytes, gt_error *err) {
+    gt_tensor_job job = {kernel, to->memory, places->memory, .operands = {from->memory}};
+    job.task.count = (long)(places->bytes / WORD / (kernel == GT_MOVE_KERNEL ? 2 : 1));
+    job.task.edges.words = (int)(element_bytes / WORD);
+    return job.task.count > 0 ? to->device->calls->compute(to->device, &job, err) : GT_OK;
+}
+
+gt_status gt_buffer_take(const gt_buffer *to, const gt_buffer *from, const gt_buffer *places,
+                         size_t element_bytes, gt_error *err) {
+    return copy_elements(GT_TAKE_KERNEL, to, from, places, element_bytes, err);
+}
+
+gt_status gt_buffer_move(const gt_buffer *to, const gt_buffer *from, const gt_buffer *places,
+                         size_t element_bytes, gt_error *err) {
+    return copy_elements(GT_MOVE_KERNEL, to, from, places, element_bytes, err);
+}
+
+gt_status gt_keep_places(gt_buffer *copy, gt_device *device, const void *places, size_t bytes,
+                         gt_error *err) {
+    if (copy->device)
+        return GT_OK;
+    GT_TRY(gt_buffer_new(device, bytes, copy, err));
+    gt_status status = gt_buffer_write(copy, 0, places, bytes, err);
+    if (status != GT_OK)
+        gt_buffer_free(copy);
+    return status;
+}

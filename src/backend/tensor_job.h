@@ -14,6 +14,7 @@ typedef enum {
     /* The rest are in edges.cu, and for GPUs only. */
     GT_TAKE_KERNEL,
     GT_PUT_KERNEL,
+    GT_MOVE_KERNEL,
     GT_EDGE_GRADIENTS_KERNEL,
     GT_COUNT_RANKS_KERNEL,
     GT_COLLECT_CELLS_KERNEL
@@ -27,10 +28,10 @@ struct gt_tensor_job {
 };
 
 static inline const char *gt_tensor_kernel_name(const gt_tensor_job *job) {
-    static const char *const names[] = {"gt_elementwise_kernel", "gt_expansion_kernel",
-                                        "gt_reduction_kernel",   "gt_take_kernel",
-                                        "gt_put_kernel",         "gt_edge_gradients_kernel",
-                                        "gt_count_ranks_kernel", "gt_collect_cells_kernel"};
+    static const char *const names[] = {
+        "gt_elementwise_kernel",    "gt_expansion_kernel",   "gt_reduction_kernel",
+        "gt_take_kernel",           "gt_put_kernel",         "gt_move_kernel",
+        "gt_edge_gradients_kernel", "gt_count_ranks_kernel", "gt_collect_cells_kernel"};
     return names[job->kernel];
 }
 

@@ -26,6 +26,7 @@ void gt_kinds_free(gt_kinds *kinds) {
     gt_cohorts_assign(&kinds->cohorts, NULL);
     free(kinds->list.at);
     free(kinds->by_offset);
+    gt_buffer_free(&kinds->by_offset_on_gpu);
     *kinds = (gt_kinds){0};
 }
 

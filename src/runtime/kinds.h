@@ -3,6 +3,7 @@
  */
 #ifndef GT_KINDS_H
 #define GT_KINDS_H
+#include "backend/device.h"
 #include "ir/program.h"
 #include "runtime/groups.h"
 #include "runtime/step_counts.h"
@@ -29,8 +30,9 @@ bool gt_next_kind(gt_kind_walk *walk);
 typedef struct {
     gt_cohorts *cohorts;
     uint64_t groups_hash;
-    GT_LIST(gt_kind) list; /* in the order of the slots */
-    int32_t *by_offset;    /* from 1, and 0 for what does not train; NULL until they are found */
+    GT_LIST(gt_kind) list;      /* in the order of the slots */
+    int32_t *by_offset;         /* from 1, and 0 for what does not train; NULL until they are found */
+    gt_buffer by_offset_on_gpu; /* once a table of settings is made there */
 
     /* Where the parameters with each of the different settings lie. */
     uint64_t spans_key; /* of which kinds have equal settings */

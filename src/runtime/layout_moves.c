@@ -3,12 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/scatter.h"
 #include "base/arena.h"
 #include "base/random.h"
 
-/* A shorter run is moved value by value. A GPU takes a launch for each copy, but waits for the host only if
- * anything is left over. */
-enum { SHORTEST_HOST_RUN = 16, SHORTEST_DEVICE_RUN = 4096, FEW_RUNS = 8 };
+/* A shorter run is moved value by value, unless it is the only one. A GPU takes a launch for each run, and
+ * one for all single values. */
+enum { SHORTEST_HOST_RUN = 16, SHORTEST_DEVICE_RUN = 1 << 16 };
 
 /* In place of the offset that a value comes from. */
 enum { HOLE = -1, KEPT = -2 };
@@ -27,10 +28,9 @@ struct gt_layout_move {
     gt_placement from, to;
     uint64_t slots_hash; /* of those that it moves */
     int32_t run_count, single_count;
-    pair lowest, end;  /* around the single values */
-    bool keeps_others; /* some other value lies among those in the target */
-    run *runs;         /* in the same allocation, as is the next */
-    pair *singles;     /* they count from `lowest` */
+    run *runs; /* in the same allocation, as is the next */
+    pair *singles;
+    gt_buffer singles_on_gpu;
 };
 
 void gt_layout_moves_free(gt_layout_moves *moves) {
@@ -39,10 +39,9 @@ void gt_layout_moves_free(gt_layout_moves *moves) {
         moves->first = move->next;
         gt_layout_assign(&move->from.layout, NULL);
         gt_layout_assign(&move->to.layout, NULL);
+        gt_buffer_free(&move->singles_on_gpu);
         free(move);
     }
-    free(moves->room);
-    *moves = (gt_layout_moves){0};
 }
 
 static size_t bytes_of_move(int32_t runs, int32_t singles) {
@@ -50,9 +49,9 @@ static size_t bytes_of_move(int32_t runs, int32_t singles) {
 }
 
 size_t gt_layout_moves_bytes(const gt_layout_moves *moves) {
-    size_t bytes = moves->room_bytes;
+    size_t bytes = 0;
     for (const gt_layout_move *move = moves->first; move; move = move->next)
-        bytes += bytes_of_move(move->run_count, move->single_count);
+        bytes += bytes_of_move(move->run_count, move->single_count) + move->singles_on_gpu.bytes;
     return bytes;
 }
 
@@ -116,25 +115,9 @@ static run next_run(const comparison *c, int32_t target) {
 }
 
 static int32_t shortest_run(const comparison *c) {
-    int count = 0;
-    for (run r = next_run(c, 0); r.length > 0 && count <= FEW_RUNS; r = next_run(c, r.first.to + r.length))
-        count++;
-    return count <= FEW_RUNS ? 1 : c->is_on_host ? SHORTEST_HOST_RUN : SHORTEST_DEVICE_RUN;
-}
-
-static void bound_singles(comparison *c) {
-    gt_layout_move *head = &c->head;
-    pair *const first = c->singles.at, *const end = first + c->singles.count;
-    head->lowest = *first;
-    head->end.to = end[-1].to + 1;
-    for (const pair *p = first; p < end; p++) {
-        head->lowest.from = GT_MIN(head->lowest.from, p->from);
-        head->end.from = GT_MAX(head->end.from, p->from + 1);
-    }
-    for (pair *p = first; p < end; p++)
-        *p = (pair){p->from - head->lowest.from, p->to - head->lowest.to};
-    for (int32_t target = head->lowest.to; target < head->end.to; target++)
-        head->keeps_others |= c->sources[target] == KEPT;
+    run first = next_run(c, 0);
+    bool is_alone = next_run(c, first.first.to + first.length).length == 0;
+    return is_alone ? 1 : c->is_on_host ? SHORTEST_HOST_RUN : SHORTEST_DEVICE_RUN;
 }
 
 static gt_status compare(gt_arena *arena, void *context, gt_error *err) {
@@ -148,8 +131,6 @@ static gt_status compare(gt_arena *arena, void *context, gt_error *err) {
             if (c->sources[target] >= 0)
                 GT_PUSH(arena, c->singles, (pair){c->sources[target], target});
     }
-    if (c->singles.count > 0)
-        bound_singles(c);
     gt_layout_move *move = c->made = gt_allocate(1, bytes_of_move(c->runs.count, c->singles.count), err);
     if (!move)
         return GT_ENOMEM;
@@ -172,7 +153,7 @@ static bool is_same(gt_placement a, gt_placement b) {
 
 /* Gives NULL where the layouts are the same, and a plain copy will do. */
 static gt_status find_move(gt_layout_moves *moves, const gt_copy *from, const gt_copy *to,
-                           const gt_layout_move **out, gt_error *err) {
+                           gt_layout_move **out, gt_error *err) {
     *out = NULL;
     if (from->placement.layout == to->placement.layout)
         return GT_OK;
@@ -180,7 +161,7 @@ static gt_status find_move(gt_layout_moves *moves, const gt_copy *from, const gt
         if (is_same((*out)->from, from->placement) && is_same((*out)->to, to->placement))
             return GT_OK;
     comparison c = {{moves->first, from->placement, to->placement, .slots_hash = 0},
-                    .is_on_host = to->buffers[0]->device->is_host};
+                    .is_on_host = gt_has_host_memory(to->buffers[0]->device)};
     GT_TRY(gt_with_arena(compare, &c, err));
     *out = moves->first = c.made;
     return GT_OK;
@@ -198,29 +179,34 @@ static void scatter(const gt_layout_move *move, gt_dtype dtype, char *restrict n
         SCATTER(float)
 }
 
-/* It may zero what the runs then fill. */
-static gt_status move_singles(gt_layout_moves *moves, const gt_layout_move *move, const gt_buffer *from,
-                              const gt_buffer *to, gt_dtype dtype, gt_error *err) {
-    const size_t old_start = gt_bytes_of(dtype, move->lowest.from),
-                 new_start = gt_bytes_of(dtype, move->lowest.to),
-                 old_bytes = gt_bytes_of(dtype, move->end.from) - old_start,
-                 new_bytes = gt_bytes_of(dtype, move->end.to) - new_start;
-    if (from->device->is_host && to->device->is_host) {
-        scatter(move, dtype, (char *)to->memory + new_start, (const char *)from->memory + old_start);
+/* For the members of a population, whose programs are on a device of their own. */
+static gt_status move_between_devices(const gt_layout_move *move, const gt_buffer *from, const gt_buffer *to,
+                                      gt_dtype dtype, gt_error *err) {
+    const size_t old_bytes = gt_bytes_of(dtype, extent_of(move->from)),
+                 new_bytes = gt_bytes_of(dtype, extent_of(move->to));
+    char *old = gt_allocate(old_bytes + new_bytes, 1, err);
+    gt_status status = old ? gt_buffer_read(from, 0, old, old_bytes, err) : GT_ENOMEM;
+    if (status == GT_OK)
+        status = gt_buffer_read(to, 0, old + old_bytes, new_bytes, err);
+    if (status == GT_OK) {
+        scatter(move, dtype, old + old_bytes, old);
+        status = gt_buffer_write(to, 0, old + old_bytes, new_bytes, err);
+    }
+    free(old);
+    return status;
+}
+
+static gt_status move_singles(gt_layout_move *move, const gt_buffer *from, const gt_buffer *to,
+                              gt_dtype dtype, gt_error *err) {
+    if (gt_has_host_memory(from->device) && gt_has_host_memory(to->device)) {
+        scatter(move, dtype, to->memory, from->memory);
         return GT_OK;
     }
-    if (moves->room_bytes < old_bytes + new_bytes) {
-        GT_TRY(gt_resize(&moves->room, old_bytes + new_bytes, 1, err));
-        moves->room_bytes = old_bytes + new_bytes;
-    }
-    char *old = moves->room, *new = old + old_bytes;
-    GT_TRY(gt_buffer_read(from, old_start, old, old_bytes, err));
-    if (move->keeps_others)
-        GT_TRY(gt_buffer_read(to, new_start, new, new_bytes, err));
-    else
-        memset(new, 0, new_bytes);
-    scatter(move, dtype, new, old);
-    return gt_buffer_write(to, new_start, new, new_bytes, err);
+    if (from->device != to->device)
+        return move_between_devices(move, from, to, dtype, err);
+    GT_TRY(gt_keep_places(&move->singles_on_gpu, to->device, move->singles,
+                          (size_t)move->single_count * sizeof(pair), err));
+    return gt_buffer_move(to, from, &move->singles_on_gpu, gt_element_bytes(dtype), err);
 }
 
 static gt_status copy_run(run r, int32_t first, const gt_buffer *from, const gt_buffer *to, gt_dtype dtype,
@@ -231,10 +217,10 @@ static gt_status copy_run(run r, int32_t first, const gt_buffer *from, const gt_
                           err);
 }
 
-static gt_status apply(gt_layout_moves *moves, const gt_layout_move *move, int32_t first,
-                       const gt_buffer *from, const gt_buffer *to, gt_dtype dtype, gt_error *err) {
+static gt_status apply(gt_layout_move *move, int32_t first, const gt_buffer *from, const gt_buffer *to,
+                       gt_dtype dtype, gt_error *err) {
     if (move->single_count > 0)
-        GT_TRY(move_singles(moves, move, from, to, dtype, err));
+        GT_TRY(move_singles(move, from, to, dtype, err));
     for (const run *r = move->runs; r < move->runs + move->run_count; r++)
         GT_TRY(copy_run(*r, first, from, to, dtype, err));
     return GT_OK;
@@ -242,7 +228,7 @@ static gt_status apply(gt_layout_moves *moves, const gt_layout_move *move, int32
 
 gt_status gt_count_common_offsets(gt_layout_moves *moves, const gt_copy *from, const gt_copy *to,
                                   int32_t *count, gt_error *err) {
-    const gt_layout_move *move;
+    gt_layout_move *move;
     GT_TRY(find_move(moves, from, to, &move, err));
     bool starts_alike = move && move->run_count > 0 && move->runs->first.from == move->runs->first.to;
     *count = starts_alike && move->runs->first.to == 0 ? move->runs->length : 0;
@@ -250,7 +236,7 @@ gt_status gt_count_common_offsets(gt_layout_moves *moves, const gt_copy *from, c
 }
 
 /* Heads on one trunk all have the same slots to give, and the newest will do. */
-static bool is_outdated(const gt_layout_move *const *chosen, int which) {
+static bool is_outdated(gt_layout_move *const *chosen, int which) {
     for (int newer = 0; chosen[which] && newer < which; newer++)
         if (chosen[newer] && chosen[newer]->slots_hash == chosen[which]->slots_hash)
             return true;
@@ -259,14 +245,14 @@ static bool is_outdated(const gt_layout_move *const *chosen, int which) {
 
 gt_status gt_catch_up(gt_layout_moves *moves, const gt_copy *target, int32_t first, const gt_copy *sources,
                       int count, gt_dtype dtype, gt_error *err) {
-    const gt_layout_move *chosen[GT_MOST_COPIES] = {0};
+    gt_layout_move *chosen[GT_MOST_COPIES] = {0};
     for (int i = 0; i < count; i++)
         GT_TRY(find_move(moves, &sources[i], target, &chosen[i], err));
     for (int i = count - 1; i >= 0; i--)
         for (int k = 0; k < 2 && target->buffers[k] && !is_outdated(chosen, i); k++) {
             const gt_buffer *from = sources[i].buffers[k], *to = target->buffers[k];
             run all = {{0, 0}, GT_MIN(extent_of(sources[i].placement), extent_of(target->placement))};
-            GT_TRY(chosen[i] ? apply(moves, chosen[i], first, from, to, dtype, err)
+            GT_TRY(chosen[i] ? apply(chosen[i], first, from, to, dtype, err)
                              : copy_run(all, first, from, to, dtype, err));
         }
     return GT_OK;

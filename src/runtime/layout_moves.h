@@ -2,7 +2,7 @@
  *
  * A loop that switches between programs has a copy for each, in that program's layout. Only the slots that
  * both programs use are moved, so switching between separate nets moves nothing. Each pair of layouts is
- * compared once. Long runs are copied on the device, and a GPU sends the rest through the host. */
+ * compared once. Long runs are copied whole, and the rest by a table. */
 #ifndef GT_LAYOUT_MOVES_H
 #define GT_LAYOUT_MOVES_H
 #include "backend/device.h"
@@ -26,8 +26,6 @@ typedef struct gt_layout_move gt_layout_move;
 /* The moves that have been needed, all of one dtype. Starts zeroed. */
 typedef struct {
     gt_layout_move *first;
-    void *room;
-    size_t room_bytes;
 } gt_layout_moves;
 
 /* Leaves it zeroed. */

@@ -102,7 +102,7 @@ static size_t program_bytes(const gt_program *p) {
 
 static size_t compiled_bytes(const gt_compiled *c) {
     return sizeof *c + c->parameters.bytes + program_bytes(c->program) + c->scratch.elements.bytes +
-           c->scratch.sizes.bytes +
+           c->scratch.sizes.bytes + c->kinds.by_offset_on_gpu.bytes +
            (c->kinds.by_offset ? (size_t)c->program->parameter_count * sizeof(int32_t) : 0);
 }
 
@@ -172,10 +172,12 @@ void gt_model_forget_ids(gt_model *model, gt_id first) {
     if (model->forward.id_count > first)
         gt_forward_free(&model->forward);
     for (gt_compiled **link = &model->cache; *link;)
-        if ((*link)->id_count > first)
+        if ((*link)->id_count > first) {
             drop_compiled(link);
-        else
+            gt_layout_moves_free(&model->moves);
+        } else {
             link = &(*link)->next;
+        }
 }
 
 void gt_model_adopt(gt_model *model, gt_graph *graph, bool same_slots) {

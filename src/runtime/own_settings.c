@@ -135,27 +135,39 @@ static inline void spread(char *restrict by_offset, const char *restrict by_kind
         memcpy(by_offset + (size_t)offset * size, by_kind + (size_t)kinds[offset] * size, size);
 }
 
-/* Each offset has `width` numbers. On the host they are written in place. */
+static gt_status spread_on_gpu(const gt_buffer *to, gt_compiled *compiled, const char *by_kind, size_t size,
+                               gt_error *err) {
+    gt_kinds *kinds = &compiled->kinds;
+    gt_buffer *scratch = &compiled->scratch.elements;
+    const size_t bytes = ((size_t)kinds->list.count + 1) * size;
+    GT_TRY(gt_keep_places(&kinds->by_offset_on_gpu, to->device, kinds->by_offset,
+                          (size_t)compiled->program->parameter_count * sizeof *kinds->by_offset, err));
+    GT_TRY(gt_reserve_scratch(scratch, to->device, bytes, err));
+    GT_TRY(gt_buffer_write(scratch, 0, by_kind, bytes, err));
+    return gt_buffer_take(to, scratch, &kinds->by_offset_on_gpu, size, err);
+}
+
+/* Each offset has `width` numbers. */
 static gt_status write_table(const gt_buffer *to, calculator *c, gt_compiled *compiled, int64_t width,
                              gt_error *err) {
     const gt_kinds *kinds = &compiled->kinds;
     GT_TRY(gt_find_kinds(&compiled->kinds, compiled->program, c->counts, c->groups, err));
     int32_t offsets = compiled->program->parameter_count;
     size_t size = gt_bytes_of(c->dtype, width), rows = (size_t)kinds->list.count + 1;
-    char *by_kind = gt_allocate(rows + (to->device->is_host ? 0 : (size_t)offsets), size, err);
+    char *by_kind = gt_allocate(rows, size, err);
     if (!by_kind)
         return GT_ENOMEM;
     for (int32_t i = 0; i < kinds->list.count; i++) {
         gt_own_span span = settings_of(c, kinds->list.at[i]);
         gt_convert_elements(c->dtype, by_kind + (size_t)(i + 1) * size, GT_FLOAT64, span.own, width);
     }
-    char *by_offset = to->device->is_host ? to->memory : by_kind + rows * size;
-    if (size == 2 * sizeof(float)) /* plain Adam's, which a known size makes one move each */
-        spread(by_offset, by_kind, kinds->by_offset, offsets, 2 * sizeof(float));
+    gt_status status = GT_OK;
+    if (!gt_has_host_memory(to->device))
+        status = spread_on_gpu(to, compiled, by_kind, size, err);
+    else if (size == 2 * sizeof(float)) /* plain Adam's, which a known size makes one move each */
+        spread(to->memory, by_kind, kinds->by_offset, offsets, 2 * sizeof(float));
     else
-        spread(by_offset, by_kind, kinds->by_offset, offsets, size);
-    gt_status status =
-        to->device->is_host ? GT_OK : gt_buffer_write(to, 0, by_offset, (size_t)offsets * size, err);
+        spread(to->memory, by_kind, kinds->by_offset, offsets, size);
     free(by_kind);
     return status;
 }

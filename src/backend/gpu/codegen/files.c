@@ -77,7 +77,8 @@ static const struct {
     {"gt_elementwise_kernel gt_expansion_kernel gt_reduction_kernel", "",
      .files = {"shared/tensor_ops.h", "shared/tensor_functions.h", "portable/tensors.cu"},
      .is_deferred = true},
-    {"gt_take_kernel gt_put_kernel gt_edge_gradients_kernel gt_count_ranks_kernel gt_collect_cells_kernel",
+    {"gt_take_kernel gt_put_kernel gt_move_kernel "
+     "gt_edge_gradients_kernel gt_count_ranks_kernel gt_collect_cells_kernel",
      "", .files = {"shared/tensor_ops.h", "portable/edges.cu"}, .is_deferred = true},
 };
 
