@@ -1,4 +1,4 @@
-/* convolution.cu: GEMMs that read their sources through a table, and weight gradients that add over many
+/* convolution.cu: GEMMs with few weights and many rows or positions, and weight gradients that add over many
  * positions or calls. tasks.h and launches.h have the contracts. A thread takes `width` neighbouring rows, a
  * constant that is 4 or 1, straight from memory: the positions of a block overlap, so its cache has most. */
 
@@ -40,6 +40,13 @@ GT_INLINE void gt_stage_weights(const gt_threads *t, gt_convolution c, int first
     }
 }
 
+/* -1 from `end` on. */
+GT_INLINE int gt_source_at(const gt_threads *t, gt_convolution c, int position, int source, int end) {
+    return source >= end   ? -1
+           : c.gemm.in < 0 ? t->tables[c.patches.table + (gt_size)position * c.gemm.sources + source]
+                           : c.gemm.in + source * c.gemm.positions + position;
+}
+
 /* A thread has GT_CONVOLUTION_UNITS units of one position. The ways take turns at four sources each. */
 GT_INLINE void gt_convolve(const gt_threads *t, gt_convolution c, int way_bits, int width,
                            GT_LOCAL gt_real *shared) {
@@ -49,7 +56,7 @@ GT_INLINE void gt_convolve(const gt_threads *t, gt_convolution c, int way_bits, 
     const int groups = (p.units + UNITS - 1) / UNITS, first_unit = GT_BLOCK_NUMBER % groups * UNITS;
     const int column = GT_BLOCK_NUMBER / groups * lanes + GT_THREAD % lanes;
     const int position = min(column / vectors, p.positions - 1), row = column % vectors * width;
-    GT_GLOBAL const int *patch = t->tables + c.patches.table + (gt_size)position * p.sources;
+
     gt_real totals[UNITS][4] = {{0}};
     for (int first = 0; first < p.sources; first += GT_STAGED_SOURCES) {
         const int count = min(GT_STAGED_SOURCES, p.sources - first), step = TOGETHER << way_bits;
@@ -57,8 +64,8 @@ GT_INLINE void gt_convolve(const gt_threads *t, gt_convolution c, int way_bits, 
         int offsets[TOGETHER];
 #pragma unroll
         for (int n = 0, k = TOGETHER * way; n < TOGETHER; n++, k++) {
-            gt_read_rows(t, k < count ? patch[first + k] : -1, row, width, next[n]);
-            offsets[n] = k + step < count ? patch[first + k + step] : -1;
+            gt_read_rows(t, gt_source_at(t, c, position, first + k, first + count), row, width, next[n]);
+            offsets[n] = gt_source_at(t, c, position, first + k + step, first + count);
         }
         gt_stage_weights(t, c, first_unit, first, shared);
         GT_BARRIER();
@@ -74,7 +81,7 @@ GT_INLINE void gt_convolve(const gt_threads *t, gt_convolution c, int way_bits, 
                         totals[m + e / width][e % width] += weights[e / width] * next[n][e % width];
                 }
                 gt_read_rows(t, offsets[n], row, width, next[n]);
-                offsets[n] = k + n + 2 * step < count ? patch[first + k + n + 2 * step] : -1;
+                offsets[n] = gt_source_at(t, c, position, first + k + n + 2 * step, first + count);
             }
         }
         GT_BARRIER();
@@ -101,17 +108,17 @@ GT_INLINE void gt_convolve(const gt_threads *t, gt_convolution c, int way_bits, 
     }
 }
 
-/* Where one position of one call has the sources and the gradients of a warp's weights. */
+/* Where one position of one call has the sources of a warp's weights, and the gradients of its units. */
 GT_INLINE void gt_find_operands(const gt_threads *t, const gt_long_gradient *g, int position,
-                                int first_source, int *sources, int *gradient) {
+                                int first_source, int *sources, int *gradient, int *stride) {
     const gt_gemm p = g->convolution.gemm;
-    const int call = g->call_count > 1 ? position / p.positions : 0, own = position - call * p.positions;
-    const int in = t->launch_tables[g->calls + 2 * call];
-    *gradient = t->launch_tables[g->calls + 2 * call + 1] + own;
+    const gt_gradient_place place =
+        ((GT_GLOBAL const gt_gradient_place *)(t->launch_tables + g->places))[position];
+    *gradient = place.out, *stride = place.positions;
 #pragma unroll
     for (int n = 0; n < GT_GRADIENT_SIDE; n++) {
         const int k = min(first_source + n, p.sources - 1);
-        sources[n] = p.in < 0 ? t->tables[in + (gt_size)own * p.sources + k] : in + k * p.positions + own;
+        sources[n] = p.in < 0 ? t->tables[place.in + k] : place.in + k * place.positions;
     }
 }
 
@@ -125,23 +132,22 @@ GT_INLINE void gt_add_up_gradient(const gt_threads *t, const gt_long_gradient *g
               lane = GT_THREAD % GT_WARP;
     const int square = GT_BLOCK_NUMBER % blocks * WARPS + GT_THREAD / GT_WARP;
     const int first_unit = square % down * SIDE, first_source = square / down * SIDE;
-    const int vectors = t->rows / width, end = square < squares ? min((part + 1) * g->part_columns,
-                                                                      g->call_count * p.positions * vectors)
-                                                                : 0;
+    const int vectors = t->rows / width,
+              end = square < squares ? min((part + 1) * g->part_columns, g->place_count * vectors) : 0;
     gt_real totals[SIDE][SIDE] = {{0}};
-    int column = part * g->part_columns + lane, sources[SIDE], gradient = 0;
+    int column = part * g->part_columns + lane, sources[SIDE], gradient = 0, stride = 0;
     if (column < end)
-        gt_find_operands(t, g, column / vectors, first_source, sources, &gradient);
+        gt_find_operands(t, g, column / vectors, first_source, sources, &gradient, &stride);
     while (column < end) {
         gt_real a[SIDE][4], b[SIDE][4];
 #pragma unroll
         for (int n = 0; n < SIDE; n++) {
-            gt_read_rows(t, gradient + min(first_unit + n, p.units - 1) * p.positions,
-                         column % vectors * width, width, a[n]);
+            gt_read_rows(t, gradient + min(first_unit + n, p.units - 1) * stride, column % vectors * width,
+                         width, a[n]);
             gt_read_rows(t, sources[n], column % vectors * width, width, b[n]);
         }
         column += GT_WARP;
-        gt_find_operands(t, g, min(column, end - 1) / vectors, first_source, sources, &gradient);
+        gt_find_operands(t, g, min(column, end - 1) / vectors, first_source, sources, &gradient, &stride);
 #pragma unroll
         for (int k = 0; k < SIDE; k++)
 #pragma unroll

@@ -56,12 +56,18 @@ typedef struct {
 
 enum { GT_CONVOLUTION_UNITS = 16, GT_GRADIENT_SIDE = 8 };
 
-/* The weight gradient of several calls of one GEMM. The launch tables have two entries for each, from
- * `calls`: its `in`, or else the start of its patches, and its `out`. A column is a thread's rows at one
- * position of one call. With several parts, each leaves a matrix in the scratch, for gt_add_parts_kernel. */
+/* One position of one call of a GEMM: its first source, or else its patch in the tables, and its first unit.
+ */
+typedef struct {
+    int in, out, positions;
+} gt_gradient_place;
+
+/* The weight gradient of several calls of one GEMM, whose places are in the launch tables. A column is a
+ * thread's rows at one place. With several parts, each leaves a matrix in the scratch, for
+ * gt_add_parts_kernel. */
 typedef struct {
     gt_convolution convolution;
-    int calls, call_count;
+    int places, place_count;
     int parts, part_columns;
 } gt_long_gradient;
 

@@ -61,6 +61,15 @@ describe("a shared sum", function()
       end)
     end
 
+    it("is right in the second derivative of narrow layers on many rows #unsanitized", function()
+      local g = gt.graph { device = "cpu" }
+      local x = g:input(2)
+      local h = x
+      for _, units in ipairs { 9, 19, 10 } do h = gt.DenseMat { units = units, activation = "tanh" }(h) end
+      local u = gt.DenseMat { units = 1 }(h)[1]
+      assert_agrees(case_of(4100, g:output { gt.grad(u, x[1]) + gt.grad(gt.grad(u, x[2]), x[2]) }))
+    end)
+
     it("is right in two recurrent layers, whose steps run side by side", function()
       local g = network { input_shape = { 6, 20 }, gt.LSTM { units = 24 }, gt.LSTM { units = 17 } }
       assert_agrees(case_of(10, g))

@@ -6,6 +6,8 @@ enum {
     SOURCES_A_WAY = 16, /* with fewer, adding up the ways is most of the work */
     BLOCKS_A_PROCESSOR = 2,
     COLUMNS_A_PART = 4 * GT_WARP, /* likewise for a warp's sums */
+    NARROW = 32,                  /* such a GEMM has too little depth for tiles */
+    MANY_COLUMNS = 4096,
     FEWEST_CALLS = 3,
     MOST_BIAS_ROWS = 1024 /* which one warp adds up */
 };
@@ -14,9 +16,19 @@ static int32_t rows_a_thread(const gt_scheduler *s) {
     return s->run->rows % 4 == 0 ? 4 : 1;
 }
 
+bool gt_suits_convolution_kernel(const gt_scheduler *s, const gt_task *task) {
+    const gt_gemm *p = &task->gemm;
+    return task->kind == GT_TASK_GEMM &&
+           (p->in < 0 || (s->tunes && !gt_reads_data(s, task) && GT_MAX(p->units, p->sources) <= NARROW &&
+                          (int64_t)p->positions * s->run->rows >= MANY_COLUMNS));
+}
+
 void gt_launch_convolution(gt_scheduler *s, const gt_task *task) {
     const gt_gemm *p = &task->gemm;
     int32_t width = rows_a_thread(s), groups = gt_pieces(p->units, GT_CONVOLUTION_UNITS), way_bits = 0;
+    if (p->in >= 0 &&
+        (int64_t)groups * p->positions * s->run->rows / width < (int64_t)GT_BLOCK * s->limits->processors)
+        width = 1;
     int64_t columns = (int64_t)p->positions * (s->run->rows / width);
     while (way_bits < MOST_WAY_BITS && SOURCES_A_WAY << (way_bits + 1) <= p->sources &&
            (int64_t)groups * gt_pieces(columns, GT_BLOCK >> way_bits) <
@@ -34,15 +46,30 @@ static bool is_bias_gradient(const gt_task *task) {
            gt_is_run(p->source) && gt_is_run(p->out);
 }
 
+static bool has_shape_of(const gt_gemm *a, const gt_gemm *b) {
+    return a->units == b->units && a->sources == b->sources && a->source_stride == b->source_stride &&
+           a->unit_stride == b->unit_stride;
+}
+
+/* A derivative multiplies by the transposed weights, and their gradient is the same with its operands
+ * swapped. */
+static gt_gemm facing(const gt_gemm *first, gt_gemm call) {
+    if (call.in < 0 || has_shape_of(first, &call))
+        return call;
+    gt_gemm swapped = call;
+    swapped.in = call.out, swapped.out = call.in;
+    swapped.units = call.sources, swapped.sources = call.units;
+    swapped.unit_stride = call.source_stride, swapped.source_stride = call.unit_stride;
+    return swapped;
+}
+
 static bool is_another_call(const gt_task *first, const gt_task *task) {
     if (is_bias_gradient(first))
         return is_bias_gradient(task) && task->spmm.accumulate &&
                task->spmm.out.base == first->spmm.out.base && task->spmm.count == first->spmm.count;
-    const gt_gemm *a = &first->gemm, *b = &task->gemm;
-    return task->kind == GT_TASK_GEMM_GRADIENT && b->accumulate && a->weights == b->weights &&
-           a->units == b->units && a->sources == b->sources && a->positions == b->positions &&
-           a->source_stride == b->source_stride && a->unit_stride == b->unit_stride &&
-           (a->in < 0) == (b->in < 0);
+    const gt_gemm *a = &first->gemm, b = facing(a, task->gemm);
+    return task->kind == GT_TASK_GEMM_GRADIENT && b.accumulate && a->weights == b.weights &&
+           has_shape_of(a, &b) && (a->in < 0) == (b.in < 0);
 }
 
 /* Those after it add to its result, and no batch-invariant task, which might read that, comes between. */
@@ -53,20 +80,30 @@ static int32_t count_calls(const gt_scheduler *s, int32_t first) {
     return count;
 }
 
-/* Takes the later calls out of the list. */
-static gt_ints take_calls(gt_scheduler *s, int32_t first, int32_t count) {
+static void add_places(gt_scheduler *s, const gt_task *first, const gt_task *task, gt_ints *places) {
+    const gt_gemm call = facing(&first->gemm, task->gemm), *p = &call;
+    for (int32_t position = 0; position < p->positions; position++) {
+        GT_PUSH(s->arena, *places,
+                p->in < 0 ? task->convolution.patches.table + position * p->sources : p->in + position);
+        GT_PUSH(s->arena, *places, p->out + position);
+        GT_PUSH(s->arena, *places, p->positions);
+    }
+}
+
+/* Takes the later calls out of the list, as many as one launch can count. */
+static gt_ints take_calls(gt_scheduler *s, int32_t first) {
     gt_ints calls = {0};
-    int32_t kept = first, taken = 0;
+    int32_t kept = first;
+    bool has_room = true;
     const gt_task *own = s->tasks[first];
     for (int32_t i = first; i < s->task_count; i++) {
         const gt_task *task = s->tasks[i];
-        bool joins = taken < count && (i == first || (is_another_call(own, task) && !gt_reads_data(s, task)));
-        taken += joins;
+        has_room &= gt_adds_over_rows(task) && (int64_t)calls.count * s->run->rows < INT32_MAX / 2;
+        bool joins = i == first || (has_room && is_another_call(own, task) && !gt_reads_data(s, task));
         if (joins && task->kind == GT_TASK_SDDMM) {
             GT_PUSH(s->arena, calls, task->spmm.source.base);
         } else if (joins) {
-            GT_PUSH(s->arena, calls, task->gemm.in < 0 ? task->convolution.patches.table : task->gemm.in);
-            GT_PUSH(s->arena, calls, task->gemm.out);
+            add_places(s, own, task, &calls);
         }
         if (!joins || i == first)
             s->tasks[kept++] = task;
@@ -87,7 +124,7 @@ bool gt_suits_long_gradient(const gt_scheduler *s, int32_t number) {
 
 static void launch_bias_gradient(gt_scheduler *s, int32_t number) {
     const gt_spmm *p = &s->tasks[number]->spmm;
-    gt_ints calls = take_calls(s, number, count_calls(s, number));
+    gt_ints calls = take_calls(s, number);
     gt_bias_gradient gradient = {p->out.base, p->count, p->accumulate, gt_list(s, calls.at, calls.count),
                                  calls.count};
     gt_add_launch(s, "gt_bias_gradient_kernel", gt_pieces(p->count, GT_BLOCK / GT_WARP), &gradient,
@@ -101,14 +138,14 @@ void gt_launch_long_gradient(gt_scheduler *s, int32_t number) {
         return;
     }
     const gt_gemm *p = &task->gemm;
-    int32_t width = rows_a_thread(s), per_call = p->positions * (s->run->rows / width);
-    int32_t count = GT_MIN(count_calls(s, number), INT32_MAX / 2 / per_call + 1);
+    gt_ints places = take_calls(s, number);
+    int32_t width = rows_a_thread(s),
+            count = places.count / (int32_t)(sizeof(gt_gradient_place) / sizeof(int));
     int32_t squares = gt_pieces(p->units, GT_GRADIENT_SIDE) * gt_pieces(p->sources, GT_GRADIENT_SIDE),
-            blocks = gt_pieces(squares, GT_BLOCK / GT_WARP), columns = count * per_call;
+            blocks = gt_pieces(squares, GT_BLOCK / GT_WARP), columns = count * (s->run->rows / width);
     int32_t parts =
         GT_MAX(GT_MIN(BLOCKS_A_PROCESSOR * s->limits->processors / blocks, columns / COLUMNS_A_PART), 1);
-    gt_ints calls = take_calls(s, number, count);
-    gt_long_gradient gradient = {task->convolution, gt_list(s, calls.at, calls.count), count,
+    gt_long_gradient gradient = {task->convolution, gt_list(s, places.at, places.count), count,
                                  .part_columns = gt_pieces(gt_pieces(columns, parts), GT_WARP) * GT_WARP};
     gradient.parts = gt_pieces(columns, gradient.part_columns);
     gt_add_launch(s, width == 4 ? "gt_long_gradient_kernel_4" : "gt_long_gradient_kernel_1",

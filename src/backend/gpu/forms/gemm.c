@@ -54,7 +54,7 @@ void gt_launch_small_gemms(gt_scheduler *s, const gt_task *const *tasks, int32_t
 }
 
 void gt_launch_gemm(gt_scheduler *s, const gt_task *task) {
-    if (task->gemm.in < 0) {
+    if (gt_suits_convolution_kernel(s, task)) {
         gt_launch_convolution(s, task);
         return;
     }

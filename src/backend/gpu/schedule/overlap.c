@@ -28,7 +28,7 @@ static bool may_overlap(const gt_scheduler *s, const gt_task *task) {
 }
 
 static bool is_small_gemm(const gt_scheduler *s, const gt_task *task) {
-    if (task->kind != GT_TASK_GEMM || task->gemm.in < 0)
+    if (task->kind != GT_TASK_GEMM || gt_suits_convolution_kernel(s, task))
         return false;
     gt_matmul mm = gt_matmul_of(s, task);
     return gt_is_small_gemm(s, &mm);

@@ -109,7 +109,8 @@ bool gt_reads_data(const gt_scheduler *s, const gt_task *task);
 /* For up to GT_GROUPED_GEMMS independent ones. */
 void gt_launch_small_gemms(gt_scheduler *s, const gt_task *const *tasks, int32_t count);
 
-/* For a GEMM with patches. */
+/* A GEMM with patches does, and so does a narrow one on many rows. */
+bool gt_suits_convolution_kernel(const gt_scheduler *s, const gt_task *task);
 void gt_launch_convolution(gt_scheduler *s, const gt_task *task);
 /* Whether the task of this number is a weight gradient with patches, or the first gradient of many calls. */
 bool gt_suits_long_gradient(const gt_scheduler *s, int32_t number);
