@@ -72,10 +72,12 @@ static gt_status linearize(gt_minimizer *m, int32_t *bad, gt_error *err) {
 }
 
 /* Each parameter is damped by its effect, so its unit does not matter. That falls slowly, so that one whose
- * effect fades is not sent far away. */
+ * effect fades is not sent far away. Among many it never falls, as in MINPACK: a network always has units
+ * that saturate, and their wild steps would raise the damping of all. */
 static void update_scales(gt_lm *s) {
+    const double memory = s->size > MOST_FOR_QR ? 1 : SCALE_MEMORY;
     for (int32_t j = 0; j < s->size; j++)
-        s->scales[j] = GT_MAX(s->scales[j] * SCALE_MEMORY, s->linear->norms[j]);
+        s->scales[j] = GT_MAX(s->scales[j] * memory, s->linear->norms[j]);
 }
 
 /* By how much the linear model says that the damped step lowers the loss. */
