@@ -17,6 +17,7 @@ void gt_append_whole_module(gt_string *text, const char *const prelude[], const 
 /* The kernels that no model changes, in modules that can be compiled side by side: those for float32, and
  * then the same for float64. */
 enum { GT_MODULES_A_DTYPE = 16, GT_STATIC_MODULES = 2 * GT_MODULES_A_DTYPE };
+_Static_assert(GT_STATIC_MODULES <= 32, "a set of them is an unsigned");
 const char *gt_static_kernels(gt_arena *arena, int module);
 /* The module that holds the kernel of this name. */
 int gt_static_module_of(const char *kernel, gt_dtype dtype);
