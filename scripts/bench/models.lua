@@ -29,9 +29,9 @@ function models.build.lstm(options)
   return with_text(g:output(gt.map(gt.DenseMat { units = SYMBOLS }, x)), 50, 50)
 end
 
-local function gpt(options, blocks, heads, width, context, batch)
+local function gpt(options, blocks, heads, width, context, batch, precision)
   local function norm(x) return gt.map(gt.LayerNorm { bias = false }, x) end
-  local g = gt.graph { schedule = options.schedule }
+  local g = gt.graph { schedule = options.schedule, precision = precision }
   local embed = gt.Embedding { count = SYMBOLS, dim = width }
   local x = embed(g:input(context)) + gt.Embedding { count = context, dim = width }(g:range(context))
   for _ = 1, blocks do
@@ -46,7 +46,7 @@ end
 models.build["gpt-small"] = function(options) return gpt(options, 4, 4, 128, 64, 12) end
 
 -- Too slow for the CPU, so it is not among the names.
-function models.build.gpt(options) return gpt(options, 6, 6, 384, 256, 64) end
+function models.build.gpt(options) return gpt(options, 6, 6, 384, 256, 64, "bf16") end
 
 function models.build.resnet(options)
   local function conv(x, filters, size, stride)
