@@ -1,7 +1,7 @@
 -- Draws the README's chart from docs/performance.md: a bar for each table row that ends in a speed-up, grouped under
 -- the headings, which name the hardware and the peers. Run it from the project's root.
 -- usage: gtrain scripts/bench/chart.lua [OUTPUT.svg]
-local WIDTH, LABELS_END, PARITY, PER_DOUBLING = 800, 335, 435, 85
+local WIDTH, LABELS_END, PARITY, PER_DOUBLING = 800, 335, 490, 72
 local TOP, ROW, HEADING = 40, 19, 30
 local FASTER, SLOWER = "#2a6fb0", "#d1601c"
 
@@ -30,7 +30,7 @@ local function text(x, y, anchor, words, style)
 end
 
 local function draw_grid(top, height)
-  for power = -1, 3 do
+  for power = -2, 3 do
     add('<path d="M%.1f %dv%d" stroke="%s"/>', x_of(2 ^ power), top, height, power == 0 and "#222" or "#e4e4e4")
   end
 end
@@ -55,7 +55,7 @@ for _, group in ipairs(read_groups "docs/performance.md") do
     y = y + #group * ROW
   end
 end
-for power = -1, 3 do text(x_of(2 ^ power), y + 16, "middle", ("%gx"):format(2 ^ power)) end
+for power = -2, 3 do text(x_of(2 ^ power), y + 16, "middle", ("%gx"):format(2 ^ power)) end
 text(PARITY - 8, y + 36, "end", "gtrain is slower", (' fill="%s"'):format(SLOWER))
 text(PARITY + 8, y + 36, "start", "gtrain is faster (log scale)", (' fill="%s"'):format(FASTER))
 

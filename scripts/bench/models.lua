@@ -29,6 +29,8 @@ function models.build.lstm(options)
   return with_text(g:output(gt.map(gt.DenseMat { units = SYMBOLS }, x)), 50, 50)
 end
 
+local function gpu_precision() return gt.device() == "cpu" and "f32" or "bf16" end
+
 local function gpt(options, blocks, heads, width, context, batch, precision)
   local function norm(x) return gt.map(gt.LayerNorm { bias = false }, x) end
   local g = gt.graph { schedule = options.schedule, precision = precision }
@@ -46,14 +48,14 @@ end
 models.build["gpt-small"] = function(options) return gpt(options, 4, 4, 128, 64, 12) end
 
 -- Too slow for the CPU, so it is not among the names.
-function models.build.gpt(options) return gpt(options, 6, 6, 384, 256, 64, "bf16") end
+function models.build.gpt(options) return gpt(options, 6, 6, 384, 256, 64, gpu_precision()) end
 
 function models.build.resnet(options)
   local function conv(x, filters, size, stride)
     local layer = gt.Conv2d { filters = filters, size = size, stride = stride, padding = size // 2, bias = false }
     return gt.BatchNorm {}(layer(x))
   end
-  local g = gt.graph { schedule = options.schedule, precision = gt.device() == "cpu" and "f32" or "bf16" }
+  local g = gt.graph { schedule = options.schedule, precision = gpu_precision() }
   local x = conv(g:input { 1, 28, 28 }, 16, 3, 1):relu()
   for _, width in ipairs { 16, 16, 16, 32, 32, 32, 64, 64, 64 } do
     local stride = width // x.shape[1]
