@@ -5,7 +5,12 @@
  * its sources once however many units it has.
  *
  * This is compression and nothing else. The multiplies and adds that a dot hides have ids, lists have none,
- * and expand.h gives the graph in which each node is stored and numbered by its id. Scripts see only ids. */
+ * and expand.h gives the graph in which each node is stored and numbered by its id. Scripts see only ids.
+ *
+ * `matrices`, `trace`, the Jacobian and the node-by-node engines work on an expanded copy, so reading never
+ * changes how a graph is stored. `gt.grad`, a hidden operand and every edit but `freeze` expand it for good.
+ * That renumbers the stored nodes, so whatever outlives a call holds ids. A custom loss's own dots are
+ * expanded, so that it can be compared with earlier ones. */
 #ifndef GT_DOTS_H
 #define GT_DOTS_H
 #include "graph/graph.h"

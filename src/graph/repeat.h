@@ -1,6 +1,8 @@
 /* repeat.h: a body of nodes that is written once, on placeholders, and then stands for each of many items.
  * Inlining it gives the graph of a plain loop: constants and random numbers are an instance's own, and only
- * parameters are shared. While a body is open, the graph may gain nodes but must not be edited. */
+ * parameters are shared. While a body is open, the graph may gain nodes but must not be edited. A derivative
+ * is derived again for an instance whose arguments depend on the node that it is taken by, since the body saw
+ * them as independent. */
 #ifndef GT_REPEAT_H
 #define GT_REPEAT_H
 #include "graph/graph.h"

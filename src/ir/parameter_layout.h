@@ -1,7 +1,12 @@
 /* parameter_layout.h: where a program keeps the graph's slots, when that is not in their own order.
  *
  * Weights that run as a matrix live in it, among zeros for the absent ones, and so do their moments.
- * Nothing is then copied from step to step; values move only on their way to and from the host. */
+ * Nothing is then copied from step to step; values move only on their way to and from the host.
+ * `backward` and the exports keep the graph's order, and copy. On CUDA the update's mask also covers
+ * constants and frozen weights between trained ones, unless they are most of a large model.
+ *
+ * Programs share no layout, since a plan would then depend on earlier ones, and a resumed run would differ. A
+ * loop that switches between them moves values straight from one to the next (runtime/layout_moves.h). */
 #ifndef GT_PARAMETER_LAYOUT_H
 #define GT_PARAMETER_LAYOUT_H
 #include <stdbool.h>

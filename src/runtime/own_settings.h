@@ -1,5 +1,6 @@
 /* own_settings.h: each parameter's head start and group, for the rules that read them. See
- * kernels/shared/step.h. */
+ * kernels/shared/step.h. They go as a few spans of parameters with equal settings, or else as a table by
+ * parameter. */
 #ifndef GT_OWN_SETTINGS_H
 #define GT_OWN_SETTINGS_H
 #include "runtime/optimizer.h"

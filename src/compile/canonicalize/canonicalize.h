@@ -2,7 +2,8 @@
  *
  * Sources that are equal become one node. A long sum becomes a linear form: its terms are coefficient *
  * source with batch-invariant coefficients, and what they all share is applied once to their total. Rounding
- * may be reordered, but nothing is expanded, so no cancellation is introduced. */
+ * may be reordered, but nothing is expanded, so no cancellation is introduced. `backward` merges no
+ * constants, since each has a gradient. */
 #ifndef GT_CANONICALIZE_H
 #define GT_CANONICALIZE_H
 #include "ir/program.h"

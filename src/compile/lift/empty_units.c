@@ -1,6 +1,7 @@
 /* An empty unit has lost all its inputs, and is its bias plus a constant 0. That makes it batch-invariant,
  * with its activation and the products that read it. Computing those apart would cost a few steps that the
- * layer's other units do not need, so it is taken to vary as they do. */
+ * layer's other units do not need, so it is taken to vary as they do. For the same reason, a GEMM on CUDA
+ * also spans the inputs that nothing reads, which the load makes 0. */
 #include "compile/lift/lifter.h"
 
 /* By node. */

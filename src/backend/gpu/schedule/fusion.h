@@ -1,5 +1,10 @@
 /* fusion.h: shared by the tile and resident schedules, in which a block carries a few rows through
- * many tasks. */
+ * many tasks.
+ *
+ * Regular layers have their sizes built into the kernel, or take them as arguments while they are pruned
+ * again and again. Other programs are read from a table of tasks, which specializing builds in. Both kernels
+ * give the same bits, since a resumed run may change from one to the other: a built-in table keeps each
+ * task's threads, and is compiled with --fmad=false. */
 #ifndef GT_FUSION_H
 #define GT_FUSION_H
 #include "backend/gpu/schedule/scheduler.h"
