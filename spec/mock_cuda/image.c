@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backend/gpu/schedule/schedule.h"
+#include "kernels/shared/members.h"
 #include "mock.h"
 
 /* A kernel's .nv.info section is a list of records, each with a format, an attribute and a size. */
@@ -50,7 +51,8 @@ static int attribute_of(const char *image, const Elf64_Shdr *info, int attribute
 bool mock_needs_of(const char *image, const char *kernel, mock_needs *needs) {
     if (!as_cubin(image)) { /* so take the most that the schedules allow for */
         const char *cluster = strstr(image, "#define GT_CLUSTER ");
-        *needs = (mock_needs){GT_STATIC_SHARED, 1024, 1};
+        bool is_population = strcmp(kernel, "gt_members_kernel") == 0;
+        *needs = (mock_needs){is_population ? GT_MEMBER_STATIC_BYTES : GT_STATIC_SHARED, 1024, 1};
         if (cluster && strcmp(kernel, "gt_fused_kernel") == 0)
             sscanf(cluster, "#define GT_CLUSTER %d", &needs->cluster);
         needs->cluster = GT_MAX(needs->cluster, 1);

@@ -114,7 +114,8 @@ void gt_launch_long_gradient(gt_scheduler *s, int32_t number) {
     int32_t parts =
         GT_MAX(GT_MIN(BLOCKS_A_PROCESSOR * s->limits->processors / blocks, columns / COLUMNS_A_PART), 1);
     gt_long_gradient gradient = {task->convolution, gt_list(s, places.at, places.count), count,
-                                 .part_columns = gt_pieces(gt_pieces(columns, parts), GT_WARP) * GT_WARP};
+                                 .part_columns =
+                                     GT_MAX(gt_pieces(gt_pieces(columns, parts), GT_WARP), 1) * GT_WARP};
     gradient.parts = gt_pieces(columns, gradient.part_columns);
     gt_add_launch(s, width == 4 ? "gt_long_gradient_kernel_4" : "gt_long_gradient_kernel_1",
                   blocks * gradient.parts, &gradient, sizeof gradient);
