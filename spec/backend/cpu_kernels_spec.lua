@@ -131,7 +131,8 @@ describe("the lifted engine agrees with the reference", function()
     end)
   end
 
-  for _, rows in ipairs { 1, 19 } do
+  -- A tile of 32 rows is whole strips, and one of 5 or 19 is not even whole vectors.
+  for _, rows in ipairs { 1, 5, 19, 32 } do
     it(("on convolutions with many channels, a stride and batch norm, and %d rows"):format(rows), function()
       local case = case_of(rows, {
         input_shape = { 1, 5, 4 },
@@ -153,6 +154,22 @@ describe("the lifted engine agrees with the reference", function()
       local g = gt.graph { device = "cpu" }
       g:output(gt.LSTM { units = 67 }((gt.LSTM { units = 66 }(g:input { 4, 60 }))):at(4))
       assert_lifted_agrees { graph = g, x = gt.randn { rows, 4 * 60 }, y = gt.randn { rows, 67 } }
+    end)
+  end
+
+  for _, rows in ipairs { 1, 3, 12, 21, 32 } do
+    it(("on causal attention over more tokens than a panel holds, and %d rows"):format(rows), function()
+      assert_lifted_agrees(case_of(rows, {
+        input_shape = { 70, 10 },
+        gt.SelfAttention { heads = 2, causal = true },
+        gt.DenseMat { units = 3, activation = "gelu" },
+      }))
+    end)
+  end
+
+  for _, rows in ipairs { 7, 50, 67 } do
+    it(("on a recurrence whose weight gradient fills several strips, and %d rows"):format(rows), function()
+      assert_lifted_agrees(case_of(rows, { input_shape = { 40, 3 }, gt.LSTM { units = 35 } }))
     end)
   end
 

@@ -117,10 +117,7 @@ static int l_in_child(lua_State *L) {
 
 /* From now on the CPU gets the programs that CUDA would. gtrain must be loaded. */
 static int l_plan_as_cuda(lua_State *L) {
-    static gt_costs costs;
-    costs = gt_cuda_costs;
-    costs.least_patches = 0; /* the CPU has no transposed convolution; OpenCL runs those */
-    gt_host_device(L)->costs = &costs;
+    gt_host_device(L)->costs = &gt_cuda_costs;
     return 0;
 }
 

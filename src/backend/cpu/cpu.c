@@ -16,7 +16,6 @@ static void close_device(gt_device *device) {
 
 static const gt_costs costs = {.dense_term = {0.25, 0.25, 0.25},
                                .least_patches = 1,
-                               .adds_to_patches = true,
                                .has_cheap_gemms = true,
                                .merged_lanes = GT_PART_GRAIN,
                                .adjoints_read_results = true,

@@ -1,8 +1,8 @@
 /* job.h: what a CPU kernel is handed.
  *
- * The CPU keeps the activations in tiles. A tile holds `width` rows of every activation, where `width` is 1
- * or a whole number of vectors. Rows past the batch's end are padding: they are computed like any others, and
- * cleared before anything adds over the rows. */
+ * The CPU keeps the activations in tiles. A tile holds `width` rows of every activation, where `width` is
+ * most often 1 or a whole number of vectors. Rows past the batch's end are padding: they are computed like
+ * any others, and cleared before anything adds over the rows. */
 #ifndef GT_CPU_JOB_H
 #define GT_CPU_JOB_H
 #include <stdatomic.h>
@@ -28,13 +28,17 @@ typedef enum {
 } gt_spmm_form;
 
 /* A task with what the CPU works out about it once. */
-typedef struct {
+typedef struct gt_cpu_task {
     const gt_task *task;
     gt_stage stage;
-    bool waits;      /* for an earlier task of its stage */
-    int32_t extent;  /* how many independent results it has: units, lanes or rows of a sum */
-    int32_t channel; /* of a convolution's adjoint: runs of so many units add to no value in common */
-    double cycles;   /* a rough cost, for each row unless it is batch-invariant */
+    bool waits;     /* for an earlier task of its stage */
+    int32_t extent; /* how many independent results it has: units, lanes or rows of a sum */
+    double cycles;  /* a rough cost, for each row unless it is batch-invariant */
+
+    /* Weight-gradient GEMMs that add to one matrix, as in a recurrence, form a list. The first does the work
+     * of all. */
+    struct gt_cpu_task *next_joined;
+    bool is_joined; /* to an earlier one */
 
     gt_spmm_form form;
     void *weights;             /* by entry, copied from the parameters at every step; NULL if all are 1 */

@@ -46,28 +46,6 @@ static void prepare_spmm(gt_arena *arena, const gt_program *p, gt_cpu_task *t) {
             t->targets[e] = gt_at(p, spmm->out, r);
 }
 
-static int32_t channel_of(gt_arena *arena, const gt_program *p, const gt_convolution *c) {
-    const int32_t units = c->gemm.units, *patches = p->tables.at + c->patches.table;
-    /* By activation, the first unit that adds to it; by unit, the first that it has any in common with. */
-    int32_t *owners = gt_arena_filled(arena, (size_t)p->activation_count, INT32_MAX),
-            *partners = gt_arena_filled(arena, (size_t)units, INT32_MAX), channel = 1;
-    for (int32_t m = 0; m < units; m++)
-        for (const int32_t *offset = patches + m; offset < patches + units * c->gemm.positions;
-             offset += units)
-            if (*offset >= 0) {
-                owners[*offset] = GT_MIN(owners[*offset], m);
-                partners[m] = GT_MIN(partners[m], owners[*offset]);
-            }
-    for (int32_t m = 0; m < units; m++)
-        if (partners[m] < m / channel * channel) {
-            channel++;
-            m = -1;
-        }
-    gt_arena_drop(arena, owners);
-    gt_arena_drop(arena, partners);
-    return channel;
-}
-
 static void set_size(gt_cpu_task *t, int32_t extent, double cycles) {
     t->extent = extent;
     t->cycles = cycles;
@@ -131,12 +109,17 @@ static void measure(const gt_program *p, gt_cpu_task *t) {
     }
 }
 
+static void *take_panels(gt_arena *arena, const gt_program *p, const gt_gemm *m) {
+    return gt_arena_take(arena, (size_t)(m->units + MOST_BLOCK_ROWS) * (size_t)m->sources,
+                         gt_element_bytes(p->dtype));
+}
+
 /* A matrix that several GEMMs read across its lines, as in a recurrence, is packed once for them all. */
 static void share_panels(gt_arena *arena, const gt_program *p, gt_cpu_task *tasks) {
     gt_map first_readers = {0};
     for (gt_cpu_task *t = tasks; t < tasks + p->tasks.count; t++) {
         const gt_gemm *m = &t->task->gemm;
-        if (t->task->kind != GT_TASK_GEMM || m->in < 0 || m->out < 0 || m->unit_stride != 1 ||
+        if (t->task->kind != GT_TASK_GEMM || m->in < 0 || m->unit_stride != 1 ||
             m->source_stride < WIDE_MATRIX)
             continue;
         int32_t *number =
@@ -147,17 +130,46 @@ static void share_panels(gt_arena *arena, const gt_program *p, gt_cpu_task *task
             first->task->gemm.source_stride != m->source_stride)
             continue;
         if (!first->weights)
-            first->weights = gt_arena_take(arena, (size_t)(m->units + MOST_BLOCK_ROWS) * (size_t)m->sources,
-                                           gt_element_bytes(p->dtype));
+            first->weights = take_panels(arena, p, m);
         t->panels = first->panels = first->weights;
     }
     gt_map_drop(arena, &first_readers);
 }
 
+static bool have_one_shape(const gt_gemm *a, const gt_gemm *b) {
+    return a->units == b->units && a->sources == b->sources && a->positions == b->positions &&
+           a->source_stride == b->source_stride && a->unit_stride == b->unit_stride;
+}
+
+/* One deep product reads and writes the matrix once. A later term may be added early, since nothing reads a
+ * gradient until it is complete. Small matrices are left to the partial sums of tiling.c. */
+static void join_gradients(gt_arena *arena, const gt_program *p, gt_cpu_task *tasks) {
+    gt_map firsts = {0};
+    int32_t *lasts = GT_TAKE(arena, int32_t, p->tasks.count); /* by the first of a list */
+    for (int32_t i = 0; i < p->tasks.count; i++) {
+        const gt_gemm *m = &tasks[i].task->gemm;
+        if (tasks[i].task->kind != GT_TASK_GEMM_GRADIENT || m->in < 0 || m->positions > 1 ||
+            (int64_t)m->units * m->sources <= GT_FEW_PARTIALS)
+            continue;
+        int32_t *first = gt_map_entry(arena, &firsts, (uint64_t)m->weights);
+        tasks[i].is_joined = *first >= 0 && m->accumulate && have_one_shape(m, &tasks[*first].task->gemm);
+        if (tasks[i].is_joined) {
+            tasks[lasts[*first]].next_joined = &tasks[i];
+            tasks[*first].cycles += tasks[i].cycles;
+            tasks[i].cycles = 0;
+        } else {
+            *first = i;
+        }
+        lasts[*first] = i;
+    }
+    gt_arena_drop(arena, lasts);
+    gt_map_drop(arena, &firsts);
+}
+
 static void find_waits(gt_arena *arena, const gt_program *p, gt_cpu_task *tasks, gt_stage stage) {
     gt_spans running = {0};
     for (gt_cpu_task *t = tasks; t < tasks + p->tasks.count; t++) {
-        if (t->stage != stage)
+        if (t->stage != stage || t->is_joined)
             continue;
         if (running.count > MOST_SPANS)
             running.count = 0;
@@ -177,10 +189,11 @@ gt_cpu_task *gt_prepare_tasks(gt_arena *arena, const gt_program *program) {
         measure(program, &tasks[i]);
         if (task->kind == GT_TASK_SPMM)
             prepare_spmm(arena, program, &tasks[i]);
-        if (gt_adds_to_patches(task))
-            tasks[i].channel = channel_of(arena, program, &task->convolution);
+        if (task->kind == GT_TASK_GEMM && task->gemm.in < 0)
+            tasks[i].panels = tasks[i].weights = take_panels(arena, program, &task->gemm);
     }
     share_panels(arena, program, tasks);
+    join_gradients(arena, program, tasks);
     find_waits(arena, program, tasks, GT_BEFORE_ROWS);
     find_waits(arena, program, tasks, GT_AFTER_ROWS);
     return tasks;

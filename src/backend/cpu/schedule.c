@@ -37,8 +37,8 @@ static gt_range nth_of(int32_t extent, int32_t grain, int64_t i, int32_t count) 
 }
 
 static int32_t grain_of(const planner *p, const gt_cpu_task *t) {
-    if (t->channel > 0)
-        return t->channel;
+    if (t->task->kind == GT_TASK_GEMM && t->task->gemm.in < 0)
+        return p->kernels->block_rows;
     if (t->task->kind == GT_TASK_GEMM || t->task->kind == GT_TASK_GEMM_GRADIENT)
         return p->tiling->width == 1 ? GT_PART_GRAIN : p->kernels->block_rows;
     return t->task->kind == GT_TASK_NORM ? 1 : GT_PART_GRAIN;
@@ -202,7 +202,7 @@ static void report_loss(const gt_job *job) {
 
 static void plan_stage(const planner *p, gt_stage stage) {
     for (gt_cpu_task *t = p->tasks; t < p->tasks_end; t++) {
-        if (t->stage != stage)
+        if (t->stage != stage || t->is_joined)
             continue;
         if (t->waits || t->task->kind == GT_TASK_NORM || last_phase(p)->only_to_clip)
             begin_phase(p);
@@ -224,8 +224,9 @@ static gt_status plan_step(gt_arena *arena, void *context, gt_error *err) {
     plan_stage(p, GT_BEFORE_ROWS);
     begin_phase(p);
     for (gt_cpu_task *t = p->tasks; t < p->tasks_end; t++)
-        if (t->weights && p->tiling->width > 1)
-            spread(p, t->panels ? p->kernels->pack_matrix : p->kernels->pack_weights, t, 6 * t->cycles);
+        if (t->weights && (p->tiling->width > 1 || (t->panels && t->task->gemm.in < 0)))
+            spread(p, t->panels ? p->kernels->pack_matrix : p->kernels->pack_weights, t,
+                   6 * t->cycles / (t->panels ? t->task->gemm.positions : 1));
     plan_rows(p);
     begin_phase(p);
     for (gt_cpu_task *t = p->tasks; t < p->tasks_end; t++)

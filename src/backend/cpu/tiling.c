@@ -1,5 +1,7 @@
 #include "backend/cpu/tiling.h"
 
+#include <math.h>
+
 #include "backend/cpu/prepare.h"
 
 enum {
@@ -14,8 +16,8 @@ enum {
     WANTED_TILES = 16,
     FEWEST_GROUPS = 16,
     MOST_GROUPS = 256,
-    PARTIAL_FLOATS = 1 << 20,     /* of all groups, unless they are the fewest */
-    MOST_PARTIAL_FLOATS = 1 << 23 /* of one */
+    PARTIAL_FLOATS = MOST_GROUPS * GT_FEW_PARTIALS, /* of all groups, unless they are the fewest */
+    MOST_PARTIAL_FLOATS = 1 << 23                   /* of one */
 };
 
 static int64_t round_up(int64_t number, int64_t multiple) {
@@ -58,17 +60,50 @@ static int32_t choose_width(int32_t ideal, int32_t rows, int32_t lanes) {
     return best;
 }
 
+/* What a tile of this width costs. Runs of activations fill their vectors whatever the width, but a task that
+ * takes one activation at a time pays for whole vectors, and more if they straddle lines of the cache. */
+static double tile_cycles(const gt_program *p, const gt_cpu_task *tasks, int32_t width, int32_t lanes) {
+    const double whole = (double)round_up(width, lanes) * (width % lanes ? 1.25 : 1);
+    double cycles = 0;
+    for (const gt_cpu_task *t = tasks; t < tasks + p->tasks.count; t++) {
+        const gt_task_kind kind = t->task->kind;
+        const gt_gemm *m = &t->task->gemm;
+        if (t->task->invariant)
+            continue;
+        if (kind == GT_TASK_PAIRWISE && width % lanes)
+            return INFINITY; /* its kernels take only whole vectors */
+        if (kind == GT_TASK_GEMM && m->in >= 0)
+            cycles += t->cycles * (double)round_up((int64_t)m->positions * width, lanes) / m->positions;
+        else if (kind == GT_TASK_GEMM_GRADIENT && m->in >= 0)
+            cycles += t->cycles * width;
+        else
+            cycles += t->cycles *
+                      (kind == GT_TASK_MAP || kind == GT_TASK_MAP_ADJOINT ? (width + whole) / 2 : whole);
+    }
+    return cycles;
+}
+
+/* The same number of tiles with the rows shared evenly, if the padding that this saves is worth it. */
+static int32_t trim_width(const gt_program *p, const gt_cpu_task *tasks, int32_t width, int32_t rows,
+                          int32_t lanes) {
+    const int32_t tiles = (rows - 1) / width + 1, even = (rows - 1) / tiles + 1;
+    return even < width && tile_cycles(p, tasks, even, lanes) < 0.95 * tile_cycles(p, tasks, width, lanes)
+               ? even
+               : width;
+}
+
 /* How many partial sums the task should keep for each group. A weight-gradient GEMM keeps none if moving
  * them would cost more than coming back for its operands. */
-static int64_t partials_of(const gt_task *task, const gt_tiling *t) {
-    if (t->tiles == 1 || t->width == 1 ||
+static int64_t partials_of(const gt_cpu_task *prepared, const gt_tiling *t) {
+    const gt_task *task = prepared->task;
+    if (prepared->is_joined || prepared->next_joined || t->tiles == 1 || t->width == 1 ||
         (task->kind != GT_TASK_SDDMM && task->kind != GT_TASK_GEMM_GRADIENT))
         return 0;
     if (task->kind == GT_TASK_SDDMM)
         return task->spmm.count;
     const gt_gemm *p = &task->gemm;
     int64_t weights = (int64_t)p->units * p->sources;
-    bool recurs = p->accumulate && p->positions == 1 && weights > PARTIAL_FLOATS / MOST_GROUPS;
+    bool recurs = p->accumulate && p->positions == 1 && weights > GT_FEW_PARTIALS;
     return !recurs && (double)weights <= 2.0 * (p->units + p->sources) * p->positions * t->width ? weights
                                                                                                  : 0;
 }
@@ -76,15 +111,16 @@ static int64_t partials_of(const gt_task *task, const gt_tiling *t) {
 gt_tiling gt_choose_tiling(gt_arena *arena, const gt_program *program, const gt_cpu_task *tasks, int32_t rows,
                            int32_t lanes) {
     gt_tiling t = {rows, .width = choose_width(ideal_width(program, tasks, rows, lanes), rows, lanes)};
+    t.width = trim_width(program, tasks, t.width, rows, lanes);
     t.tiles = (rows - 1) / t.width + 1;
     /* An odd number of lines, so that one activation of many tiles does not fall into one set of the cache.
      */
     t.tile_floats = (size_t)(round_up((int64_t)program->activation_count * t.width, LINE) | LINE);
     t.partials = GT_TAKE(arena, int64_t, program->tasks.count);
     for (int32_t i = 0; i < program->tasks.count; i++) {
-        size_t count = (size_t)round_up(partials_of(tasks[i].task, &t), LINE);
-        bool keeps = count > 0 && (count <= PARTIAL_FLOATS / MOST_GROUPS ||
-                                   t.partial_floats + count <= MOST_PARTIAL_FLOATS);
+        size_t count = (size_t)round_up(partials_of(&tasks[i], &t), LINE);
+        bool keeps =
+            count > 0 && (count <= GT_FEW_PARTIALS || t.partial_floats + count <= MOST_PARTIAL_FLOATS);
         t.partials[i] = keeps ? (int64_t)t.partial_floats : -1;
         t.partial_floats += keeps ? count : 0;
     }

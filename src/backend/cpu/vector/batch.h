@@ -23,7 +23,7 @@ static void find_rows(const gt_job *job, const real *rows[GT_WIDEST_TILE]) {
         rows[i] = data + pitch * (size_t)numbers[i];
         __builtin_prefetch(rows[i]);
     }
-    for (size_t i = filled; i < job->width; i++)
+    for (size_t i = filled; i < job->width || (i % LANES > 0 && job->width > 1); i++)
         rows[i] = rows[i - 1];
 }
 
@@ -38,8 +38,9 @@ static void load_labels(const gt_job *job, const real *const *rows) {
     }
 }
 
-/* `count` columns of LANES rows. */
-INLINE void load_square(const real *const *rows, int32_t column, int count, real *out, size_t width) {
+/* `count` columns of `lanes` rows. */
+INLINE void load_square(const real *const *rows, int32_t column, int count, real *out, size_t width,
+                        int lanes) {
     enum { AHEAD = 64 };
     vector square[LANES];
     UNROLLED
@@ -51,7 +52,7 @@ INLINE void load_square(const real *const *rows, int32_t column, int count, real
     UNROLLED
     for (int i = 0; i < LANES; i++)
         if (i < count)
-            store(out + (size_t)i * width, square[i]);
+            store_up_to(out + (size_t)i * width, square[i], lanes);
 }
 
 static void clear_masked_columns(const gt_job *job) {
@@ -87,11 +88,13 @@ static void load_squares(const gt_job *job) {
         copy_reals(out + part.begin, rows[0] + part.begin, (size_t)(part.end - part.begin));
     } else {
         for (size_t row = 0; row < width; row += LANES) {
+            const int lanes = lanes_from(row, width);
             int32_t column = part.begin;
             for (; column + LANES <= part.end; column += LANES)
-                load_square(rows + row, column, LANES, out + (size_t)column * width + row, width);
+                load_square(rows + row, column, LANES, out + (size_t)column * width + row, width, lanes);
             if (column < part.end)
-                load_square(rows + row, column, part.end - column, out + (size_t)column * width + row, width);
+                load_square(rows + row, column, part.end - column, out + (size_t)column * width + row, width,
+                            lanes);
         }
     }
 }
@@ -139,7 +142,7 @@ static bool store_squares(const gt_job *job, real *result, size_t pitch) {
             vector square[LANES];
             UNROLLED
             for (int i = 0; i < LANES; i++)
-                square[i] = load(in[i] + row);
+                square[i] = load_up_to(in[i] + row, filled - row);
             transpose(square);
             UNROLLED
             for (int i = 0; i < LANES; i++)
@@ -162,10 +165,11 @@ static void run_store(const gt_job *job) {
 static void clear_padding(const gt_job *job) {
     size_t filled = gt_real_rows(job);
     for (size_t row = filled / LANES * LANES; filled < job->width && row < job->width; row += LANES) {
+        const int lanes = lanes_from(row, job->width);
         lane_mask kept = first_lanes((int)filled - (int)row);
         real *at = activations_of(job) + row, *end = activation(job, job->program->activation_count);
         for (size_t width = job->width; at < end; at += width)
-            store(at, keep(load(at), kept));
+            store_up_to(at, keep(load_up_to(at, lanes), kept), lanes);
     }
 }
 #endif

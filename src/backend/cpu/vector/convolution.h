@@ -1,10 +1,11 @@
-/* convolution.h: GEMMs with patches. A few columns of those at a time are copied to the first-level cache, or
- * added from there. A column is one row of the batch at one position. */
+/* convolution.h: GEMMs with patches. A column is one row of the batch at one position. In a tile of whole
+ * strips, a strip has one position, so the innermost loops read the patch where it lies. Otherwise a few
+ * columns at a time are copied to the first-level cache. */
 #ifndef GT_CPU_CONVOLUTION_H
 #define GT_CPU_CONVOLUTION_H
 #include "backend/cpu/vector/blocks.h"
 
-enum { SCATTERED_UNITS = 8 * BLOCK_ROWS, PATCH_FLOATS = (24 << 10) / sizeof(real) };
+enum { PATCH_FLOATS = (24 << 10) / sizeof(real) };
 
 /* Some entries of each position's patch, and some columns. In `room`, each entry has `pitch` numbers. */
 typedef struct {
@@ -13,134 +14,75 @@ typedef struct {
     real *room;
 } patch_block;
 
-/* `lanes` and `adds` are constants. `lanes` is 1 in a tile of one row. */
-INLINE void move_lanes(const gt_job *job, int32_t patch_size, const patch_block *block, int lanes,
-                       bool adds) {
+INLINE const int32_t *patch_of(const gt_job *job, size_t column) {
+    return job->program->tables.at + job->task->convolution.patches.table +
+           column / job->width * (size_t)job->task->gemm.sources;
+}
+
+INLINE void gather_entries(const gt_job *job, const patch_block *block, const int32_t *patch, size_t row,
+                           real *kept, int lanes) {
     enum { AHEAD = 4 };
     const size_t width = job->width, pitch = block->pitch;
-    const gt_range entries = block->entries;
-    const int32_t *patch = job->program->tables.at + job->task->convolution.patches.table +
-                           block->first_column / width * (size_t)patch_size;
-    for (size_t column = 0, row = block->first_column % width; column < block->columns;
-         column += (size_t)lanes) {
-        real *tile = activations_of(job) + row, *kept = block->room + column;
-        for (int32_t k = entries.begin; k < entries.end; k++, kept += pitch) {
-            real *value = tile + (size_t)GT_MAX(patch[k], 0) * width;
-            if (lanes > 1) /* the next positions most often lie just after this one */
-                __builtin_prefetch(value + AHEAD * width, 0, 2);
-            if (!adds && lanes == 1)
-                *kept = patch[k] < 0 ? 0 : *value;
-            else if (!adds)
-                store(kept, patch[k] < 0 ? splat(0) : load(value));
-            else if (patch[k] >= 0 && lanes == 1)
-                *value += *kept;
-            else if (patch[k] >= 0)
-                store(value, load(value) + load(kept));
+    const real *tile = activations_of(job) + row;
+    for (int32_t k = block->entries.begin, end = block->entries.end; k < end; k++, kept += pitch) {
+        const real *value = tile + (size_t)GT_MAX(patch[k], 0) * width;
+        if (lanes == 1) {
+            *kept = patch[k] < 0 ? 0 : *value;
+        } else {
+            __builtin_prefetch(value + AHEAD * width, 0, 2); /* the next positions most often lie there */
+            store_up_to(kept, patch[k] < 0 ? splat(0) : load_up_to(value, lanes), lanes);
         }
-        row += (size_t)lanes;
-        patch += row == width ? patch_size : 0;
-        row = row == width ? 0 : row;
     }
 }
 
 static void gather_patches(const gt_job *job, const patch_block *block) {
-    if (job->width == 1)
-        move_lanes(job, job->task->gemm.sources, block, 1, false);
-    else
-        move_lanes(job, job->task->gemm.sources, block, LANES, false);
-}
-
-static void add_to_patches(const gt_job *job, const patch_block *block) {
-    if (job->width == 1)
-        move_lanes(job, job->task->gemm.units, block, 1, true);
-    else
-        move_lanes(job, job->task->gemm.units, block, LANES, true);
-}
-
-/* The weights from unit m and source k on. */
-static strip_product weights_from(const gt_job *job, int32_t m, int32_t k) {
-    const gt_gemm *p = &job->task->gemm;
-    const size_t a_row = (size_t)p->unit_stride, a_step = (size_t)p->source_stride;
-    return (strip_product){parameters_of(job) + p->weights + (size_t)m * a_row + (size_t)k * a_step,
-                           .a_row = a_row, .a_step = a_step, .a_panel = BLOCK_ROWS * a_row, .runs = 1};
+    const int32_t *patch = patch_of(job, block->first_column);
+    for (size_t column = 0, row = block->first_column % job->width; column < block->columns;) {
+        const int lanes = GT_MIN(lanes_from(row, job->width), lanes_from(column, block->columns));
+        if (lanes == LANES)
+            gather_entries(job, block, patch, row, block->room + column, LANES);
+        else if (lanes == 1)
+            gather_entries(job, block, patch, row, block->room + column, 1);
+        else
+            gather_entries(job, block, patch, row, block->room + column, lanes % LANES);
+        column += (size_t)lanes;
+        row += (size_t)lanes;
+        patch += row == job->width ? job->task->gemm.sources : 0;
+        row = row == job->width ? 0 : row;
+    }
 }
 
 static void convolve(const gt_job *job) {
     _Alignas(64) real room[PATCH_FLOATS];
     const gt_gemm *p = &job->task->gemm;
     const size_t pitch = (size_t)p->positions * job->width, first = (size_t)job->part.begin;
-    const int32_t blocks = (p->sources - 1) / (PATCH_FLOATS / STRIP) + 1,
+    const real *panels = (const real *)job->prepared->panels + first * (size_t)p->sources;
+    const int32_t units = job->part.end - job->part.begin,
+                  blocks = (p->sources - 1) / (PATCH_FLOATS / STRIP) + 1,
                   depth = (p->sources - 1) / blocks + 1;
     for (size_t column = 0; column < pitch; column += STRIP)
         for (int32_t k = 0; k < p->sources; k += depth) {
-            patch_block block = {{k, GT_MIN(k + depth, p->sources)},
-                                 column,
-                                 GT_MIN(pitch - column, (size_t)STRIP),
-                                 STRIP,
-                                 room};
-            gather_patches(job, &block);
-            strip_product product = weights_from(job, job->part.begin, k);
-            product.b = room;
-            product.b_pitch = STRIP;
-            product.c = activation(job, p->out) + first * pitch + column;
-            product.c_pitch = pitch;
-            product.bias = p->bias >= 0 && k == 0 ? parameters_of(job) + p->bias + first : NULL;
-            product.depth = block.entries.end - k;
-            product.accumulate = p->accumulate || k > 0;
-            multiply_strip(&product, job->part.end - job->part.begin, (int32_t)block.columns);
-        }
-}
-
-/* In a tile of whole strips, a strip is some rows at one position, so the sums go from the registers straight
- * to that position's patch. */
-OUTLINE void add_to_one_patch(const gt_job *job, strip_product product, size_t column, gt_range units) {
-    enum { AHEAD = 2, LINE = 64 / sizeof(real) };
-    _Alignas(64) real padding[STRIP] = {0};
-    real *rows[SCATTERED_UNITS];
-    const size_t width = job->width;
-    const int32_t size = job->task->gemm.units, *patch = job->program->tables.at +
-                                                         job->task->convolution.patches.table +
-                                                         column / width * (size_t)size;
-    for (int32_t m = units.begin; m < units.end; m++) {
-        real *row = activations_of(job) + (size_t)GT_MAX(patch[m], 0) * width + column % width;
-        rows[m - units.begin] = patch[m] < 0 ? padding : row;
-        bool ends_line = m + 1 == size || patch[m + 1] != patch[m] + 1;
-        for (int i = 0; ends_line && i < STRIP; i += LINE) /* for the next positions */
-            __builtin_prefetch(row + AHEAD * width + i, 0, 2);
-    }
-    product.c_rows = rows;
-    product.accumulate = true;
-    product.runs = 1;
-    multiply_panels(&product, units.end - units.begin, 2, LANES, true);
-}
-
-/* Its part is whole channels, and blocks start at the same units in any part, so each value's terms come in
- * one order. */
-static void convolve_back(const gt_job *job) {
-    _Alignas(64) real sources[DEPTH_BLOCK * STRIP], room[SCATTERED_UNITS * STRIP];
-    const gt_gemm *p = &job->task->gemm;
-    const size_t pitch = (size_t)p->positions * job->width;
-    for (size_t column = 0; column < pitch; column += STRIP)
-        for (int32_t k = 0; k < p->sources; k += DEPTH_BLOCK) {
-            const size_t columns = GT_MIN(pitch - column, (size_t)STRIP),
-                         depth = (size_t)GT_MIN(p->sources - k, DEPTH_BLOCK);
-            for (size_t i = 0; i < depth; i++)
-                copy_reals(sources + i * STRIP, activation(job, p->in) + ((size_t)k + i) * pitch + column,
-                           columns);
-            for (gt_range units = {0, job->part.begin}; units.end < job->part.end;) {
-                units = (gt_range){
-                    units.end, GT_MIN((units.end / SCATTERED_UNITS + 1) * SCATTERED_UNITS, job->part.end)};
-                strip_product product = weights_from(job, units.begin, k);
-                product.b = sources;
-                product.c = room;
-                product.b_pitch = product.c_pitch = STRIP;
-                product.depth = (int32_t)depth;
-                if (job->width % STRIP == 0) {
-                    add_to_one_patch(job, product, column, units);
-                } else {
-                    multiply_strip(&product, units.end - units.begin, (int32_t)columns);
-                    add_to_patches(job, &(patch_block){units, column, columns, STRIP, room});
-                }
+            strip_product product = {panels + (size_t)k * BLOCK_ROWS,
+                                     room,
+                                     p->bias >= 0 && k == 0 ? parameters_of(job) + p->bias + first : NULL,
+                                     activation(job, p->out) + first * pitch + column,
+                                     .a_row = 1,
+                                     .a_step = BLOCK_ROWS,
+                                     .a_panel = BLOCK_ROWS * (size_t)p->sources,
+                                     .b_pitch = STRIP,
+                                     .c_pitch = pitch,
+                                     .depth = GT_MIN(depth, p->sources - k),
+                                     .runs = 1,
+                                     .accumulate = p->accumulate || k > 0};
+            if (job->width % STRIP == 0) {
+                product.b = activations_of(job) + column % job->width;
+                product.b_pitch = job->width;
+                product.b_rows = patch_of(job, column) + k;
+                multiply_indexed(&product, units);
+            } else {
+                const size_t columns = GT_MIN(pitch - column, (size_t)STRIP);
+                gather_patches(job, &(patch_block){{k, k + product.depth}, column, columns, STRIP, room});
+                multiply_strip(&product, units, (int32_t)columns);
             }
         }
 }
@@ -148,37 +90,56 @@ static void convolve_back(const gt_job *job) {
 static void run_convolution(const gt_job *job) {
     gt_job tile = *job;
     for (int32_t i = 0; i < job->tile_count; i++, tile.activations = activations_of(&tile) + job->tile_floats)
-        (job->task->gemm.in < 0 ? convolve : convolve_back)(&tile);
+        convolve(&tile);
+}
+
+/* These two get the product for all columns and for the sources from the first. */
+static void add_gradient_in_place(const gt_job *job, dot_product product, int32_t units, gt_range sources) {
+    enum { DEPTH = 2048 };
+    const size_t all = product.depth, depth = DEPTH / job->width * job->width;
+    product.b = activations_of(job);
+    product.b_pitch = job->width;
+    product.runs_pitch = (size_t)job->task->gemm.sources;
+    product.runs_left = sources.end - sources.begin;
+    for (size_t column = 0; column < all; column += depth, product.a += depth, product.accumulate = true) {
+        product.depth = GT_MIN(all - column, depth);
+        product.b_runs = patch_of(job, column) + sources.begin;
+        multiply_indexed_by_dots(&product, units, sources.end - sources.begin);
+    }
+}
+
+static void add_gradient_by_copies(const gt_job *job, dot_product product, int32_t units, gt_range sources) {
+    enum { DEPTH = PATCH_FLOATS / DOT_COLUMNS / STRIP * STRIP };
+    _Alignas(64) real room[PATCH_FLOATS];
+    const size_t all = product.depth;
+    real *results = product.c;
+    product.b = room;
+    product.b_pitch = DEPTH;
+    for (size_t column = 0; column < all; column += DEPTH, product.a += DEPTH, product.accumulate = true)
+        for (int32_t k = sources.begin; k < sources.end; k += DOT_COLUMNS) {
+            const int32_t count = GT_MIN(DOT_COLUMNS, sources.end - k);
+            product.depth = GT_MIN(all - column, (size_t)DEPTH);
+            product.c = results + (size_t)(k - sources.begin) * product.c_step;
+            gather_patches(job, &(patch_block){{k, k + count}, column, product.depth, DEPTH, room});
+            multiply_by_dots(&product, units, count);
+        }
 }
 
 /* `results` has a row of `pitch` for each of the job's part. */
 static void add_convolution_gradient(const gt_job *job, real *results, size_t pitch, bool accumulate) {
-    enum { DEPTH = PATCH_FLOATS / DOT_COLUMNS / STRIP * STRIP };
-    _Alignas(64) real room[PATCH_FLOATS];
     const gt_gemm *p = &job->task->gemm;
     const bool by_source = gt_weights_run_by_source(p);
     const gt_range units = by_source ? job->part : job->columns,
                    sources = by_source ? job->columns : job->part;
-    const size_t all = (size_t)p->positions * job->width, c_row = by_source ? pitch : 1,
-                 c_step = by_source ? 1 : pitch;
-    for (size_t column = 0; column < all; column += DEPTH)
-        for (int32_t k = sources.begin; k < sources.end; k += DOT_COLUMNS) {
-            patch_block block = {{k, GT_MIN(k + DOT_COLUMNS, sources.end)},
-                                 column,
-                                 GT_MIN(all - column, (size_t)DEPTH),
-                                 DEPTH,
-                                 room};
-            gather_patches(job, &block);
-            dot_product product = {activation(job, p->out) + (size_t)units.begin * all + column,
-                                   room,
-                                   results + (size_t)(k - sources.begin) * c_step,
-                                   all,
-                                   DEPTH,
-                                   c_row,
-                                   c_step,
-                                   block.columns,
-                                   accumulate || column > 0};
-            multiply_by_dots(&product, units.end - units.begin, block.entries.end - k);
-        }
+    const size_t all = (size_t)p->positions * job->width;
+    const dot_product product = {activation(job, p->out) + (size_t)units.begin * all,
+                                 .c = results,
+                                 .a_pitch = all,
+                                 .c_row = by_source ? pitch : 1,
+                                 .c_step = by_source ? 1 : pitch,
+                                 .depth = all,
+                                 .accumulate = accumulate};
+    (job->width % LANES == 0 ? add_gradient_in_place
+                             : add_gradient_by_copies)(job, product, units.end - units.begin, sources);
 }
 #endif

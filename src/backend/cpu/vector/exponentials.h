@@ -17,7 +17,7 @@ static const real MOST_POWER = 89, LEAST_POWER = -105, LOST_POWER = 20, LEAST_NO
 #endif
 
 INLINE real power_of_two(int32_t exponent) {
-    return real_of((real_bits)(uint32_t)(exponent + BIAS) << MANTISSA);
+    return real_of((real_bits)((uint32_t)exponent + BIAS) << MANTISSA);
 }
 
 /* The lowest power comes first. */
@@ -46,7 +46,7 @@ INLINE split_exp split_exp_of(real x) {
                                   OVER(3628800), OVER(39916800), OVER(479001600), OVER(6227020800)};
     real shifted = fused(x, (real)M_LOG2E, ROUNDER), n = shifted - ROUNDER;
     real r = fused(n, -LN2_LOW, fused(n, -LN2_HIGH, x));
-    return (split_exp){(int32_t)((bits_of(shifted) + 0x8000) & 0xffff) - 0x8000,
+    return (split_exp){(int32_t)(bits_of(shifted) - bits_of(ROUNDER)),
                        fused(r * r, polynomial(r, taylor, EXP_TERMS), r)};
 }
 

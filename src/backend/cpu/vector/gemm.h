@@ -4,8 +4,8 @@
 #include "backend/cpu/vector/convolution.h"
 
 enum {
-    ROW_BLOCK = 96,
-    COLUMN_BLOCK = 512,
+    ROW_BLOCK = 768 / sizeof(real),
+    COLUMN_BLOCK = 1024,
     FAR_APART = 128, /* floats: rows with such a pitch crowd into a few sets of the cache */
     WORTH_PACKING = 48
 };
@@ -25,8 +25,9 @@ static void multiply_vector(const gt_matrix_product *m, const real *b, real *c) 
         c[i] = m->accumulate ? c[i] + bias[i] : bias[i];
     bool accumulate = m->accumulate || m->bias;
     if (m->a_step == 1) {
-        multiply_by_dots(&(dot_product){m->a, b, c, m->a_row, 0, 1, 0, (size_t)m->depth, accumulate}, m->rows,
-                         1);
+        multiply_by_dots(
+            &(dot_product){m->a, b, c, m->a_row, 0, 1, 0, (size_t)m->depth, .accumulate = accumulate},
+            m->rows, 1);
         return;
     }
     int32_t block = m->a_step > FAR_APART ? 16 : DEPTH_BLOCK; /* few enough streams to be prefetched */
@@ -77,11 +78,14 @@ static void multiply_columns(strip_product p, int32_t rows, int32_t columns) {
             const real *from = b + (size_t)k * pitch;
             store(room + k * STRIP, load(from));
             store(room + k * STRIP + LANES, load(from + LANES));
-            __builtin_prefetch(from + 2 * STRIP, 0, 2);
         }
         p.b = packs ? room : b;
         p.b_pitch = packs ? STRIP : pitch;
-        multiply_strip(&p, rows, GT_MIN(columns, STRIP));
+        if (packs && columns > STRIP)
+            multiply_strip_and_fetch(p, rows, STRIP,
+                                     &(wanted_memory){b + STRIP, NULL, pitch, STRIP, p.depth});
+        else
+            multiply_strip(&p, rows, GT_MIN(columns, STRIP));
     }
 }
 
@@ -136,9 +140,28 @@ static void multiply_matrices(const gt_matrix_product *m) {
     }
 }
 
-/* Once a step, for a matrix that many tasks read. */
+/* A convolution's weights may lie either way round, or be listed in a table. */
+static void pack_any_weights(const gt_job *job) {
+    const gt_gemm *p = &job->task->gemm;
+    const size_t sources = (size_t)p->sources;
+    for (int32_t m = job->part.begin; m < job->part.end; m++) {
+        real *to = (real *)job->prepared->weights + (size_t)(m - m % BLOCK_ROWS) * sources + m % BLOCK_ROWS;
+        for (int32_t k = 0; k < p->sources; k++, to += BLOCK_ROWS) {
+            int32_t at = p->weights < 0
+                             ? gt_at(job->program, job->task->convolution.weights, k * p->units + m)
+                             : p->weights + k * p->source_stride + m * p->unit_stride;
+            *to = at < 0 ? 0 : parameters_of(job)[at];
+        }
+    }
+}
+
+/* Once a step, for a matrix that many tasks or positions read. */
 static void pack_matrix(const gt_job *job) {
     const gt_gemm *p = &job->task->gemm;
+    if (p->weights < 0 || p->unit_stride != 1) {
+        pack_any_weights(job);
+        return;
+    }
     for (int32_t row = job->part.begin; row < job->part.end; row += ROW_BLOCK)
         pack_panels(&(strip_product){parameters_of(job) + p->weights + row,
                                      .a_step = (size_t)p->source_stride, .depth = p->sources},
@@ -148,7 +171,7 @@ static void pack_matrix(const gt_job *job) {
 
 static void run_gemm(const gt_job *job) {
     const gt_gemm *p = &job->task->gemm;
-    if (p->in < 0 || p->out < 0) {
+    if (p->in < 0) {
         run_convolution(job);
         return;
     }

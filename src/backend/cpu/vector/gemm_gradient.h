@@ -3,7 +3,7 @@
  * lanes, so it transposes one operand. */
 #ifndef GT_CPU_GEMM_GRADIENT_H
 #define GT_CPU_GEMM_GRADIENT_H
-#include "backend/cpu/vector/convolution.h"
+#include "backend/cpu/vector/gemm.h"
 
 enum { DEEP = 256, DOT_DEPTH_BLOCK = 1024, DOT_ROW_BLOCK = 128, GRADIENT_BLOCK = 192 };
 
@@ -30,54 +30,97 @@ static void gradient_by_dots(const outer_product *o) {
                                  o->c_pitch,
                                  1,
                                  GT_MIN(o->depth - k, (size_t)DOT_DEPTH_BLOCK),
-                                 o->accumulate || at > 0};
+                                 .accumulate = o->accumulate || at > 0};
                 multiply_by_dots(&p, GT_MIN(o->rows - row, DOT_ROW_BLOCK), o->columns);
             }
 }
 
+INLINE void transpose_square(const real *from, size_t depth, int32_t count, real *strip, int lanes) {
+    vector square[LANES];
+    UNROLLED
+    for (int i = 0; i < LANES; i++)
+        square[i] = load_up_to(from + (size_t)GT_MIN(i, count - 1) * depth, lanes);
+    transpose(square);
+    UNROLLED
+    for (int i = 0; i < LANES; i++)
+        if (i < lanes)
+            store(strip + i * STRIP, square[i]);
+}
+
 /* Writes `count` runs of `depth` floats as the columns of a strip. */
 static void transpose_into_strip(const real *from, size_t depth, int32_t count, real *strip) {
-    for (int32_t first = 0; first < count; first += LANES) {
+    for (int32_t first = 0; first < count; first += LANES, from += LANES * depth) {
         size_t k = 0;
-        for (; k + LANES <= depth; k += LANES) {
-            vector square[LANES];
-            UNROLLED
-            for (int i = 0; i < LANES; i++)
-                square[i] = load(from + (size_t)GT_MIN(first + i, count - 1) * depth + k);
-            transpose(square);
-            UNROLLED
-            for (int i = 0; i < LANES; i++)
-                store(strip + (k + (size_t)i) * STRIP + first, square[i]);
-        }
-        for (; k < depth; k++)
-            for (int32_t i = first; i < GT_MIN(first + LANES, count); i++)
-                strip[k * STRIP + (size_t)i] = from[(size_t)i * depth + k];
+        for (; k + LANES <= depth; k += LANES)
+            transpose_square(from + k, depth, count - first, strip + k * STRIP + first, LANES);
+        if (k < depth)
+            transpose_square(from + k, depth, count - first, strip + k * STRIP + first, (int)(depth % LANES));
     }
 }
 
-static void gradient_by_strips(const outer_product *o, int32_t row, gt_range columns) {
+/* Each tile of each task is a run of the depth. These are as many as fill a strip: where their operands
+ * start, from those of the first task's first tile. */
+typedef struct {
+    ptrdiff_t left[DEPTH_BLOCK / 2], right[DEPTH_BLOCK / 2];
+    int32_t count;
+} run_list;
+
+static void add_runs_by_strips(const outer_product *o, const run_list *runs, int32_t row, gt_range columns,
+                               bool accumulate) {
     _Alignas(64) real strip[DEPTH_BLOCK * STRIP];
-    int32_t together = DEPTH_BLOCK / (int32_t)o->depth;
-    for (int32_t tile = 0; tile < o->tiles; tile += together) {
-        size_t at = (size_t)tile * o->tile_floats;
-        strip_product p = {o->left + at + (size_t)row * o->depth,
-                           strip,
-                           .a_row = o->depth,
-                           .a_step = 1,
-                           .a_panel = BLOCK_ROWS * o->depth,
-                           .a_run = o->tile_floats,
-                           .b_pitch = STRIP,
-                           .c_pitch = o->c_pitch,
-                           .depth = (int32_t)o->depth,
-                           .runs = GT_MIN(together, o->tiles - tile),
-                           .accumulate = o->accumulate || tile > 0};
-        for (int32_t column = columns.begin; column < columns.end; column += STRIP) {
-            int32_t count = GT_MIN(STRIP, columns.end - column);
-            for (size_t run = 0; run < (size_t)p.runs; run++)
-                transpose_into_strip(o->right + at + run * o->tile_floats + (size_t)column * o->depth,
-                                     o->depth, count, strip + run * o->depth * STRIP);
-            p.c = o->c + (size_t)row * o->c_pitch + column;
-            multiply_strip(&p, GT_MIN(GRADIENT_BLOCK, o->rows - row), count);
+    strip_product p = {o->left + (size_t)row * o->depth,
+                       strip,
+                       .a_row = o->depth,
+                       .a_step = 1,
+                       .a_panel = BLOCK_ROWS * o->depth,
+                       .a_runs = runs->left,
+                       .b_pitch = STRIP,
+                       .c_pitch = o->c_pitch,
+                       .depth = (int32_t)o->depth,
+                       .runs = runs->count,
+                       .accumulate = accumulate};
+    for (int32_t column = columns.begin; column < columns.end; column += STRIP) {
+        int32_t count = GT_MIN(STRIP, columns.end - column);
+        for (size_t run = 0; run < (size_t)runs->count; run++)
+            transpose_into_strip(o->right + runs->right[run] + (size_t)column * o->depth, o->depth, count,
+                                 strip + run * o->depth * STRIP);
+        p.c = o->c + (size_t)row * o->c_pitch + column;
+        const int32_t rows = GT_MIN(GRADIENT_BLOCK, o->rows - row);
+        if (runs->count > 1 && column + STRIP < columns.end)
+            multiply_strip_and_fetch(p, rows, count,
+                                     &(wanted_memory){o->right + (size_t)(column + STRIP) * o->depth,
+                                                      runs->right, 0, STRIP * o->depth, runs->count});
+        else
+            multiply_strip(&p, rows, count);
+    }
+}
+
+/* Gives the product for another task that adds to the same weights. */
+static outer_product joined_product(outer_product o, const gt_job *job, const gt_cpu_task *t) {
+    const gt_gemm *first = &job->task->gemm, *p = &t->task->gemm;
+    const ptrdiff_t in = gt_activation_index(job, p->in - first->in),
+                    out = gt_activation_index(job, p->out - first->out);
+    o.left += gt_weights_run_by_source(p) ? out : in;
+    o.right += gt_weights_run_by_source(p) ? in : out;
+    o.accumulate |= t != job->prepared;
+    return o;
+}
+
+static void gradient_by_strips(const outer_product *o, const gt_job *job, int32_t row, gt_range columns) {
+    const int32_t together = DEPTH_BLOCK / (int32_t)o->depth;
+    bool accumulate = o->accumulate;
+    run_list runs;
+    runs.count = 0;
+    for (const gt_cpu_task *t = job->prepared; t; t = t->next_joined) {
+        const outer_product own = joined_product(*o, job, t);
+        for (int32_t tile = 0; tile < o->tiles; tile++) {
+            runs.left[runs.count] = own.left + (size_t)tile * o->tile_floats - o->left;
+            runs.right[runs.count] = own.right + (size_t)tile * o->tile_floats - o->right;
+            if (++runs.count < together && (tile + 1 < o->tiles || t->next_joined))
+                continue;
+            add_runs_by_strips(o, &runs, row, columns, accumulate);
+            accumulate = true;
+            runs.count = 0;
         }
     }
 }
@@ -121,14 +164,15 @@ static void run_gemm_gradient(const gt_job *job) {
                        job->columns.end - job->columns.begin,
                        job->tile_count,
                        accumulate};
-    if (depth == 1)
-        gradient_of_vectors(&o);
-    else if (depth >= DEEP || gt_weight_columns(p) < LANES / 2 || gt_weight_rows(p) < 4)
-        gradient_by_dots(&o);
-    else
-        for (int32_t row = 0; row < o.rows; row += GRADIENT_BLOCK)
-            for (int32_t column = 0; column < o.columns; column += 2 * GRADIENT_BLOCK)
-                gradient_by_strips(&o, row,
-                                   (gt_range){column, GT_MIN(column + 2 * GRADIENT_BLOCK, o.columns)});
+    if (depth == 1 || depth >= DEEP || gt_weight_columns(p) < LANES / 2 || gt_weight_rows(p) < 4) {
+        for (const gt_cpu_task *t = job->prepared; t; t = t->next_joined) {
+            const outer_product own = joined_product(o, job, t);
+            (depth == 1 ? gradient_of_vectors : gradient_by_dots)(&own);
+        }
+        return;
+    }
+    for (int32_t row = 0; row < o.rows; row += GRADIENT_BLOCK)
+        for (int32_t column = 0; column < o.columns; column += COLUMN_BLOCK)
+            gradient_by_strips(&o, job, row, (gt_range){column, GT_MIN(column + COLUMN_BLOCK, o.columns)});
 }
 #endif

@@ -7,7 +7,7 @@
 #include "ir/adjoint_reads.h"
 
 enum { REGISTER_FLOATS = 4096, LONGEST_STRETCH = 512, GATHERED_RUN = 64 };
-enum { MOST_STREAMS = 8, UNCACHED_FLOATS = 1 << 16, LINE_FLOATS = 64 / sizeof(real) };
+enum { MOST_STREAMS = 8, UNCACHED_FLOATS = 1 << 16 };
 
 _Static_assert((int)LONGEST_STRETCH >= (int)GT_WIDEST_TILE, "ZEROS must cover a slot");
 static _Alignas(64) const real ZEROS[LONGEST_STRETCH];
@@ -22,38 +22,58 @@ typedef struct {
     bool needed[GT_MAX_EXPRESSION];                    /* a gradient must go through it */
     bool is_used[GT_MAX_EXPRESSION];                   /* its value is */
     const real *values[GT_MAX_EXPRESSION];
+    const real *repeated[GT_MAX_EXPRESSION]; /* what a leaf's register has in every lane, or NULL */
     gt_range lanes;
     size_t first_row, rows, count, pitch;
 
-    /* The runs of activations that a large map goes through, and how much of them has been asked for. */
-    const real *streams[MOST_STREAMS];
-    int stream_count;
+    /* The activations that a large map goes through, where each one's next stretch lies, and how much of
+     * those has been asked for. */
+    gt_index streams[MOST_STREAMS];
+    const real *ahead[MOST_STREAMS];
+    int stream_count, ahead_count;
     size_t fetched, fetch_end, fetch_step;
 } stretch;
 
-/* The processor stops prefetching while an op works in the cache, so each op asks for a share of the next
+/* The processor stops prefetching while an op works in the cache, so each op asks for a share of a later
  * stretch. */
 INLINE void fetch_ahead(stretch *s) {
     for (size_t end = GT_MIN(s->fetched + s->fetch_step, s->fetch_end); s->fetched < end;
          s->fetched += LINE_FLOATS)
-        for (int i = 0; i < s->stream_count; i++)
-            __builtin_prefetch(s->streams[i] + s->fetched, 0, 2);
+        for (int i = 0; i < s->ahead_count; i++)
+            __builtin_prefetch(s->ahead[i] + s->fetched, 0, 2);
 }
 
 INLINE real *offset_of_lane(const stretch *s, gt_index index, int32_t lane) {
     return activation_at(s->job, index, lane) + s->first_row;
 }
 
-INLINE bool is_unbroken(const stretch *s, gt_index index) {
-    if (gt_is_run(index) || s->count == s->rows)
-        return true;
+/* Whether the offsets of the stretch's lanes are this far apart. */
+INLINE bool has_stride(const stretch *s, gt_index index, int32_t stride) {
+    const int32_t count = s->lanes.end - s->lanes.begin;
     if (index.table < 0)
-        return false;
-    const int32_t *offsets = s->job->program->tables.at + index.table;
+        return index.stride == stride || count == 1;
+    const int32_t *offsets = s->job->program->tables.at + index.table + s->lanes.begin;
+    int32_t differs = offsets[count - 1] - offsets[0] != (count - 1) * stride;
+    for (int32_t i = 1, end = differs ? 0 : count; i < end; i++)
+        differs |= offsets[i] - offsets[i - 1] - stride;
+    return !differs;
+}
+
+INLINE bool is_unbroken(const stretch *s, gt_index index) {
+    return has_stride(s, index, 1);
+}
+
+/* Each copy of a formula has its own constants, so it is their values that repeat. */
+static bool has_one_value(const stretch *s, gt_index index) {
+    if (has_stride(s, index, 0))
+        return true;
+    const gt_program *program = s->job->program;
+    const real *values = parameters_of(s->job);
+    const real_bits first = bits_of(values[gt_at(program, index, s->lanes.begin)]);
     int32_t lane = s->lanes.begin + 1;
-    while (lane < s->lanes.end && offsets[lane] == offsets[lane - 1] + 1)
+    while (lane < s->lanes.end && bits_of(values[gt_at(program, index, lane)]) == first)
         lane++;
-    return lane == s->lanes.end && offsets[s->lanes.begin] >= 0;
+    return lane == s->lanes.end;
 }
 
 /* One number a lane. A table may have long runs, such as a matrix with a gap after each line. */
@@ -86,7 +106,10 @@ INLINE void gather_lanes(const stretch *s, gt_index index, bool is_activation, s
     for (int32_t lane = s->lanes.begin, end = s->lanes.end; lane < end; lane++, out += n) {
         size_t offset = (size_t)(index.table < 0 ? index.base + lane * index.stride : table[lane]);
         for (size_t i = 0; i < n; i += LANES) {
-            store(out + i, is_activation ? load(from + offset * width + i) : splat(from[offset]));
+            const int count = lanes_from(i, n);
+            store_up_to(out + i,
+                        is_activation ? load_up_to(from + offset * width + i, count) : splat(from[offset]),
+                        count);
             __asm__(""); /* as in copy_reals */
         }
     }
@@ -98,16 +121,33 @@ INLINE void gather_vectors(const stretch *s, gt_index index, bool is_activation,
         gather_lanes(s, index, is_activation, LANES, out);
     else if (s->rows == 2 * LANES)
         gather_lanes(s, index, is_activation, 2 * LANES, out);
+    else if (s->rows < LANES)
+        gather_lanes(s, index, is_activation, s->rows % LANES, out);
     else
         gather_lanes(s, index, is_activation, s->rows, out);
 }
 
-static const real *read_leaf(const stretch *s, gt_op op, gt_index index, real *room) {
+/* Gives whether the last stretch left the leaf's values in its register, as it mostly does for a constant or
+ * for what a normalization applies to a whole channel. No stretch is longer than the one before. */
+static bool is_in_register(stretch *s, int32_t leaf, gt_op op, gt_index index) {
+    const real *before = s->repeated[leaf], *now = NULL;
+    if (op == GT_OP_INPUT && has_stride(s, index, 0))
+        now = offset_of_lane(s, index, s->lanes.begin);
+    else if (op == GT_OP_CONST && has_one_value(s, index))
+        now = parameters_of(s->job) + gt_at(s->job->program, index, s->lanes.begin);
+    s->repeated[leaf] = now;
+    return now && before && (op == GT_OP_INPUT ? now == before : bits_of(*now) == bits_of(*before));
+}
+
+static const real *read_leaf(stretch *s, int32_t leaf, gt_op op, real *room) {
     const gt_job *job = s->job;
+    const gt_index index = s->operands[leaf]->at;
     if (op == GT_OP_INPUT && is_unbroken(s, index))
         return offset_of_lane(s, index, s->lanes.begin);
     if (job->width == 1 && op != GT_OP_RANDOM)
         return gather_numbers(s, op == GT_OP_INPUT ? activations_of(job) : parameters_of(job), index, room);
+    if (is_in_register(s, leaf, op, index))
+        return room;
     if (op == GT_OP_INPUT)
         gather_vectors(s, index, true, room);
     else if (op != GT_OP_RANDOM)
@@ -129,7 +169,7 @@ static void evaluate(stretch *s, int32_t i, real *out) {
         return;
     fetch_ahead(s);
     if (gt_op_arity[op] == 0) {
-        s->values[i] = read_leaf(s, op, s->operands[i]->at, out);
+        s->values[i] = read_leaf(s, i, op, out);
         return;
     }
     const real *in[3];
@@ -144,37 +184,50 @@ static void merge_vectors(const stretch *s, const int32_t *table, const real *gr
     const int32_t begin = s->lanes.begin, end = s->lanes.end;
     for (size_t i = 0; i < n; i += LANES) {
         const real *in = gradient + i;
+        const int lanes = lanes_from(i, n);
         for (int32_t lane = begin; lane < end;) {
             real *out = activations_of(s->job) + s->first_row + i + (size_t)table[lane] * width;
-            vector total = lane > 0 && table[lane] == table[lane - 1] ? load(out) + load(in) : load(in);
+            vector total = lane > 0 && table[lane] == table[lane - 1]
+                               ? load_up_to(out, lanes) + load_up_to(in, lanes)
+                               : load_up_to(in, lanes);
             for (lane++, in += n; lane < end && table[lane] == table[lane - 1]; lane++, in += n)
-                total += load(in);
-            store(out, total);
+                total += load_up_to(in, lanes);
+            store_up_to(out, total, lanes);
         }
     }
+}
+
+INLINE void add_reals(real *to, const real *from, size_t count) {
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        store(to + i, load(to + i) + load(from + i));
+    const int rest = (int)(count - i);
+    if (count == 1)
+        *to += *from;
+    else if (rest > 0)
+        store_first(to + i, load_first(to + i, rest) + load_first(from + i, rest), rest);
 }
 
 static void deliver(const stretch *s, gt_destination destination, const real *gradient) {
     const gt_index index = destination.at;
     const int32_t *table = s->job->program->tables.at + GT_MAX(index.table, 0);
-    const size_t n = s->rows, width = s->job->width;
+    const size_t width = s->job->width;
     real *first = activations_of(s->job) + s->first_row;
-    if (destination.mode == GT_MERGE && n > 1) {
+    if (destination.mode == GT_MERGE && s->rows > 1) {
         merge_vectors(s, table, gradient);
         return;
     }
-    for (int32_t lane = s->lanes.begin, end = s->lanes.end; lane < end; lane++, gradient += n) {
+    const bool is_one_run = destination.mode != GT_MERGE && is_unbroken(s, index);
+    const size_t n = is_one_run ? s->count : s->rows;
+    for (int32_t lane = s->lanes.begin, end = is_one_run ? lane + 1 : s->lanes.end; lane < end;
+         lane++, gradient += n) {
         real *out =
             first + (size_t)(index.table < 0 ? index.base + lane * index.stride : table[lane]) * width;
-        bool adds = destination.mode == GT_MERGE ? lane > 0 && table[lane] == table[lane - 1]
-                                                 : destination.mode == GT_ACCUMULATE;
-        if (!adds)
-            copy_reals(out, gradient, n);
-        else if (n == 1)
-            *out += *gradient;
+        if (destination.mode == GT_MERGE ? lane > 0 && table[lane] == table[lane - 1]
+                                         : destination.mode == GT_ACCUMULATE)
+            add_reals(out, gradient, n);
         else
-            for (size_t i = 0; i < n; i += LANES)
-                store(out + i, load(out + i) + load(gradient + i));
+            copy_reals(out, gradient, n);
     }
 }
 
@@ -207,8 +260,12 @@ static void differentiate(stretch *s, const real *result_gradient) {
             int operand = gt_instruction_operand(s->code[i], which);
             if (!s->needed[operand])
                 continue;
-            const real *in[3];
             fetch_ahead(s);
+            if (gradients[operand] == ZEROS && (op == GT_OP_ADD || (op == GT_OP_SUBTRACT && which == 0))) {
+                gradients[operand] = gradients[i];
+                continue;
+            }
+            const real *in[3];
             real *room = gradient_room(s, operand);
             operand_values(s, s->code[i], in);
             apply_adjoint(op, which, s->count, in, s->values[i], gradients[i], gradients[operand], room);
@@ -224,6 +281,7 @@ static void find_used_values(stretch *s) {
         s->is_used[i] = true;
         s->needed[i] = false;
         s->values[i] = ZEROS;
+        s->repeated[i] = NULL;
     }
     if (task->kind != GT_TASK_MAP)
         gt_find_adjoint_reads(s->job->program, &task->map, task->results >= 0, s->needed, s->is_used);
@@ -239,14 +297,14 @@ static void read_expression(stretch *s) {
 }
 
 static void add_stream(stretch *s, gt_index index) {
-    if (gt_is_run(index) && s->stream_count < MOST_STREAMS)
-        s->streams[s->stream_count++] = activation(s->job, index.base);
+    if ((gt_is_run(index) || index.table >= 0) && s->stream_count < MOST_STREAMS)
+        s->streams[s->stream_count++] = index;
 }
 
 static void find_streams(stretch *s) {
     const gt_task *task = s->job->task;
     size_t calls = (size_t)s->length * (task->kind == GT_TASK_MAP ? 1 : 2);
-    s->stream_count = 0;
+    s->stream_count = s->ahead_count = 0;
     s->fetched = s->fetch_end = s->fetch_step = 0;
     if ((size_t)task->map.lanes * s->job->width < UNCACHED_FLOATS)
         return;
@@ -262,17 +320,37 @@ static void find_streams(stretch *s) {
     }
 }
 
+/* Aims at the streams that look unbroken two stretches on. */
+static void look_ahead(stretch *s) {
+    const int32_t count = s->lanes.end - s->lanes.begin;
+    s->ahead_count = 0;
+    s->fetched = 0;
+    s->fetch_end = s->job->part.end - s->lanes.end >= 2 * count ? (size_t)count * s->job->width : 0;
+    for (int i = 0; s->fetch_end > 0 && i < s->stream_count; i++) {
+        const int32_t first = gt_at(s->job->program, s->streams[i], s->lanes.end + count),
+                      last = gt_at(s->job->program, s->streams[i], s->lanes.end + 2 * count - 1);
+        if (last - first == count - 1)
+            s->ahead[s->ahead_count++] = activation(s->job, first);
+    }
+}
+
+/* In a tile that is not whole vectors, a power of two of lanes comes closest to them. */
+static int32_t lanes_of_stretch(uint32_t pitch, uint32_t width) {
+    const uint32_t most = GT_MAX(pitch / width, 1U);
+    return (int32_t)(width % LANES == 0 || width == 1 ? most : 1U << (31 - __builtin_clz(most)));
+}
+
 static void run_map(const gt_job *job) {
     stretch s;
     s.job = job;
     read_expression(&s);
     find_used_values(&s);
     find_streams(&s);
-    int32_t lanes = (int32_t)GT_MAX((uint32_t)s.pitch / (uint32_t)job->width, 1);
+    int32_t lanes = lanes_of_stretch((uint32_t)s.pitch, (uint32_t)job->width);
     for (s.lanes.begin = job->part.begin; s.lanes.begin < job->part.end; s.lanes.begin = s.lanes.end) {
         s.lanes.end = s.lanes.begin + GT_MIN(lanes, job->part.end - s.lanes.begin);
-        s.fetched = GT_MAX(s.fetched, (size_t)s.lanes.end * job->width);
-        s.fetch_end = (size_t)GT_MIN((int64_t)s.lanes.end + 2 * lanes, job->part.end) * job->width;
+        if (s.stream_count > 0)
+            look_ahead(&s);
         for (s.first_row = 0; s.first_row < job->width; s.first_row += s.rows) {
             s.rows = GT_MIN(s.pitch, job->width - s.first_row);
             s.count = s.rows * (size_t)(s.lanes.end - s.lanes.begin);

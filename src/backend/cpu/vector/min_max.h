@@ -1,4 +1,4 @@
-/* min_max.h: max and min. `n` is a constant: the rows that go through at once, 1 or LANES. */
+/* min_max.h: max and min. `n` is a constant: 1 in a tile of one row, and otherwise LANES. */
 #ifndef GT_CPU_MIN_MAX_H
 #define GT_CPU_MIN_MAX_H
 #include "backend/cpu/vector/vector.h"
@@ -8,14 +8,14 @@ INLINE vector choose(lane_mask wanted, vector yes, vector no) {
 }
 
 INLINE vector load_rows(const real *from, int n) {
-    return n == 1 ? splat(*from) : load(from);
+    return n == 1 ? splat(*from) : load_up_to(from, n);
 }
 
 INLINE void store_rows(real *to, vector v, int n) {
     if (n == 1)
         *to = v[0];
     else
-        store(to, v);
+        store_up_to(to, v, n);
 }
 
 INLINE void find_min_max(const gt_job job, int n) {
@@ -23,12 +23,13 @@ INLINE void find_min_max(const gt_job job, int n) {
     for (int32_t r = job.part.begin; r < job.part.end; r++) {
         gt_range entries = gt_entries_of(&job, task.start, r);
         for (size_t row = 0; row < job.width; row += (size_t)n) {
-            vector best = load_rows(activation_at(&job, task.source, entries.begin) + row, n);
+            const int lanes = n == 1 ? 1 : lanes_from(row, job.width);
+            vector best = load_rows(activation_at(&job, task.source, entries.begin) + row, lanes);
             for (int32_t e = entries.begin + 1; e < entries.end; e++) {
-                vector in = load_rows(activation_at(&job, task.source, e) + row, n);
+                vector in = load_rows(activation_at(&job, task.source, e) + row, lanes);
                 best = choose((task.op == GT_OP_MAX ? best < in : in < best) | nan_lanes(in), in, best);
             }
-            store_rows(activation(&job, task.out + r) + row, best, n);
+            store_rows(activation(&job, task.out + r) + row, best, lanes);
         }
     }
 }
@@ -38,14 +39,15 @@ INLINE void route_gradients(const gt_job job, int n) {
     for (int32_t r = job.part.begin; r < job.part.end; r++) {
         gt_range entries = gt_entries_of(&job, task.start, r);
         for (size_t row = 0; row < job.width; row += (size_t)n) {
-            vector best = load_rows(activation(&job, task.out + r) + row, n),
-                   unspent = load_rows(activation(&job, task.gradient + r) + row, n);
+            const int lanes = n == 1 ? 1 : lanes_from(row, job.width);
+            vector best = load_rows(activation(&job, task.out + r) + row, lanes),
+                   unspent = load_rows(activation(&job, task.gradient + r) + row, lanes);
             for (int32_t e = entries.begin; e < entries.end; e++) {
-                vector in = load_rows(activation_at(&job, task.source, e) + row, n);
+                vector in = load_rows(activation_at(&job, task.source, e) + row, lanes);
                 real *out = activation_at(&job, task.destination.at, e) + row;
                 lane_mask wins = (in == best) | nan_lanes(in);
-                vector before = task.destination.mode == GT_ACCUMULATE ? load_rows(out, n) : splat(0);
-                store_rows(out, before + keep(unspent, wins), n);
+                vector before = task.destination.mode == GT_ACCUMULATE ? load_rows(out, lanes) : splat(0);
+                store_rows(out, before + keep(unspent, wins), lanes);
                 unspent = keep(unspent, ~wins);
             }
         }

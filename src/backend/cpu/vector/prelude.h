@@ -2,6 +2,7 @@
 #ifndef GT_CPU_PRELUDE_H
 #define GT_CPU_PRELUDE_H
 #include <float.h>
+#include <stddef.h>
 #include <string.h>
 #include <tgmath.h>
 

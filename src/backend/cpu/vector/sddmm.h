@@ -14,9 +14,10 @@ INLINE vector dot_lanes(const gt_job *job, const real *v, int32_t r, bool guards
         const real *in = v + (size_t)gt_at(job->program, spmm->source, e) * width;
         vector lanes = splat(0);
         for (size_t row = 0; row < width; row += LANES) {
-            vector other = factor < 0 ? splat(1) : load(v + (size_t)factor * width + row);
-            lanes = guards ? lanes + guarded_product(load(in + row), other)
-                           : multiply_add(load(in + row), other, lanes);
+            const int count = lanes_from(row, width);
+            vector one = load_up_to(in + row, count),
+                   other = factor < 0 ? splat(1) : load_up_to(v + (size_t)factor * width + row, count);
+            lanes = guards ? lanes + guarded_product(one, other) : multiply_add(one, other, lanes);
         }
         total += lanes;
     }
@@ -31,9 +32,10 @@ INLINE vector dot_vector(const real *v, size_t width, const int32_t *sources, co
     for (int i = 0; i < LANES; i++) {
         const real *a = v + (size_t)sources[i] * width,
                    *b = ones && factors[i] < 0 ? ones : v + (size_t)factors[i] * width;
-        lanes[i] = multiply_add(load(a), load(b), splat(0));
-        for (size_t row = LANES; row < width; row += LANES)
-            lanes[i] = multiply_add(load(a + row), load(b + row), lanes[i]);
+        lanes[i] = splat(0);
+        for (size_t row = 0; row < width; row += LANES)
+            lanes[i] = multiply_add(load_up_to(a + row, lanes_from(row, width)),
+                                    load_up_to(b + row, lanes_from(row, width)), lanes[i]);
     }
     return sum_each(lanes, LANES);
 }
@@ -75,9 +77,9 @@ OUTLINE vector sum_activations(const gt_job *job, const real *v, int32_t first, 
     for (int i = 0; i < LANES; i++) {
         const real *in =
             v + (size_t)gt_at(job->program, job->task->spmm.source, first + GT_MIN(i, count - 1)) * width;
-        lanes[i] = load(in);
+        lanes[i] = load_up_to(in, lanes_from(0, width));
         for (size_t row = LANES; row < width; row += LANES)
-            lanes[i] += load(in + row);
+            lanes[i] += load_up_to(in + row, lanes_from(row, width));
     }
     return sum_each(lanes, LANES);
 }

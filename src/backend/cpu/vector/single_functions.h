@@ -14,13 +14,12 @@ INLINE float fast_atan(float x) {
     return copysignf(fused(quarters, (float)M_PI_4, t + fused(t, tail, quarters * quarter_low)), x);
 }
 
-/* The polynomials are fits: to erf(x) / x - 1 in x^2 up to 1, and to log(1 - erf(x)) from 1 to 4. */
+/* The polynomial is a fit to 1 + log(1 - erf(x)) / x, up to where erf rounds to 1. */
 INLINE float fast_erf(float x) {
-    float near = POLYNOMIAL(x * x, 0.128379166F, -0.376126267F, 0.112835947F, -0.026854212F, 0.00518908742F,
-                            -0.000801686428F, 7.87587504e-05F);
-    float far = POLYNOMIAL(fabsf(x) > 4 ? 3 : fabsf(x) - 1, -1.84960553F, -2.63896544F, -0.84313672F,
-                           -0.041419272F, 0.00974118097F, -0.00170859119F, 0.000153279997F);
-    return fabsf(x) < 1 ? fused(x, near, x) : copysignf(1 - fast_exp(far), x);
+    float size = fabsf(x) > 4 ? 4 : fabsf(x);
+    float rest = POLYNOMIAL(size, -0.128379166F, -0.636619568F, -0.102776304F, 0.0191478208F, 0.000169511841F,
+                            -0.00167568773F, 0.000637371268F, -0.000118863856F, 9.38826724e-06F);
+    return copysignf(exp_less_one(fused(size, rest, -size)), x);
 }
 
 /* sin(x + turn * pi), in double so that taking away multiples of pi loses nothing. */

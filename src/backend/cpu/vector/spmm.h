@@ -31,8 +31,8 @@ static void sum_numbers(const gt_job *job) {
 }
 
 /* Here and below, `vectors` is a constant: how many of an activation's vectors, from `row`, go through at
- * once. */
-INLINE void sum_anything(const gt_job *job, size_t row, int vectors) {
+ * once. Only a single one may have fewer than LANES `lanes`. */
+INLINE void sum_anything(const gt_job *job, size_t row, int vectors, int lanes) {
     const gt_spmm spmm = job->task->spmm;
     for (int32_t r = job->part.begin; r < job->part.end; r++) {
         gt_range entries = gt_entries_of(job, spmm.start, r);
@@ -50,8 +50,9 @@ INLINE void sum_anything(const gt_job *job, size_t row, int vectors) {
             bool guards = spmm.guarded && (varies || !isfinite(weight));
             UNROLLED
             for (int j = 0; j < vectors; j++) {
-                vector in = load(activation(job, source) + row + j * LANES),
-                       other = varies ? load(activation(job, factor) + row + j * LANES) : splat(weight);
+                vector in = load_up_to(activation(job, source) + row + j * LANES, lanes),
+                       other = varies ? load_up_to(activation(job, factor) + row + j * LANES, lanes)
+                                      : splat(weight);
                 totals[j] =
                     guards ? totals[j] + guarded_product(in, other) : multiply_add(in, other, totals[j]);
             }
@@ -59,18 +60,19 @@ INLINE void sum_anything(const gt_job *job, size_t row, int vectors) {
         real *out = activation_at(job, spmm.out, r) + row;
         UNROLLED
         for (int j = 0; j < vectors; j++)
-            store(out + j * LANES, spmm.accumulate ? load(out + j * LANES) + totals[j] : totals[j]);
+            store_up_to(out + j * LANES,
+                        spmm.accumulate ? load_up_to(out + j * LANES, lanes) + totals[j] : totals[j], lanes);
     }
 }
 
-INLINE void add_multiple(vector *totals, const real *in, real weight, int vectors) {
+INLINE void add_multiple(vector *totals, const real *in, real weight, int vectors, int lanes) {
     UNROLLED
     for (int j = 0; j < vectors; j++)
-        totals[j] = multiply_add(load(in + j * LANES), splat(weight), totals[j]);
+        totals[j] = multiply_add(load_up_to(in + j * LANES, lanes), splat(weight), totals[j]);
 }
 
 /* Even and odd entries have their own totals, so that one addition need not wait for the last. */
-INLINE void sum_long_rows(const gt_job *job, size_t row, int vectors, const real *weights) {
+INLINE void sum_long_rows(const gt_job *job, size_t row, int vectors, int lanes, const real *weights) {
     const gt_spmm spmm = job->task->spmm;
     const int32_t *sources = job->program->tables.at + spmm.source.table;
     const real *v = activations_of(job) + row;
@@ -85,21 +87,24 @@ INLINE void sum_long_rows(const gt_job *job, size_t row, int vectors, const real
         }
         int64_t e = entries.begin;
         for (; e + 1 < entries.end; e += 2) {
-            add_multiple(even, v + (size_t)sources[e] * width, weights ? weights[e] : 1, vectors);
-            add_multiple(odd, v + (size_t)sources[e + 1] * width, weights ? weights[e + 1] : 1, vectors);
+            add_multiple(even, v + (size_t)sources[e] * width, weights ? weights[e] : 1, vectors, lanes);
+            add_multiple(odd, v + (size_t)sources[e + 1] * width, weights ? weights[e + 1] : 1, vectors,
+                         lanes);
         }
         if (e < entries.end)
-            add_multiple(even, v + (size_t)sources[e] * width, weights ? weights[e] : 1, vectors);
+            add_multiple(even, v + (size_t)sources[e] * width, weights ? weights[e] : 1, vectors, lanes);
         real *out = activation_at(job, spmm.out, r) + row;
         UNROLLED
         for (int j = 0; j < vectors; j++)
-            store(out + j * LANES,
-                  spmm.accumulate ? load(out + j * LANES) + (even[j] + odd[j]) : even[j] + odd[j]);
+            store_up_to(out + j * LANES,
+                        spmm.accumulate ? load_up_to(out + j * LANES, lanes) + (even[j] + odd[j])
+                                        : even[j] + odd[j],
+                        lanes);
     }
 }
 
 /* Goes by entry, since the end of so short a row cannot be predicted. */
-INLINE void sum_short_rows(const gt_job *job, size_t row, int vectors) {
+INLINE void sum_short_rows(const gt_job *job, size_t row, int vectors, int lanes) {
     const gt_spmm *spmm = &job->task->spmm;
     const int32_t *sources = job->program->tables.at + spmm->source.table, *targets = job->prepared->targets;
     const real *weights = job->prepared->weights;
@@ -113,11 +118,14 @@ INLINE void sum_short_rows(const gt_job *job, size_t row, int vectors) {
         vector weight = splat(weights ? weights[e] : 1);
         UNROLLED
         for (int j = 0; j < vectors; j++)
-            store(out + j * LANES, multiply_add(load(in + j * LANES), weight, load(out + j * LANES)));
+            store_up_to(
+                out + j * LANES,
+                multiply_add(load_up_to(in + j * LANES, lanes), weight, load_up_to(out + j * LANES, lanes)),
+                lanes);
     }
 }
 
-INLINE void copy_sources(const gt_job *job, size_t row, int vectors) {
+INLINE void copy_sources(const gt_job *job, size_t row, int vectors, int lanes) {
     const gt_index out = job->task->spmm.out;
     const int32_t *sources = job->program->tables.at + job->task->spmm.source.table;
     const gt_job copy = *job; /* so that no store can be thought to change it */
@@ -126,22 +134,22 @@ INLINE void copy_sources(const gt_job *job, size_t row, int vectors) {
         real *to = activation_at(&copy, out, r) + row;
         UNROLLED
         for (int j = 0; j < vectors; j++)
-            store(to + j * LANES, from ? load(from + j * LANES) : splat(0));
+            store_up_to(to + j * LANES, from ? load_up_to(from + j * LANES, lanes) : splat(0), lanes);
     }
 }
 
-INLINE void sum_vectors(const gt_job *job, gt_spmm_form form, size_t *row, int vectors) {
-    for (; *row + (size_t)vectors * LANES <= job->width; *row += (size_t)vectors * LANES)
+INLINE void sum_vectors(const gt_job *job, gt_spmm_form form, size_t *row, int vectors, int lanes) {
+    for (; *row + (size_t)(vectors * lanes) <= job->width; *row += (size_t)(vectors * lanes))
         if (form == GT_COPIES)
-            copy_sources(job, *row, vectors);
+            copy_sources(job, *row, vectors, lanes);
         else if (form == GT_SHORT_ROWS)
-            sum_short_rows(job, *row, vectors);
+            sum_short_rows(job, *row, vectors, lanes);
         else if (form == GT_LONG_ROWS && job->prepared->weights)
-            sum_long_rows(job, *row, vectors, job->prepared->weights);
+            sum_long_rows(job, *row, vectors, lanes, job->prepared->weights);
         else if (form == GT_LONG_ROWS)
-            sum_long_rows(job, *row, vectors, NULL);
+            sum_long_rows(job, *row, vectors, lanes, NULL);
         else
-            sum_anything(job, *row, vectors);
+            sum_anything(job, *row, vectors, lanes);
 }
 
 static void copy_numbers(const gt_job *job) {
@@ -161,9 +169,11 @@ static void run_spmm(const gt_job *job) {
         return;
     }
     size_t row = 0;
-    sum_vectors(job, form, &row, SUM_VECTORS);
-    sum_vectors(job, form, &row, 2);
-    sum_vectors(job, form, &row, 1);
+    sum_vectors(job, form, &row, SUM_VECTORS, LANES);
+    sum_vectors(job, form, &row, 2, LANES);
+    sum_vectors(job, form, &row, 1, LANES);
+    if (row < job->width)
+        sum_vectors(job, form, &row, 1, (int)(job->width % LANES));
 }
 
 /* Every tile reads the weights, so they are put in the order of the entries once a step. */

@@ -26,6 +26,8 @@ typedef real vector __attribute__((vector_size(VECTOR_BYTES)));
 typedef lane_bits lane_mask __attribute__((vector_size(VECTOR_BYTES)));
 typedef real loose_vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real))));
 
+enum { LINE_FLOATS = 64 / sizeof(real) }; /* in a line of the cache */
+
 INLINE real_bits bits_of(real number) {
     real_bits bits;
     memcpy(&bits, &number, sizeof bits);
@@ -184,6 +186,11 @@ INLINE void store_up_to(real *to, vector v, int64_t count) {
         store_first(to, v, (int)count);
 }
 
+/* How many of a tile's rows the vector that starts at `row` has. */
+INLINE int lanes_from(size_t row, size_t width) {
+    return (int)GT_MIN(width - row, (size_t)LANES);
+}
+
 INLINE real fused(real a, real b, real c) {
 #ifdef HAS_FMA
     return fma(a, b, c);
@@ -247,9 +254,9 @@ INLINE void copy_reals(real *to, const real *from, size_t count) {
         store(to + i, load(from + i));
         __asm__(""); /* keeps the compiler from making that call after all */
     }
-    for (; i < count; i++) {
-        to[i] = from[i];
-        __asm__("");
-    }
+    if (count == 1)
+        *to = *from;
+    else if (i < count)
+        store_first(to + i, load_first(from + i, (int)(count - i)), (int)(count - i));
 }
 #endif
