@@ -167,9 +167,9 @@ describe("the lifted engine agrees with the reference", function()
     end)
   end
 
-  for _, rows in ipairs { 7, 50, 67 } do
+  for _, rows in ipairs { 7, 25, 50, 67 } do
     it(("on a recurrence whose weight gradient fills several strips, and %d rows"):format(rows), function()
-      assert_lifted_agrees(case_of(rows, { input_shape = { 40, 3 }, gt.LSTM { units = 35 } }))
+      assert_lifted_agrees(case_of(rows, { input_shape = { 12, 3 }, gt.LSTM { units = 65 } }))
     end)
   end
 

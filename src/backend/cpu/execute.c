@@ -98,9 +98,8 @@ static void make_call(const step_state *s, const gt_piece *piece, const gt_call 
     job->prepared = call->task;
     job->task = call->task->task;
     job->part = piece->part.end > 0 ? piece->part : (gt_range){0, call->task->extent};
-    if (job->task->kind == GT_TASK_GEMM_GRADIENT)
-        job->columns =
-            piece->columns.end > 0 ? piece->columns : (gt_range){0, gt_weight_columns(&job->task->gemm)};
+    job->columns = piece->columns.end > 0 ? piece->columns
+                                          : (gt_range){0, gt_columns_of(job->task, (int32_t)job->width)};
     job->partial =
         call->partial < 0
             ? NULL

@@ -17,7 +17,8 @@ typedef struct {
 
 enum {
     GT_WIDEST_TILE = 256,
-    GT_PART_GRAIN = 16 /* threads share most results out in such runs: a cache line */
+    GT_WIDE_MATRIX = 128, /* numbers between the weights of a unit, which the caches handle badly */
+    GT_PART_GRAIN = 16    /* threads share most results out in such runs: a cache line */
 };
 
 typedef enum {
@@ -62,7 +63,7 @@ typedef struct {
     gt_cpu_task *prepared;
     const gt_task *task;
     gt_range part;    /* of the task's extent */
-    gt_range columns; /* of a weight-gradient GEMM */
+    gt_range columns; /* of a GEMM: see gt_columns_of */
 
     void *activations, *parameters; /* in the program's dtype, as all numbers are */
     size_t width, tile_floats;
@@ -132,6 +133,29 @@ static inline int32_t gt_weight_rows(const gt_gemm *p) {
 
 static inline int32_t gt_weight_columns(const gt_gemm *p) {
     return gt_weights_run_by_source(p) ? p->sources : p->units;
+}
+
+/* A GEMM's results are a matrix, which threads may share either way. Its own columns are each position's
+ * rows. */
+static inline int32_t gt_columns_of(const gt_task *task, int32_t width) {
+    return task->kind == GT_TASK_GEMM_GRADIENT ? gt_weight_columns(&task->gemm)
+           : task->kind == GT_TASK_GEMM        ? task->gemm.positions * width
+                                               : 0;
+}
+
+typedef enum { GT_UNPACKED, GT_IN_PANELS, GT_IN_STRIPS } gt_packing;
+
+/* How a GEMM's weights are copied once a step, for tiles of this width. Strips are for transposed_gemm.h,
+ * where a tenth of the lanes would be empty otherwise. A matrix whose lines run by source needs no panels. */
+static inline gt_packing gt_packing_of(const gt_cpu_task *t, int32_t width, int32_t lanes) {
+    const gt_gemm *p = &t->task->gemm;
+    if (!t->panels || p->in < 0)
+        return t->panels ? GT_IN_PANELS : GT_UNPACKED;
+    if (width == 1)
+        return GT_UNPACKED;
+    if (p->positions == 1 && 10 * (-width & (lanes - 1)) > width)
+        return GT_IN_STRIPS;
+    return p->unit_stride == 1 && p->source_stride >= GT_WIDE_MATRIX ? GT_IN_PANELS : GT_UNPACKED;
 }
 
 static inline size_t gt_weight_pitch(const gt_gemm *p) {

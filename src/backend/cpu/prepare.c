@@ -3,10 +3,10 @@
 #include "ir/spans.h"
 
 enum {
-    SHORT_ROW = 4,     /* entries, on average */
-    MOST_SPANS = 256,  /* of tasks that run at once, which are compared in pairs */
-    WIDE_MATRIX = 128, /* numbers between the weights of a unit, which the caches handle badly */
-    MOST_BLOCK_ROWS = 8
+    SHORT_ROW = 4,      /* entries, on average */
+    MOST_SPANS = 256,   /* of tasks that run at once, which are compared in pairs */
+    LONGEST_STRIP = 32, /* units, to which packed weights are padded */
+    FEWEST_SHARED_UNITS = 64
 };
 
 static int32_t entry_count(const gt_program *p, const gt_spmm *spmm) {
@@ -109,36 +109,38 @@ static void measure(const gt_program *p, gt_cpu_task *t) {
     }
 }
 
+/* It starts at a line of the cache. */
 static void *take_panels(gt_arena *arena, const gt_program *p, const gt_gemm *m) {
-    return gt_arena_take(arena, (size_t)(m->units + MOST_BLOCK_ROWS) * (size_t)m->sources,
-                         gt_element_bytes(p->dtype));
+    enum { LINE = 64 };
+    char *memory = gt_arena_take(arena, (size_t)(m->units + LONGEST_STRIP) * (size_t)m->sources + LINE,
+                                 gt_element_bytes(p->dtype));
+    return memory + (LINE - (uintptr_t)memory % LINE);
 }
 
-/* A matrix that several GEMMs read across its lines, as in a recurrence, is packed once for them all. */
+static bool have_one_shape(const gt_gemm *a, const gt_gemm *b) {
+    return a->units == b->units && a->sources == b->sources && a->positions == b->positions &&
+           a->source_stride == b->source_stride && a->unit_stride == b->unit_stride;
+}
+
+/* A matrix that several GEMMs read alike, as in a recurrence, may be packed once for them all. */
 static void share_panels(gt_arena *arena, const gt_program *p, gt_cpu_task *tasks) {
     gt_map first_readers = {0};
     for (gt_cpu_task *t = tasks; t < tasks + p->tasks.count; t++) {
         const gt_gemm *m = &t->task->gemm;
-        if (t->task->kind != GT_TASK_GEMM || m->in < 0 || m->unit_stride != 1 ||
-            m->source_stride < WIDE_MATRIX)
+        if (t->task->kind != GT_TASK_GEMM || m->in < 0 || m->units < FEWEST_SHARED_UNITS)
             continue;
         int32_t *number =
-            gt_map_entry(arena, &first_readers, (uint64_t)m->weights << 32 | (uint32_t)m->units);
+            gt_map_entry(arena, &first_readers,
+                         (uint64_t)m->weights << 32 | (uint32_t)m->units << 1 | (m->unit_stride == 1));
         *number = *number < 0 ? (int32_t)(t - tasks) : *number;
         gt_cpu_task *first = &tasks[*number];
-        if (first == t || first->task->gemm.sources != m->sources ||
-            first->task->gemm.source_stride != m->source_stride)
+        if (first == t || !have_one_shape(m, &first->task->gemm))
             continue;
         if (!first->weights)
             first->weights = take_panels(arena, p, m);
         t->panels = first->panels = first->weights;
     }
     gt_map_drop(arena, &first_readers);
-}
-
-static bool have_one_shape(const gt_gemm *a, const gt_gemm *b) {
-    return a->units == b->units && a->sources == b->sources && a->positions == b->positions &&
-           a->source_stride == b->source_stride && a->unit_stride == b->unit_stride;
 }
 
 /* One deep product reads and writes the matrix once. A later term may be added early, since nothing reads a

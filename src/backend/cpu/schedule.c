@@ -9,6 +9,7 @@ enum {
     PIECE_CYCLES = 10000,
     PIECES_A_THREAD = 2, /* so that a thread that is held up can be relieved */
     COLUMN_GRAIN = 32,
+    NARROW_TILE = 32,
     LEAST_GRADIENT_ROWS = 48 /* that repay the transposition of an operand */
 };
 
@@ -36,18 +37,26 @@ static gt_range nth_of(int32_t extent, int32_t grain, int64_t i, int32_t count) 
                       (int32_t)GT_MIN(grains * (i + 1) / count * grain, extent)};
 }
 
+static gt_packing packing_of(const planner *p, const gt_cpu_task *t) {
+    return gt_packing_of(t, p->tiling->width, p->kernels->lanes);
+}
+
 static int32_t grain_of(const planner *p, const gt_cpu_task *t) {
-    if (t->task->kind == GT_TASK_GEMM && t->task->gemm.in < 0)
-        return p->kernels->block_rows;
+    if (packing_of(p, t) != GT_UNPACKED)
+        return packing_of(p, t) == GT_IN_STRIPS ? 2 * p->kernels->lanes : p->kernels->block_rows;
     if (t->task->kind == GT_TASK_GEMM || t->task->kind == GT_TASK_GEMM_GRADIENT)
         return p->tiling->width == 1 ? GT_PART_GRAIN : p->kernels->block_rows;
     return t->task->kind == GT_TASK_NORM ? 1 : GT_PART_GRAIN;
 }
 
-/* A tile of one row gets no help from vectors. */
+/* A tile of one row gets no help from vectors. In any other, a task that reads tables pays as much for each
+ * activation of a narrow tile as of a wider one. */
 static double cycles_of(const planner *p, const gt_cpu_task *t) {
-    int32_t width = p->tiling->width;
-    return t->task->invariant ? t->cycles : t->cycles * p->tiling->tiles * (width == 1 ? 4 : width);
+    const gt_task_kind kind = t->task->kind;
+    const int32_t width = p->tiling->width,
+                  least = kind == GT_TASK_SPMM || kind == GT_TASK_MIN_MAX ? NARROW_TILE : 1;
+    return t->task->invariant ? t->cycles
+                              : t->cycles * p->tiling->tiles * (width == 1 ? 4 : GT_MAX(width, least));
 }
 
 static void begin_phase(const planner *p) {
@@ -90,8 +99,8 @@ static void spread(const planner *p, gt_cpu_kernel *kernel, gt_cpu_task *t, doub
     bool multiplies = kernel == kernel_of(p, t) && t->task->kind == GT_TASK_GEMM;
     if (kernel == kernel_of(p, t) && t->task->kind == GT_TASK_GEMM_GRADIENT) {
         columns = gt_weight_columns(&t->task->gemm);
-        while (parts % 2 == 0 && t->extent / parts < LEAST_GRADIENT_ROWS &&
-               columns / bands >= 2 * COLUMN_GRAIN) {
+        while (parts % 2 == 0 && columns / bands >= 2 * COLUMN_GRAIN &&
+               t->extent / parts < (t->next_joined ? 4 : 1) * LEAST_GRADIENT_ROWS) {
             parts /= 2;
             bands *= 2;
         }
@@ -113,6 +122,13 @@ static void spread(const planner *p, gt_cpu_kernel *kernel, gt_cpu_task *t, doub
     }
 }
 
+/* Each part of a GEMM reads one operand whole, and that should be the smaller. */
+static bool is_cut_by_columns(const planner *p, const gt_cpu_task *t, int32_t parts) {
+    const int32_t columns = gt_columns_of(t->task, p->tiling->width);
+    return t->task->kind == GT_TASK_GEMM && t->task->gemm.positions > 1 && columns >= t->extent &&
+           columns / parts >= 4 * COLUMN_GRAIN;
+}
+
 /* Ends the chain with a phase. More than one part needs a chain of one call. */
 static void carry_tiles(planner *p, int32_t parts) {
     gt_piece piece = {.calls = {p->chain, p->schedule->calls.count}};
@@ -124,7 +140,9 @@ static void carry_tiles(planner *p, int32_t parts) {
     for (int32_t i = 0; i < groups * parts; i++) {
         piece.group = i / parts;
         piece.tiles = nth_of(p->tiling->tiles, 1, piece.group, groups);
-        if (parts > 1)
+        if (parts > 1 && is_cut_by_columns(p, t, parts))
+            piece.columns = nth_of(gt_columns_of(t->task, p->tiling->width), COLUMN_GRAIN, i % parts, parts);
+        else if (parts > 1)
             piece.part = nth_of(t->extent, grain_of(p, t), i % parts, parts);
         add_piece(p, piece, p->chain_cycles / (groups * parts));
     }
@@ -224,9 +242,10 @@ static gt_status plan_step(gt_arena *arena, void *context, gt_error *err) {
     plan_stage(p, GT_BEFORE_ROWS);
     begin_phase(p);
     for (gt_cpu_task *t = p->tasks; t < p->tasks_end; t++)
-        if (t->weights && (p->tiling->width > 1 || (t->panels && t->task->gemm.in < 0)))
-            spread(p, t->panels ? p->kernels->pack_matrix : p->kernels->pack_weights, t,
-                   6 * t->cycles / (t->panels ? t->task->gemm.positions : 1));
+        if (t->weights && packing_of(p, t) != GT_UNPACKED)
+            spread(p, p->kernels->pack_matrix, t, 6 * t->cycles / t->task->gemm.positions);
+        else if (t->weights && !t->panels && p->tiling->width > 1)
+            spread(p, p->kernels->pack_weights, t, 6 * t->cycles);
     plan_rows(p);
     begin_phase(p);
     for (gt_cpu_task *t = p->tasks; t < p->tasks_end; t++)

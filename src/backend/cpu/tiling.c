@@ -72,7 +72,9 @@ static double tile_cycles(const gt_program *p, const gt_cpu_task *tasks, int32_t
             continue;
         if (kind == GT_TASK_PAIRWISE && width % lanes)
             return INFINITY; /* its kernels take only whole vectors */
-        if (kind == GT_TASK_GEMM && m->in >= 0)
+        if (kind == GT_TASK_GEMM && gt_packing_of(t, width, lanes) == GT_IN_STRIPS)
+            cycles += t->cycles * width * 1.05;
+        else if (kind == GT_TASK_GEMM && m->in >= 0)
             cycles += t->cycles * (double)round_up((int64_t)m->positions * width, lanes) / m->positions;
         else if (kind == GT_TASK_GEMM_GRADIENT && m->in >= 0)
             cycles += t->cycles * width;

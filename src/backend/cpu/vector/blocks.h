@@ -6,6 +6,7 @@
 enum {
     STRIP = 2 * LANES, /* the columns of a block */
     MOST_VECTORS = 8,
+    MOST_ROWS = VECTOR_BYTES == 64 ? 13 : BLOCK_ROWS, /* of a block, for the registers that there are */
     DEPTH_BLOCK = 256 /* a strip of b this deep stays in the first-level cache */
 };
 
@@ -75,7 +76,7 @@ INLINE void add_indexed_rows(vector sums[][MOST_VECTORS], const strip_product *p
 
 INLINE void multiply_block(const strip_product *p, const real *panel, int32_t first_row, int rows,
                            int vectors, int lanes, bool is_indexed) {
-    vector sums[BLOCK_ROWS][MOST_VECTORS];
+    vector sums[MOST_ROWS][MOST_VECTORS];
     const size_t c_pitch = p->c_pitch;
     real *c = p->c + (size_t)first_row * c_pitch;
     UNROLLED
@@ -158,6 +159,29 @@ static void multiply_strip(const strip_product *p, int32_t rows, int32_t columns
         multiply_one_vector(p, rows);
     else if (columns > 0)
         (columns > LANES ? multiply_short_strip : multiply_few_lanes)(p, rows, columns);
+}
+
+INLINE void transpose_square(const real *from, size_t pitch, int32_t count, real *strip, int lanes) {
+    vector square[LANES];
+    UNROLLED
+    for (int i = 0; i < LANES; i++)
+        square[i] = load_up_to(from + (size_t)GT_MIN(i, count - 1) * pitch, lanes);
+    transpose(square);
+    UNROLLED
+    for (int i = 0; i < LANES; i++)
+        if (i < lanes)
+            store(strip + i * STRIP, square[i]);
+}
+
+/* Writes `count` runs of `depth` numbers, `pitch` apart, as the columns of a strip. */
+static void transpose_into_strip(const real *from, size_t pitch, size_t depth, int32_t count, real *strip) {
+    for (int32_t first = 0; first < count; first += LANES, from += LANES * pitch) {
+        size_t k = 0;
+        for (; k + LANES <= depth; k += LANES)
+            transpose_square(from + k, pitch, count - first, strip + k * STRIP + first, LANES);
+        if (k < depth)
+            transpose_square(from + k, pitch, count - first, strip + k * STRIP + first, (int)(depth % LANES));
+    }
 }
 
 /* Memory that the next strip will be made from: `count` stretches of `length` numbers. They start at `starts`

@@ -60,7 +60,7 @@ static void convolve(const gt_job *job) {
     const int32_t units = job->part.end - job->part.begin,
                   blocks = (p->sources - 1) / (PATCH_FLOATS / STRIP) + 1,
                   depth = (p->sources - 1) / blocks + 1;
-    for (size_t column = 0; column < pitch; column += STRIP)
+    for (size_t column = (size_t)job->columns.begin; column < (size_t)job->columns.end; column += STRIP)
         for (int32_t k = 0; k < p->sources; k += depth) {
             strip_product product = {panels + (size_t)k * BLOCK_ROWS,
                                      room,
@@ -80,7 +80,7 @@ static void convolve(const gt_job *job) {
                 product.b_rows = patch_of(job, column) + k;
                 multiply_indexed(&product, units);
             } else {
-                const size_t columns = GT_MIN(pitch - column, (size_t)STRIP);
+                const size_t columns = GT_MIN((size_t)job->columns.end - column, (size_t)STRIP);
                 gather_patches(job, &(patch_block){{k, k + product.depth}, column, columns, STRIP, room});
                 multiply_strip(&product, units, (int32_t)columns);
             }

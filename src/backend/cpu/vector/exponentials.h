@@ -4,16 +4,16 @@
 #include "backend/cpu/vector/vector.h"
 
 /* A multiple of LN2_HIGH is exact. Adding ROUNDER leaves a whole number in the low bits of the sum.
- * exp is infinite above MOST_POWER and 0 below LEAST_POWER; past LOST_POWER, it or 1 is lost beside the
+ * exp is infinite above MOST_POWER and 0 below its negative; past LOST_POWER, it or 1 is lost beside the
  * other. */
 #ifdef GT_IN_DOUBLES
 enum { MANTISSA = 52, BIAS = 1023, EXP_TERMS = 12, LOG_TERMS = 10 };
 static const real LN2_HIGH = 0x1.62e42feep-1, LN2_LOW = 0x1.a39ef35793c76p-33, ROUNDER = 0x1.8p52;
-static const real MOST_POWER = 710, LEAST_POWER = -746, LOST_POWER = 40, LEAST_NORMAL = DBL_MIN;
+static const real MOST_POWER = 746, LOST_POWER = 40, LEAST_NORMAL = DBL_MIN;
 #else
 enum { MANTISSA = 23, BIAS = 127, EXP_TERMS = 6, LOG_TERMS = 4 };
 static const real LN2_HIGH = 0.693359375F, LN2_LOW = -2.12194440e-4F, ROUNDER = 0x1.8p23F;
-static const real MOST_POWER = 89, LEAST_POWER = -105, LOST_POWER = 20, LEAST_NORMAL = FLT_MIN;
+static const real MOST_POWER = 105, LOST_POWER = 20, LEAST_NORMAL = FLT_MIN;
 #endif
 
 INLINE real power_of_two(int32_t exponent) {
@@ -52,9 +52,9 @@ INLINE split_exp split_exp_of(real x) {
 
 /* Two factors reach the subnormals and infinity, which one power of two cannot. */
 INLINE real fast_exp(real x) {
-    split_exp e = split_exp_of(x > MOST_POWER ? MOST_POWER : x < LEAST_POWER ? LEAST_POWER : x);
+    split_exp e = split_exp_of(fabs(x) > MOST_POWER ? copysign(MOST_POWER, x) : x);
     int32_t half = e.exponent >> 1;
-    return (1 + e.fraction) * power_of_two(half) * power_of_two(e.exponent - half);
+    return fused(e.fraction, power_of_two(half), power_of_two(half)) * power_of_two(e.exponent - half);
 }
 
 /* For a size of at most LOST_POWER. */

@@ -2,6 +2,7 @@
 #ifndef GT_CPU_GEMM_H
 #define GT_CPU_GEMM_H
 #include "backend/cpu/vector/convolution.h"
+#include "backend/cpu/vector/transposed_gemm.h"
 
 enum {
     ROW_BLOCK = 768 / sizeof(real),
@@ -158,6 +159,10 @@ static void pack_any_weights(const gt_job *job) {
 /* Once a step, for a matrix that many tasks or positions read. */
 static void pack_matrix(const gt_job *job) {
     const gt_gemm *p = &job->task->gemm;
+    if (gt_packing_of(job->prepared, (int32_t)job->width, LANES) == GT_IN_STRIPS) {
+        pack_strips(job);
+        return;
+    }
     if (p->weights < 0 || p->unit_stride != 1) {
         pack_any_weights(job);
         return;
@@ -171,27 +176,28 @@ static void pack_matrix(const gt_job *job) {
 
 static void run_gemm(const gt_job *job) {
     const gt_gemm *p = &job->task->gemm;
-    if (p->in < 0) {
-        run_convolution(job);
+    const gt_packing packing = gt_packing_of(job->prepared, (int32_t)job->width, LANES);
+    if (p->in < 0 || packing == GT_IN_STRIPS) {
+        (p->in < 0 ? run_convolution : run_transposed_gemm)(job);
         return;
     }
     const real *panels = job->prepared->panels;
     size_t pitch = (size_t)p->positions * job->width, first = (size_t)job->part.begin;
-    multiply_matrices(&(gt_matrix_product){
-        .a = parameters_of(job) + p->weights + first * (size_t)p->unit_stride,
-        .b = activation(job, p->in),
-        .bias = p->bias < 0 ? NULL : parameters_of(job) + p->bias + first,
-        .c = activation(job, p->out) + first * pitch,
-        .a_row = (size_t)p->unit_stride,
-        .a_step = (size_t)p->source_stride,
-        .b_pitch = pitch,
-        .c_pitch = pitch,
-        .jump = job->tile_floats,
-        .rows = job->part.end - job->part.begin,
-        .depth = p->sources,
-        .columns = (int32_t)pitch,
-        .count = job->tile_count,
-        .accumulate = p->accumulate,
-        .panels = panels && job->width > 1 ? panels + first * (size_t)p->sources : NULL});
+    multiply_matrices(
+        &(gt_matrix_product){.a = parameters_of(job) + p->weights + first * (size_t)p->unit_stride,
+                             .b = activation(job, p->in) + job->columns.begin,
+                             .bias = p->bias < 0 ? NULL : parameters_of(job) + p->bias + first,
+                             .c = activation(job, p->out) + first * pitch + job->columns.begin,
+                             .a_row = (size_t)p->unit_stride,
+                             .a_step = (size_t)p->source_stride,
+                             .b_pitch = pitch,
+                             .c_pitch = pitch,
+                             .jump = job->tile_floats,
+                             .rows = job->part.end - job->part.begin,
+                             .depth = p->sources,
+                             .columns = job->columns.end - job->columns.begin,
+                             .count = job->tile_count,
+                             .accumulate = p->accumulate,
+                             .panels = packing == GT_IN_PANELS ? panels + first * (size_t)p->sources : NULL});
 }
 #endif

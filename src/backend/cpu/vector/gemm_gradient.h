@@ -35,29 +35,6 @@ static void gradient_by_dots(const outer_product *o) {
             }
 }
 
-INLINE void transpose_square(const real *from, size_t depth, int32_t count, real *strip, int lanes) {
-    vector square[LANES];
-    UNROLLED
-    for (int i = 0; i < LANES; i++)
-        square[i] = load_up_to(from + (size_t)GT_MIN(i, count - 1) * depth, lanes);
-    transpose(square);
-    UNROLLED
-    for (int i = 0; i < LANES; i++)
-        if (i < lanes)
-            store(strip + i * STRIP, square[i]);
-}
-
-/* Writes `count` runs of `depth` floats as the columns of a strip. */
-static void transpose_into_strip(const real *from, size_t depth, int32_t count, real *strip) {
-    for (int32_t first = 0; first < count; first += LANES, from += LANES * depth) {
-        size_t k = 0;
-        for (; k + LANES <= depth; k += LANES)
-            transpose_square(from + k, depth, count - first, strip + k * STRIP + first, LANES);
-        if (k < depth)
-            transpose_square(from + k, depth, count - first, strip + k * STRIP + first, (int)(depth % LANES));
-    }
-}
-
 /* Each tile of each task is a run of the depth. These are as many as fill a strip: where their operands
  * start, from those of the first task's first tile. */
 typedef struct {
@@ -82,8 +59,8 @@ static void add_runs_by_strips(const outer_product *o, const run_list *runs, int
     for (int32_t column = columns.begin; column < columns.end; column += STRIP) {
         int32_t count = GT_MIN(STRIP, columns.end - column);
         for (size_t run = 0; run < (size_t)runs->count; run++)
-            transpose_into_strip(o->right + runs->right[run] + (size_t)column * o->depth, o->depth, count,
-                                 strip + run * o->depth * STRIP);
+            transpose_into_strip(o->right + runs->right[run] + (size_t)column * o->depth, o->depth, o->depth,
+                                 count, strip + run * o->depth * STRIP);
         p.c = o->c + (size_t)row * o->c_pitch + column;
         const int32_t rows = GT_MIN(GRADIENT_BLOCK, o->rows - row);
         if (runs->count > 1 && column + STRIP < columns.end)
