@@ -27,6 +27,36 @@ local MINIMA = {
   ["a start that is many powers of ten away"] = { { 1e-7, 1e7 }, fits.line, fits.noisy_line() },
 }
 
+local function noisy(f, from, to)
+  local range = math.abs(f(from) - f((from + to) / 2))
+  return sample(function(x, i) return f(x) + 0.01 * range * fits.noise(i) end, 32, from, to)
+end
+
+local PEAK = noisy(function(x) return 100 * math.exp(-((x - 450) / 12) ^ 2) end, 400, 500)
+
+-- Each has a start that is good, and one that leads into a valley whose floor goes on falling.
+local VALLEYS = {
+  ["a peak that has shrunk to one row"] = { peak, PEAK, { 100, 450, 12 }, { 3897, 495.37, 0.3256 } },
+  ["a peak that has moved far away"] = { peak, PEAK, { 100, 450, 12 }, { 777478, 34495778, 10622754 } },
+  ["a logistic curve that has become an exponential"] = {
+    function(x, a, b, c) return a / (1 + (-b * (x - c)):exp()) end,
+    noisy(function(x) return 3e8 / (1 + math.exp(-0.03 * (x - 1950))) end, 1800, 2020),
+    { 3e8, 0.03, 1950 }, { 5.79e53, 0.01296, 10063 },
+  },
+  ["a power that has become a constant"] = {
+    function(x, a, b, c) return a * (b + x) ^ (-1 / c) end,
+    noisy(function(x) return -2500 * (46 + x) ^ (-1 / 0.93) end, 7, 12), { -2500, 46, 0.93 }, { 1.8, 1.9, 1.5 },
+  },
+  ["a decay that cancels its offset"] = {
+    function(x, a, b, c) return fits.decay(x, a, b) + c end,
+    noisy(function(x) return 2e-7 * math.exp(-40 * x) + 1e-7 end, 0, 0.1), { 2e-7, 40, 1e-7 }, { 0.5, 3e-6, -0.5 },
+  },
+  ["a polynomial of the year"] = {
+    function(x, a, b, c) return a + b * x + c * x * x end,
+    noisy(function(x) return 4e4 - 41 * x + 0.0105 * x * x end, 1990, 2021), { 4e4, -41, 0.0105 }, { 5e4, -51, 0.013 },
+  },
+}
+
 local NIST = support.shared_data "nist"
 
 for _, method in ipairs { "lm", "lbfgs" } do
@@ -48,6 +78,16 @@ for _, method in ipairs { "lm", "lbfgs" } do
         it("converges with " .. name, function()
           local result = fit(case)
           assert.is_true(result.converged, result.reason)
+        end)
+      end
+
+      for name, case in pairs(VALLEYS) do
+        it("claims only the minimum of " .. name, function()
+          local formula, data, good, bad = table.unpack(case)
+          local best <close> = model("cpu", good, formula)
+          local least, result = minimize(best, data), fit { bad, formula, data }
+          assert.is_true(least.converged, least.reason)
+          assert.is_false(result.converged and math.abs(result.loss / least.loss - 1) > 1e-3, result.reason)
         end)
       end
 

@@ -142,13 +142,24 @@ static gt_status follow_runaway(gt_lbfgs_state *s, gt_lbfgs_survey *survey, doub
     return status;
 }
 
+static gt_status end_by_gradient(gt_minimizer *m, bool is_level, bool is_zero) {
+    const gt_lbfgs_state *s = m->state;
+    const double loss = fabs(s->point.loss), steepness = s->point.steepness;
+    if (is_level && steepness < tolerance_of(m) * loss)
+        return GT_END(m, true, "the gradient is 0, within the tolerance");
+    if (is_zero || (is_level && steepness <= cbrt(gt_epsilon_of(s->objective)) * loss))
+        return GT_END(m, true, "the loss is at its minimum, within rounding");
+    return GT_END(m, false,
+                  "no step lowers the loss, though its gradient is not 0; it may have a kink here, or a "
+                  "valley that is too narrow for its precision");
+}
+
 /* A small gradient may belong to a parameter that has far to go, and so may a step that is lost in rounding.
  * So it measures their units, and descends in those: from a point nearby, which also leaves a saddle, and
  * from this one. */
 static gt_status consider_ending(gt_minimizer *m, gt_error *err) {
     gt_lbfgs_state *s = m->state;
     const double epsilon = gt_epsilon_of(s->objective), loss = fabs(s->point.loss),
-                 steepness = s->point.steepness,
                  least = (epsilon == DBL_EPSILON ? DBL_MIN : FLT_MIN) / epsilon,
                  little = fmax(fmax(pow(tolerance_of(m), 2), pow(epsilon, 0.75)) * loss, least);
     gt_lbfgs_survey survey;
@@ -168,13 +179,11 @@ static gt_status consider_ending(gt_minimizer *m, gt_error *err) {
     for (int32_t j = 0; j < s->objective->parameters.count && !is_zero; j++)
         if (slot_of(s->objective, j) - s->first_slot == survey.culprit)
             return gt_end_on_plateau(m, j);
-    if (survey.is_level && steepness < tolerance_of(m) * loss)
-        return GT_END(m, true, "the gradient is 0, within the tolerance");
-    if (is_zero || (survey.is_level && steepness <= cbrt(epsilon) * loss))
-        return GT_END(m, true, "the loss is at its minimum, within rounding");
-    return GT_END(m, false,
-                  "no step lowers the loss, though its gradient is not 0; it may have a kink here, or a "
-                  "valley that is too narrow for its precision");
+    GT_TRY(end_by_gradient(m, survey.is_level, is_zero));
+    GT_TRY(gt_lbfgs_review(m, margin, &has_moved, err));
+    if (has_moved)
+        GT_TRY(restart(m, err));
+    return has_moved ? count_iteration(m) : GT_OK;
 }
 
 static gt_status iterate(gt_minimizer *m, gt_error *err) {

@@ -77,4 +77,8 @@ typedef struct {
 /* Sets UNITS so that the curvature along each parameter is about 1, as seen over moves that each change the
  * loss by far more than `little`, and than its noise. Leaves TRIAL at such a move of all of them. */
 gt_status gt_lbfgs_measure_units(gt_lbfgs_state *s, double little, gt_lbfgs_survey *survey, gt_error *err);
+
+/* For a run that has ended. It may change the verdict, or find values whose loss is lower by `margin`. The
+ * problem's model then has those, and the run goes on. */
+gt_status gt_lbfgs_review(gt_minimizer *m, double margin, bool *has_moved, gt_error *err);
 #endif

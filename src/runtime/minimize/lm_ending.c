@@ -78,13 +78,15 @@ static gt_status end_at_minimum(gt_minimizer *m, const char *reason, gt_error *e
     GT_TRY(look_for_way_down(m, &goes_on, &is_blind, err));
     if (goes_on)
         return GT_OK;
-    for (int32_t j = 0; j < s->size; j++)
+    int32_t unused = 0, first_unused = 0;
+    for (int32_t j = s->size - 1; j >= 0; j--)
         if (s->linear->norms[j] == 0)
-            return GT_END(
-                m, false,
-                "the Jacobian is singular: at these values, node %lld (a parameter) has no effect on "
-                "the residuals",
-                (long long)m->objective.parameter_ids.at[j] + 1);
+            unused++, first_unused = j;
+    if (unused == s->size || (unused > 0 && !m->allows_unused_parameters))
+        return GT_END(m, false,
+                      "the Jacobian is singular: at these values, node %lld (a parameter) has no effect on "
+                      "the residuals",
+                      (long long)m->objective.parameter_ids.at[first_unused] + 1);
     if (is_blind)
         return GT_END(m, false,
                       "the loss has stopped falling, but the Jacobian is singular, and with over %d "

@@ -4,7 +4,7 @@
 #define GT_LM_VERDICT_H
 #include "runtime/minimize/method.h"
 
-/* Ends it if the estimate of rounding is large and false, and so would excuse any loss. */
+/* Ends it if the estimate of rounding is so large that it would excuse a loss that is far from least. */
 gt_status gt_lm_judge_noise(gt_minimizer *m, gt_error *err);
 /* Where the linear model sees no way down. `reason` is for a run that has converged. */
 gt_status gt_lm_judge_stationary(gt_minimizer *m, const char *reason, gt_error *err);

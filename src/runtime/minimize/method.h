@@ -9,7 +9,8 @@ struct gt_minimizer {
     const struct gt_method_calls *calls;
     void *state; /* the method's, or NULL */
     gt_objective objective;
-    double tolerance; /* 0 for the method's default */
+    double tolerance;              /* 0 for the method's default */
+    bool allows_unused_parameters; /* it may converge though some, but not all, have no effect anywhere */
     gt_progress progress;
     /* Of the problem, as the last call left it. */
     int64_t values_version;
@@ -43,6 +44,16 @@ static inline double gt_epsilon_of(const gt_objective *objective) {
 #define GT_END(m, converged, ...)                                                                            \
     ((m)->progress.has_ended = true, (m)->progress.has_converged = (converged),                              \
      GT_FAIL(&(m)->progress.reason, GT_OK, __VA_ARGS__))
+
+static inline const char *gt_advice_on_precision(const gt_minimizer *m) {
+    return gt_epsilon_of(&m->objective) == DBL_EPSILON ? "" : ", or precision = \"f64\"";
+}
+
+static inline gt_status gt_end_unconfirmed(gt_minimizer *m) {
+    return GT_END(m, false,
+                  "no step lowers the loss, but its derivatives do not show a minimum; try another start%s",
+                  gt_advice_on_precision(m));
+}
 
 static inline gt_status gt_end_on_plateau(gt_minimizer *m, int64_t parameter) {
     return GT_END(
