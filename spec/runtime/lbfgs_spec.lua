@@ -82,6 +82,24 @@ describe("L-BFGS", function()
     assert.is_true(minimize(unused, { x = { 0, 0 }, y = { 1, 4 } }, { method = "lbfgs" }).converged)
   end)
 
+  for _, precision in ipairs { "f32", "f64" } do
+    it("converges in " .. precision .. " on a softmax with a penalty on its weights, but not its biases", function()
+      gt.seed(1)
+      local layer, x = gt.DenseMat { units = 3 }, gt.randn { 300, 4 }
+      local g <close> = gt.sequential { input_dim = 4, device = "cpu", precision = precision, layer }
+      local labels = (x:columns(1, 3) + gt.randn { 300, 3 }):argmax():reshape { 300, 1 }
+      local loss = custom(function(y, predicted)
+        local penalty = 0
+        for _, weight in ipairs(layer:params "weights") do penalty = penalty + weight * weight end
+        return gt.compute_loss(y, predicted, "cross_entropy") + 1e-3 * penalty
+      end)
+      local y = gt.cat({ labels:eq(1), labels:eq(2), labels:eq(3) }, 2)
+      local result = minimize(g, { x = x, y = y }, { loss = loss })
+      assert.is_true(result.converged, result.reason)
+      assert.near(0, layer:get("weights"):sum(), 0.01) -- only the penalty sees a shift of all three classes
+    end)
+  end
+
   it("does not take a jump of the loss for rounding", function()
     local g <close>, a = model("cpu", { 1 - 2 ^ -53 }, function(x, a) return a + 0 * x end)
     local loss = custom(function() return (a - 2) ^ 2 + gt.select(gt.less(a, 1), 0, 3) end)

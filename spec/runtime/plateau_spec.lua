@@ -34,6 +34,8 @@ end
 
 local PEAK = noisy(function(x) return 100 * math.exp(-((x - 450) / 12) ^ 2) end, 400, 500)
 
+local NO_SQUARES = fits.custom(function(y, p) return (p[1] - y[1]) ^ 2 + 0 * p[1]:tanh() end) -- in form only
+
 -- Each has a start that is good, and one that leads into a valley whose floor goes on falling.
 local VALLEYS = {
   ["a peak that has shrunk to one row"] = { peak, PEAK, { 100, 450, 12 }, { 3897, 495.37, 0.3256 } },
@@ -87,6 +89,10 @@ for _, method in ipairs { "lm", "lbfgs" } do
           local best <close> = model("cpu", good, formula)
           local least, result = minimize(best, data), fit { bad, formula, data }
           assert.is_true(least.converged, least.reason)
+          assert.is_false(result.converged and math.abs(result.loss / least.loss - 1) > 1e-3, result.reason)
+          if method == "lm" then return end
+          local g <close> = model("cpu", bad, formula, precision)
+          result = minimize(g, data, { loss = NO_SQUARES })
           assert.is_false(result.converged and math.abs(result.loss / least.loss - 1) > 1e-3, result.reason)
         end)
       end

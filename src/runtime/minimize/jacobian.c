@@ -23,6 +23,7 @@ typedef struct {
     const gt_term_model *source;
     gt_jacobian_term *term;
     int32_t pitch;
+    bool of_losses;
 } derivation;
 
 static gt_status refuse_loss(const derivation *d, gt_node culprit, gt_error *err) {
@@ -70,12 +71,20 @@ static gt_status derive(gt_arena *arena, void *context, gt_error *err) {
     gt_builder builder = gt_build(g, err);
     gt_ints residuals = {0}, coefficients = {0}, outputs = {0};
     gt_node culprit;
-    if (gt_find_residuals(arena, &builder, loss, parameters, &residuals, &coefficients, &culprit) != GT_OK)
+    if (d->of_losses) {
+        GT_PUSH(arena, residuals, loss);
+        GT_PUSH(arena, coefficients, GT_NO_NODE);
+    } else if (gt_find_residuals(arena, &builder, loss, parameters, &residuals, &coefficients, &culprit) !=
+               GT_OK) {
         return builder.status == GT_OK ? refuse_loss(d, culprit, err) : builder.status;
+    }
     count_residuals(arena, &builder, d->term, &residuals, &coefficients);
     d->term->scale = gt_add_value(&builder, 1, GT_FROZEN);
     for (int32_t i = 0; i < residuals.count; i++)
         residuals.at[i] = gt_add_binary(&builder, GT_OP_MULTIPLY, residuals.at[i], d->term->scale);
+    const gt_node half =
+        d->of_losses ? gt_add_binary(&builder, GT_OP_MULTIPLY, gt_add_constant(&builder, 0.5), d->term->scale)
+                     : GT_NO_NODE;
     GT_TRY(builder.status);
     int64_t entries = (int64_t)residuals.count * parameters->count;
     gt_error cause;
@@ -86,12 +95,16 @@ static gt_status derive(gt_arena *arena, void *context, gt_error *err) {
     GT_TRY(gt_derive_jacobian(arena, g, &residuals, parameters, jacobian, err));
     for (int32_t i = 0; i < residuals.count; i++)
         for (int32_t j = 0; j < d->pitch; j++)
-            GT_PUSH(arena, outputs, j < parameters->count ? *jacobian++ : residuals.at[i]);
+            GT_PUSH(arena, outputs,
+                    j < parameters->count ? *jacobian++
+                    : d->of_losses        ? half
+                                          : residuals.at[i]);
     return gt_graph_set_outputs(g, outputs.at, outputs.count, err);
 }
 
-gt_status gt_jacobian_build(gt_jacobian *j, const gt_objective *o, gt_error *err) {
+gt_status gt_jacobian_build(gt_jacobian *j, const gt_objective *o, bool of_losses, gt_error *err) {
     const int32_t size = o->parameters.count;
+    j->is_of_losses = of_losses;
     j->pitch = size < MANY_PARAMETERS ? size + 1 : (size / ROW_ALIGNMENT + 1) * ROW_ALIGNMENT;
     j->terms = gt_allocate((size_t)o->term_count, sizeof *j->terms, err);
     j->block_values = gt_allocate((size_t)size, sizeof *j->block_values, err);
@@ -105,7 +118,7 @@ gt_status gt_jacobian_build(gt_jacobian *j, const gt_objective *o, gt_error *err
         gt_jacobian_term *term = &j->terms[j->term_count++];
         term->model.settings = source->model.settings;
         GT_TRY(gt_expand_copy(&source->model.graph, NULL, &term->model.graph, err));
-        GT_TRY(gt_with_arena(derive, &(derivation){o, source, term, j->pitch}, err));
+        GT_TRY(gt_with_arena(derive, &(derivation){o, source, term, j->pitch, of_losses}, err));
     }
     return GT_OK;
 }

@@ -23,10 +23,14 @@ typedef struct {
     int32_t pitch;                   /* of the rows of [J r] */
     double *block_values;            /* of the parameters, when `has_block` */
     bool has_block;                  /* of all rows, from gt_loss_with_jacobian */
+    bool is_of_losses;
 } gt_jacobian;
 
-/* Fails unless each term's loss is a sum of squares. */
-gt_status gt_jacobian_build(gt_jacobian *jacobian, const gt_objective *objective, gt_error *err);
+/* Fails unless each term's loss is a sum of squares. With `of_losses` it may be any: J then has the gradient
+ * of each row's loss, and r is a constant that makes J'r half the objective's gradient, as it is for squares.
+ */
+gt_status gt_jacobian_build(gt_jacobian *jacobian, const gt_objective *objective, bool of_losses,
+                            gt_error *err);
 /* Leaves it zeroed. */
 void gt_jacobian_free(gt_jacobian *jacobian);
 

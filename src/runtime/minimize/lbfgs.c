@@ -2,10 +2,11 @@
  */
 #include <stdlib.h>
 
+#include "runtime/minimize/cancellation.h"
 #include "runtime/minimize/lbfgs_state.h"
 
 enum {
-    LOST_IN_NOISE = 16, /* the multiple of its noise, up to which a loss counts as 0 */
+    NEGLIGIBLE_ROUNDINGS = 64, /* of its scale, in a loss that counts as 0 */
     FEWEST_SEARCH_STEPS = 8,
     MOST_SEARCH_STEPS = 48
 };
@@ -173,14 +174,15 @@ static gt_status consider_ending(gt_minimizer *m, gt_error *err) {
     }
     if (has_moved)
         return count_iteration(m);
-    const bool is_zero = loss <= LOST_IN_NOISE * survey.noise;
+    const bool is_zero = loss <= GT_LOST_IN_NOISE * survey.noise;
     if (survey.culprit < 0 && survey.runaway >= 0)
         GT_TRY(follow_runaway(s, &survey, s->point.loss + margin, err));
     for (int32_t j = 0; j < s->objective->parameters.count && !is_zero; j++)
         if (slot_of(s->objective, j) - s->first_slot == survey.culprit)
             return gt_end_on_plateau(m, j);
     GT_TRY(end_by_gradient(m, survey.is_level, is_zero));
-    GT_TRY(gt_lbfgs_review(m, margin, &has_moved, err));
+    GT_TRY(gt_judge_cancellation(m, loss, survey.noise, NEGLIGIBLE_ROUNDINGS * epsilon, err));
+    GT_TRY(gt_lbfgs_review(m, margin, is_zero, &has_moved, err));
     if (has_moved)
         GT_TRY(restart(m, err));
     return has_moved ? count_iteration(m) : GT_OK;

@@ -79,6 +79,6 @@ typedef struct {
 gt_status gt_lbfgs_measure_units(gt_lbfgs_state *s, double little, gt_lbfgs_survey *survey, gt_error *err);
 
 /* For a run that has ended. It may change the verdict, or find values whose loss is lower by `margin`. The
- * problem's model then has those, and the run goes on. */
-gt_status gt_lbfgs_review(gt_minimizer *m, double margin, bool *has_moved, gt_error *err);
+ * problem's model then has those, and the run goes on. `is_zero` says that the loss is only rounding. */
+gt_status gt_lbfgs_review(gt_minimizer *m, double margin, bool is_zero, bool *has_moved, gt_error *err);
 #endif

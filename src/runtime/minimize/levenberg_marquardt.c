@@ -29,7 +29,11 @@ static gt_status open_state(gt_minimizer *m, gt_error *err) {
             gt_device_for_normal_model(p->model->settings.device, p->host, &m->progress.notice);
         GT_TRY(gt_normal_model_new(device, size, gt_epsilon_of(o), &s->linear, err));
     }
-    return gt_jacobian_build(&s->jacobian, o, err);
+    gt_status status = gt_jacobian_build(&s->jacobian, o, false, err);
+    if (status != GT_EINVAL || !m->is_reviewer)
+        return status;
+    gt_jacobian_free(&s->jacobian);
+    return gt_jacobian_build(&s->jacobian, o, true, err);
 }
 
 static void close_state(void *given) {

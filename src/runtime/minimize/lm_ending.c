@@ -82,7 +82,7 @@ static gt_status end_at_minimum(gt_minimizer *m, const char *reason, gt_error *e
     for (int32_t j = s->size - 1; j >= 0; j--)
         if (s->linear->norms[j] == 0)
             unused++, first_unused = j;
-    if (unused == s->size || (unused > 0 && !m->allows_unused_parameters))
+    if (unused == s->size || (unused > 0 && !m->is_reviewer))
         return GT_END(m, false,
                       "the Jacobian is singular: at these values, node %lld (a parameter) has no effect on "
                       "the residuals",

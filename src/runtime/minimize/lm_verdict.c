@@ -1,34 +1,20 @@
 #include "runtime/minimize/lm_verdict.h"
 
-#include "backend/cpu/lapack.h"
 #include "base/random.h"
+#include "runtime/minimize/cancellation.h"
+#include "runtime/minimize/lm_hessian.h"
 #include "runtime/minimize/lm_state.h"
 #include "runtime/minimize/plateau.h"
 
-enum {
-    MOST_FOR_HESSIAN = 64, /* parameters */
-    NEWTON_STEPS = 3,
-    FAR_POINTS = 12 /* at which the rank is tried, with that many parameters or fewer */
-};
+enum { FAR_POINTS = 12 };               /* at which the rank of a small problem is tried */
+static const double LEVEL_SHARE = 1e-4; /* of the rows' gradients, that may point one way at a minimum */
 static const double FARTHEST_FACTOR = 100;
-static const double TOLERABLE_NOISE = 1.0 / 16; /* as a share of the loss */
-static const double NEGLIGIBLE_POWER = 1.25;    /* of epsilon: residuals of 4 digits below the data in f32 */
+static const double NEGLIGIBLE_POWER = 1.25; /* of epsilon: residuals of 4 digits below the data in f32 */
 
-/* Rounding may make up much of a loss that is next to nothing. Any other such loss comes from terms that
- * cancel, and hides where the minimum is. The loss with all parameters at 0 gives the scale of the data. */
 static gt_status judge_cancellation(gt_minimizer *m, gt_error *err) {
     const gt_lm *s = m->state;
-    if (gt_lm_noise(m) <= TOLERABLE_NOISE * s->linear->squares || s->linear->squares == 0)
-        return GT_OK;
-    double scale;
-    memset(s->trial, 0, (size_t)s->size * sizeof *s->trial);
-    GT_TRY(gt_objective_loss(&m->objective, s->trial, &scale, err));
-    if (!(scale > 0 && s->linear->squares > pow(s->linear->epsilon, NEGLIGIBLE_POWER) * scale))
-        return GT_OK;
-    return GT_END(m, false,
-                  "large terms cancel, so rounding hides where the minimum is; try centring the data, "
-                  "another start%s",
-                  gt_advice_on_precision(m));
+    return gt_judge_cancellation(m, s->linear->squares, gt_lm_noise(m),
+                                 pow(s->linear->epsilon, NEGLIGIBLE_POWER), err);
 }
 
 /* Huge parameters that cancel have derivatives that fail within one rounding. Then moving one by far more
@@ -49,75 +35,6 @@ gt_status gt_lm_judge_noise(gt_minimizer *m, gt_error *err) {
     double loss;
     GT_TRY(gt_lm_try_step(m, &loss, err));
     return loss < m->progress.loss + 2 * noise ? gt_end_on_plateau(m, strongest) : judge_cancellation(m, err);
-}
-
-/* Half the Hessian, from differences of the gradient at two nearby points for each parameter. */
-static gt_status estimate_hessian(gt_minimizer *m, const double *centre, double share, double *hessian,
-                                  gt_error *err) {
-    gt_lm *s = m->state;
-    const double reach = sqrt(s->linear->squares);
-    for (int32_t j = 0; j < s->size; j++) {
-        double *column = hessian + (size_t)j * (size_t)s->size,
-               distance = share * (s->values[j] != 0 ? fabs(s->values[j]) : reach / s->scales[j]);
-        memcpy(s->trial, centre, (size_t)s->size * sizeof *s->trial);
-        for (int sign = -1; sign <= 1; sign += 2) {
-            s->trial[j] = centre[j] + sign * distance;
-            GT_TRY(gt_linearize(&s->jacobian, &m->objective, s->trial, s->linear, err));
-            for (int32_t i = 0; i < s->size; i++)
-                column[i] += sign * s->linear->gradient[i] / (2 * distance);
-        }
-    }
-    return GT_OK;
-}
-
-/* Moves `centre` by Newton's step. *gain is by how much that should lower the loss, and is infinite unless
- * the Hessian is positive definite by more than its own error. */
-static gt_status take_newton_step(gt_arena *arena, gt_minimizer *m, double *centre, double *gain,
-                                  gt_error *err) {
-    gt_lm *s = m->state;
-    const int size = s->size;
-    double *hessian = GT_TAKE(arena, double, size *size), *coarser = GT_TAKE(arena, double, size *size),
-           error = sqrt(s->linear->epsilon);
-    s->is_linearized = false;
-    GT_TRY(gt_linearize(&s->jacobian, &m->objective, centre, s->linear, err));
-    memcpy(s->step, s->linear->gradient, (size_t)size * sizeof *s->step);
-    GT_TRY(estimate_hessian(m, centre, cbrt(s->linear->epsilon), hessian, err));
-    GT_TRY(estimate_hessian(m, centre, 2 * cbrt(s->linear->epsilon), coarser, err));
-    for (int j = 0; j < size; j++)
-        for (int i = 0; i <= j; i++)
-            error += fabs(hessian[j * size + i] - coarser[i * size + j]) /
-                     sqrt(hessian[i * size + i] * hessian[j * size + j]);
-    for (int j = 0; j < size; j++)
-        hessian[j * size + j] *= 1 - error;
-    int failure;
-    gt_lapack.dpotrf_("L", &size, hessian, &size, &failure, 1);
-    gt_lapack.dtrsv_("L", "N", "N", &size, hessian, &size, s->step, &(int){1}, 1, 1, 1);
-    *gain = failure || !(error < 1) ? INFINITY : 0;
-    for (int j = 0; j < size; j++)
-        *gain += s->step[j] * s->step[j];
-    gt_lapack.dtrsv_("L", "T", "N", &size, hessian, &size, s->step, &(int){1}, 1, 1, 1);
-    for (int j = 0; j < size; j++)
-        centre[j] -= s->step[j];
-    return GT_OK;
-}
-
-/* Large residuals that bend can make a minimum where the linear model sees none. It is one if Newton's steps
- * gain no more than rounding. One step is not enough: beside the floor of a valley that bends, the loss
- * curves upwards in every direction, and on the floor it does not. */
-static gt_status end_by_hessian(gt_arena *arena, void *context, gt_error *err) {
-    gt_minimizer *m = context;
-    const gt_lm *s = m->state;
-    if (s->size > MOST_FOR_HESSIAN)
-        return gt_end_unconfirmed(m);
-    const double noise = gt_lm_noise(m);
-    double *centre = memcpy(GT_TAKE(arena, double, s->size), s->values, (size_t)s->size * sizeof *s->values);
-    for (int step = 0; step < NEWTON_STEPS; step++) {
-        double gain;
-        GT_TRY(take_newton_step(arena, m, centre, &gain, err));
-        if (!(gain <= noise))
-            return gt_end_unconfirmed(m);
-    }
-    return GT_END(m, true, "the loss is at its minimum, within rounding");
 }
 
 static gt_status loss_at(void *context, const double *values, double *loss, gt_error *err) {
@@ -162,19 +79,44 @@ static void choose_point(const gt_lm *s, uint64_t number) {
     }
 }
 
-/* Parameters that only matter together make J singular everywhere. If it has a higher rank at the start or
- * at some other point, it is blind to a direction along which the loss may still fall. */
-static gt_status has_lost_rank(gt_minimizer *m, int32_t rank, bool *has_lost, gt_error *err) {
+/* The highest rank of J at the start and at some other points. It replaces the linear model. */
+static gt_status find_usual_rank(gt_minimizer *m, int32_t *usual, gt_error *err) {
     const gt_lm *s = m->state;
-    const uint64_t points = s->size <= MOST_FOR_HESSIAN ? 1 + FAR_POINTS : 1;
-    int32_t elsewhere;
-    GT_TRY(rank_at(m, s->start, &elsewhere, err));
-    for (uint64_t number = 0; number < points && elsewhere <= rank; number++) {
+    const uint64_t points = s->size <= GT_MOST_FOR_HESSIAN ? 1 + FAR_POINTS : 1;
+    GT_TRY(rank_at(m, s->start, usual, err));
+    for (uint64_t number = 0; number < points && *usual < s->size; number++) {
+        int32_t rank;
         choose_point(s, number);
-        GT_TRY(rank_at(m, s->trial, &elsewhere, err));
+        GT_TRY(rank_at(m, s->trial, &rank, err));
+        *usual = GT_MAX(*usual, rank);
     }
-    *has_lost = elsewhere > rank;
     return GT_OK;
+}
+
+/* Parameters that only matter together make J singular everywhere. If its rank is higher elsewhere, it is
+ * blind to a direction along which the loss may still fall. */
+static gt_status end_by_rank(gt_minimizer *m, int32_t rank, bool is_level, const char *reason,
+                             gt_error *err) {
+    gt_lm *s = m->state;
+    int32_t usual = rank;
+    if (rank < s->size)
+        GT_TRY(find_usual_rank(m, &usual, err));
+    if (is_level && usual <= rank)
+        return GT_END(m, true, "%s", reason);
+    GT_TRY(gt_linearize(&s->jacobian, &m->objective, s->values, s->linear, err));
+    return gt_lm_end_by_hessian(m, GT_MAX(usual, rank), err);
+}
+
+/* This is the score test of statistics, which no change of the parameters' units affects. */
+gt_status gt_lm_judge_rows(gt_minimizer *m, const char *reason, gt_error *err) {
+    gt_lm *s = m->state;
+    int32_t rank;
+    double gain = 0;
+    GT_TRY(rank_at(m, s->values, &rank, err));
+    memcpy(s->scales, s->linear->norms, (size_t)s->size * sizeof *s->scales);
+    if (rank > 0)
+        GT_TRY(s->linear->calls->newton_step(s->linear, s->step, &gain, err));
+    return end_by_rank(m, rank, gain <= fmax(LEVEL_SHARE, m->tolerance) * s->linear->squares, reason, err);
 }
 
 gt_status gt_lm_judge_stationary(gt_minimizer *m, const char *reason, gt_error *err) {
@@ -183,20 +125,12 @@ gt_status gt_lm_judge_stationary(gt_minimizer *m, const char *reason, gt_error *
     int64_t culprit;
     GT_TRY(s->linear->calls->variances(s->linear, s->step, &rank, err));
     GT_TRY(find_plateau(m, rank < s->size, &culprit, err));
-    if (culprit >= 0)
-        return gt_end_on_plateau(m, culprit);
-    bool has_lost = false;
-    if (rank < s->size)
-        GT_TRY(has_lost_rank(m, rank, &has_lost, err));
-    if (!has_lost)
-        return GT_END(m, true, "%s", reason);
-    GT_TRY(gt_linearize(&s->jacobian, &m->objective, s->values, s->linear, err));
-    return gt_with_arena(end_by_hessian, m, err);
+    return culprit >= 0 ? gt_end_on_plateau(m, culprit) : end_by_rank(m, rank, true, reason, err);
 }
 
 gt_status gt_lm_judge_stall(gt_minimizer *m, gt_error *err) {
     int64_t culprit;
     GT_TRY(find_plateau(m, true, &culprit, err));
     GT_TRY(culprit >= 0 ? gt_end_on_plateau(m, culprit) : judge_cancellation(m, err));
-    return m->progress.has_ended ? GT_OK : gt_with_arena(end_by_hessian, m, err);
+    return m->progress.has_ended ? GT_OK : gt_lm_end_by_hessian(m, ((gt_lm *)m->state)->size, err);
 }

@@ -1,5 +1,5 @@
 /* lm_verdict.h: whether the point that Levenberg-Marquardt cannot leave is a minimum. These calls need a
- * linear model of the present values. The last two always end the run. */
+ * linear model of the present values. All but the first always end the run. */
 #ifndef GT_LM_VERDICT_H
 #define GT_LM_VERDICT_H
 #include "runtime/minimize/method.h"
@@ -10,4 +10,6 @@ gt_status gt_lm_judge_noise(gt_minimizer *m, gt_error *err);
 gt_status gt_lm_judge_stationary(gt_minimizer *m, const char *reason, gt_error *err);
 /* Where it sees one that the loss does not follow. */
 gt_status gt_lm_judge_stall(gt_minimizer *m, gt_error *err);
+/* Where the gradient is 0, for a Jacobian of the rows' losses. This one makes its own linear model. */
+gt_status gt_lm_judge_rows(gt_minimizer *m, const char *reason, gt_error *err);
 #endif

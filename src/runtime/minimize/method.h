@@ -9,8 +9,9 @@ struct gt_minimizer {
     const struct gt_method_calls *calls;
     void *state; /* the method's, or NULL */
     gt_objective objective;
-    double tolerance;              /* 0 for the method's default */
-    bool allows_unused_parameters; /* it may converge though some, but not all, have no effect anywhere */
+    double tolerance; /* 0 for the method's default */
+    /* Of the end of an L-BFGS run. It takes any loss, and parameters that the data never uses. */
+    bool is_reviewer;
     gt_progress progress;
     /* Of the problem, as the last call left it. */
     int64_t values_version;
