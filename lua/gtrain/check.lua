@@ -40,7 +40,7 @@ end
 ---@param name string A Lua type, or a userdata's `__name`.
 ---@return T
 function check.type(value, what, name)
-  check.that(type(value) == name or core.type_name(value) == name, value, what, "a " .. name)
+  if type(value) ~= name and core.type_name(value) ~= name then check.that(false, value, what, "a " .. name) end
   return value
 end
 
@@ -61,7 +61,7 @@ end
 function check.integer(value, what, least)
   least = least or 1
   local whole = type(value) == "number" and math.tointeger(value)
-  check.that(whole and whole >= least, value, what, "a whole number of at least " .. least)
+  if not (whole and whole >= least) then check.that(false, value, what, "a whole number of at least " .. least) end
   return whole --[[@as integer]]
 end
 
@@ -72,8 +72,8 @@ end
 ---@return number
 function check.number(value, what, least, most)
   check.that(type(value) == "number" and math.abs(value) < math.huge, value, what, "a finite number")
-  if least then check.that(value >= least, value, what, "at least " .. least) end
-  if most then check.that(value <= most, value, what, "at most " .. most) end
+  if least and value < least then check.that(false, value, what, "at least " .. least) end
+  if most and value > most then check.that(false, value, what, "at most " .. most) end
   return value
 end
 
@@ -106,7 +106,7 @@ end
 ---@param names string[]
 ---@return table
 function check.options(options, what, names)
-  core.check_options(options, what, names)
+  if options ~= nil then core.check_options(options, what, names) end
   return options or {}
 end
 

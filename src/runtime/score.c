@@ -43,7 +43,25 @@ double gt_accuracy(const gt_predictions *p) {
     return right / (gt_total_weight(p) * p->width);
 }
 
+/* The common case, which a population scores for each member on one thread. */
+static double sum_of_squared_errors(const float *predicted, const float *y, int64_t count) {
+    enum { CHAINS = 8 }; /* since each addition of one waits for the last */
+    double chains[CHAINS] = {0}, total = 0;
+    int64_t i = 0;
+    for (; i + CHAINS <= count; i += CHAINS)
+        for (int k = 0; k < CHAINS; k++)
+            chains[k] += ((double)predicted[i + k] - y[i + k]) * ((double)predicted[i + k] - y[i + k]);
+    for (; i < count; i++)
+        total += ((double)predicted[i] - y[i]) * ((double)predicted[i] - y[i]);
+    for (int k = 0; k < CHAINS; k++)
+        total += chains[k];
+    return total;
+}
+
 static double mean_error(const gt_predictions *p, bool squares) {
+    const int64_t count = (int64_t)p->rows * p->width;
+    if (squares && !p->weights && p->dtype == GT_FLOAT32 && p->y_columns == p->width)
+        return sum_of_squared_errors(p->predicted, p->y, count) / (double)count;
     double total = 0;
     for (int64_t row = 0; row < p->rows; row++) {
         double weight = gt_weight_of(p, row);

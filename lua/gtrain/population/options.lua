@@ -50,10 +50,11 @@ return function(list, data, options)
   end
   check.optional(options.progress, "fit_all: progress", "boolean")
   local users, known = count_users(list), { float32 = {}, float64 = {} }
+  local optimizer = options.optimizer == nil and optimizers.makers.adam() or options.optimizer
   local may_change_data = options.on_epoch or options.on_step
   for _, member in ipairs(list) do
     local own = copy_of(options)
-    member.options, own.progress = own, false
+    member.options, own.progress, own.optimizer = own, false, optimizer
     if member.data == nil then member.data = data end
     if member.validation ~= nil then own.validation = member.validation end
     if member.optimizer ~= nil then own.optimizer = member.optimizer end
