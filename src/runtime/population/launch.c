@@ -1,11 +1,14 @@
 #include "runtime/population/launch.h"
 
+#include <stdlib.h>
+
 #include "base/threads.h"
 #include "graph/dots.h"
 #include "runtime/population.h"
 #include "runtime/stream.h"
 
 enum { MOST_NODES_A_BYTE = 16 }; /* of a block; shared weights and sums need little memory for a node */
+enum { BYTES_A_PLAN = 48 << 10, MOST_HEAP_BYTES = 8 << 20 };
 
 /* It is not worth a second plan to find out about a large model. */
 static bool may_suit_block(const gt_seat *seat, size_t room_for_data) {
@@ -40,8 +43,16 @@ static void seat_one(const seating_job *job, gt_seat *seat) {
     seat->is_taken = job->seating(seat, job->context, seat->error) == GT_OK;
 }
 
+/* glibc extends a thread's heap by no more than it is asked for, each time with a system call that stops the
+ * other threads' page faults. One large request extends it for all the plans to come. */
+static void extend_heap(int64_t members) {
+    void *volatile room = malloc((size_t)GT_MIN(members * BYTES_A_PLAN, MOST_HEAP_BYTES));
+    free(room);
+}
+
 static void seat_range(void *context, int64_t first, int64_t end) {
     const seating_job *job = context;
+    extend_heap(end - first);
     for (int64_t i = first; i < end; i++)
         seat_one(job, job->seats.at[i]);
 }
