@@ -19,6 +19,7 @@ local runs = {}
 ---@field count integer Of those.
 ---@field most_values integer Looking at more than these would not be much faster than a run.
 ---@field futile integer The runs that were watched since one was last spared.
+---@field novel integer The runs in a row whose inputs were new.
 
 ---@class gtrain.loss.Run
 ---@field node gtrain.node
@@ -27,6 +28,7 @@ local runs = {}
 ---@field owned? gtrain.loss.Owned
 
 local MOST_INPUTS, MOST_FUTILE = 64, 32
+local NOVEL_PERIOD = 1024 -- of so many runs with ever new inputs, only the first MOST_INPUTS are hashed
 local LEAST_VALUES, VALUES_PER_NODE = 100, 8
 
 local function run(g, loss, view, width, what, call)
@@ -77,8 +79,10 @@ end
 function runs.get(g, loss, view, width, what, call)
   local code, all, switches = loss.code, formulas.runs(g)
   local known = all[code]
-  local inputs = known and hash_inputs(known, g, loss, switches, view, width, core.state(g).owned_by[loss.build])
+  local inputs = known and known.novel % NOVEL_PERIOD < MOST_INPUTS
+    and hash_inputs(known, g, loss, switches, view, width, core.state(g).owned_by[loss.build]) or nil
   local earlier = inputs and known.by_inputs[inputs]
+  if known then known.novel = earlier == nil and known.novel + 1 or 0 end
   if type(earlier) == "table" and formulas.use_again(g, earlier.formula, earlier.version) then
     known.futile = 0
     if earlier.owned then loss_scope.share(g, loss.build, earlier.owned) end
@@ -90,7 +94,7 @@ function runs.get(g, loss, view, width, what, call)
   if inputs and earlier == nil then note(known, inputs, true) end
   local node, formula = run(g, loss, view, width, what, call)
   if code and formula then
-    all[code] = known or { by_inputs = {}, count = 0, futile = 0, most_values = 0 }
+    all[code] = known or { by_inputs = {}, count = 0, futile = 0, novel = 0, most_values = 0 }
     all[code].most_values = math.max(all[code].most_values, LEAST_VALUES + VALUES_PER_NODE * formula.count)
   end
   return node, formula

@@ -116,6 +116,16 @@ describe("a custom loss that is made inside a loop", function()
     end
   end)
 
+  it("is spared its runs again once a constant stops changing", function()
+    local g <close> = one_output()
+    local function evaluate(k)
+      assert.equal(k, g:evaluate({}, gt.loss.custom(function(_, p) return k * p[1] end)).loss)
+    end
+    for step = 1, 1200 do evaluate(math.min(step, 100)) end
+    assert.equal(0, count_runs(function() evaluate(100) end))
+    evaluate(7)
+  end)
+
   it("runs a function with an effect every time", function()
     local g <close>, count, log, drawn = one_output(), 0, {}, {}
     local effects = {

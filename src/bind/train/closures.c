@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "bind/graph/graph.h"
 #include "bind/module.h"
 #include "bind/tensor/tensor.h"
 
@@ -20,7 +21,8 @@ enum { INTEGER = LUA_NUMTYPES, VISITED, OPAQUE, END };
 typedef struct {
     lua_State *L;
     uint64_t hash;
-    lua_Integer values_left; /* below 0 once the walk has given up */
+    lua_Integer values_left;    /* below 0 once the walk has given up */
+    const void *node_metatable; /* NULL until a userdata is met */
     const void *visited[MOST_VISITED];
     int visited_count, depth;
 } walk;
@@ -175,6 +177,21 @@ static void hash_object(walk *w, int index, int type) {
     lua_settop(w->L, top);
 }
 
+/* Most of what a loss reads is lists of nodes, which hold nothing that can change. */
+static bool is_node(walk *w, int index) {
+    lua_State *L = w->L;
+    if (!w->node_metatable) {
+        luaL_getmetatable(L, GT_NODE);
+        w->node_metatable = lua_topointer(L, -1);
+        lua_pop(L, 1);
+    }
+    if (!lua_getmetatable(L, index))
+        return false;
+    const bool is_one = lua_topointer(L, -1) == w->node_metatable;
+    lua_pop(L, 1);
+    return is_one;
+}
+
 static void hash_value(walk *w, int index) {
     lua_State *L = w->L;
     int type = lua_type(L, index);
@@ -196,6 +213,8 @@ static void hash_value(walk *w, int index) {
         hash_word(w, type, lua_toboolean(L, index));
     } else if (type == LUA_TLIGHTUSERDATA) {
         hash_word(w, type, (int64_t)(intptr_t)lua_touserdata(L, index));
+    } else if (type == LUA_TUSERDATA && is_node(w, index)) {
+        hash_identity(w, index);
     } else {
         hash_object(w, index, type);
     }
@@ -211,6 +230,7 @@ static int l_hash_closure(lua_State *L) {
     w.L = L;
     w.values_left = luaL_checkinteger(L, MOST_VALUES);
     w.hash = 0;
+    w.node_metatable = NULL;
     w.visited_count = w.depth = 0;
     for (int other = OTHERS; other <= lua_gettop(L); other++)
         (lua_istable(L, other) ? hash_identity : hash_value)(&w, other);
