@@ -119,6 +119,8 @@ describe("the CPU's threads", function()
     end
     train(40, { input_shape = { 2, 12, 12 }, gt.Conv2d { filters = 20, size = 3, padding = 1, activation = "relu" },
       gt.MaxPool2d { size = 3 }, gt.BatchNorm {}, gt.Conv2d { filters = 30, size = 3, padding = 1 }, dense(4) })
+    train(21, { input_shape = { 8, 20, 20 }, gt.Conv2d { filters = 9, size = 3, padding = 1, activation = "tanh" },
+      gt.Conv2d { filters = 12, size = 3, stride = 2 } })
     train(50, { input_shape = { 3, 40 }, gt.LSTM { units = 70 }, gt.LSTM { units = 70 } })
     train(12, { input_shape = { 40, 64 }, gt.SelfAttention { heads = 4, causal = true }, gt.LayerNorm {} })
   ]]

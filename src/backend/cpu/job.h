@@ -149,10 +149,10 @@ typedef enum { GT_UNPACKED, GT_IN_PANELS, GT_IN_STRIPS } gt_packing;
  * where a tenth of the lanes would be empty otherwise. A matrix whose lines run by source needs no panels. */
 static inline gt_packing gt_packing_of(const gt_cpu_task *t, int32_t width, int32_t lanes) {
     const gt_gemm *p = &t->task->gemm;
-    if (!t->panels || p->in < 0)
-        return t->panels ? GT_IN_PANELS : GT_UNPACKED;
-    if (width == 1)
+    if (!t->panels || (width == 1 && p->weights >= 0))
         return GT_UNPACKED;
+    if (p->in < 0)
+        return GT_IN_PANELS;
     if (p->positions == 1 && 10 * (-width & (lanes - 1)) > width)
         return GT_IN_STRIPS;
     return p->unit_stride == 1 && p->source_stride >= GT_WIDE_MATRIX ? GT_IN_PANELS : GT_UNPACKED;

@@ -122,11 +122,16 @@ static void spread(const planner *p, gt_cpu_kernel *kernel, gt_cpu_task *t, doub
     }
 }
 
+/* A convolution takes whole positions. */
+static int32_t column_grain(const planner *p, const gt_cpu_task *t) {
+    return t->task->gemm.in < 0 && p->tiling->width > 1 ? p->tiling->width : COLUMN_GRAIN;
+}
+
 /* Each part of a GEMM reads one operand whole, and that should be the smaller. */
 static bool is_cut_by_columns(const planner *p, const gt_cpu_task *t, int32_t parts) {
     const int32_t columns = gt_columns_of(t->task, p->tiling->width);
     return t->task->kind == GT_TASK_GEMM && t->task->gemm.positions > 1 && columns >= t->extent &&
-           columns / parts >= 4 * COLUMN_GRAIN;
+           columns / parts >= 4 * column_grain(p, t);
 }
 
 /* Ends the chain with a phase. More than one part needs a chain of one call. */
@@ -141,7 +146,8 @@ static void carry_tiles(planner *p, int32_t parts) {
         piece.group = i / parts;
         piece.tiles = nth_of(p->tiling->tiles, 1, piece.group, groups);
         if (parts > 1 && is_cut_by_columns(p, t, parts))
-            piece.columns = nth_of(gt_columns_of(t->task, p->tiling->width), COLUMN_GRAIN, i % parts, parts);
+            piece.columns =
+                nth_of(gt_columns_of(t->task, p->tiling->width), column_grain(p, t), i % parts, parts);
         else if (parts > 1)
             piece.part = nth_of(t->extent, grain_of(p, t), i % parts, parts);
         add_piece(p, piece, p->chain_cycles / (groups * parts));

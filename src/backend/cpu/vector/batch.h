@@ -55,6 +55,14 @@ INLINE void load_square(const real *const *rows, int32_t column, int count, real
             store_up_to(out + (size_t)i * width, square[i], lanes);
 }
 
+INLINE void load_rows_of_tile(const real *const *rows, gt_range columns, real *out, size_t width, int lanes) {
+    int32_t column = columns.begin;
+    for (; column + LANES <= columns.end; column += LANES)
+        load_square(rows, column, LANES, out + (size_t)column * width, width, lanes);
+    if (column < columns.end)
+        load_square(rows, column, columns.end - column, out + (size_t)column * width, width, lanes);
+}
+
 static void clear_masked_columns(const gt_job *job) {
     const gt_load *task = &job->task->load;
     for (int32_t column = job->part.begin; column < job->part.end; column++)
@@ -88,13 +96,10 @@ static void load_squares(const gt_job *job) {
         copy_reals(out + part.begin, rows[0] + part.begin, (size_t)(part.end - part.begin));
     } else {
         for (size_t row = 0; row < width; row += LANES) {
-            const int lanes = lanes_from(row, width);
-            int32_t column = part.begin;
-            for (; column + LANES <= part.end; column += LANES)
-                load_square(rows + row, column, LANES, out + (size_t)column * width + row, width, lanes);
-            if (column < part.end)
-                load_square(rows + row, column, part.end - column, out + (size_t)column * width + row, width,
-                            lanes);
+            if (row + LANES <= width)
+                load_rows_of_tile(rows + row, part, out + row, width, LANES);
+            else
+                load_rows_of_tile(rows + row, part, out + row, width, (int)(width % LANES));
         }
     }
 }

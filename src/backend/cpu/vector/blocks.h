@@ -59,7 +59,7 @@ INLINE void add_runs(vector sums[][MOST_VECTORS], const strip_product *p, const 
 
 /* a is packed. The rows of b that later products take most often lie just after these. */
 INLINE void add_indexed_rows(vector sums[][MOST_VECTORS], const strip_product *p, const real *a, int rows,
-                             bool fetches) {
+                             int vectors, int lanes, bool fetches) {
     enum { AHEAD = 3 };
     const size_t pitch = p->b_pitch;
     for (const int32_t *row = p->b_rows, *end = row + p->depth; row < end; row++, a += BLOCK_ROWS) {
@@ -67,10 +67,10 @@ INLINE void add_indexed_rows(vector sums[][MOST_VECTORS], const strip_product *p
             continue;
         const real *b = p->b + (size_t)*row * pitch;
         UNROLLED
-        for (int i = 0; i < STRIP; i += LINE_FLOATS)
+        for (int i = 0; i < vectors * LANES; i += LINE_FLOATS)
             if (fetches)
                 __builtin_prefetch(b + AHEAD * pitch + i, 0, 2);
-        add_multiples(sums, a, 1, b, rows, 2, LANES);
+        add_multiples(sums, a, 1, b, rows, vectors, lanes);
     }
 }
 
@@ -90,9 +90,9 @@ INLINE void multiply_block(const strip_product *p, const real *panel, int32_t fi
     if (!is_indexed)
         add_runs(sums, p, panel, rows, vectors, lanes);
     else if (first_row == 0)
-        add_indexed_rows(sums, p, panel, rows, true);
+        add_indexed_rows(sums, p, panel, rows, vectors, lanes, true);
     else
-        add_indexed_rows(sums, p, panel, rows, false);
+        add_indexed_rows(sums, p, panel, rows, vectors, lanes, false);
 
     const real *bias = p->bias;
     bool accumulate = p->accumulate;
@@ -134,9 +134,17 @@ OUTLINE void multiply_along_rows(const strip_product *given, int32_t rows) {
     multiply_panels(&p, rows, 2, LANES, false);
 }
 
-OUTLINE void multiply_indexed(const strip_product *given, int32_t rows) {
+/* At most STRIP columns. */
+OUTLINE void multiply_indexed(const strip_product *given, int32_t rows, int32_t columns) {
     const strip_product p = *given;
-    multiply_panels(&p, rows, 2, LANES, true);
+    if (columns == STRIP)
+        multiply_panels(&p, rows, 2, LANES, true);
+    else if (columns > LANES)
+        multiply_panels(&p, rows, 2, columns % LANES, true);
+    else if (columns == LANES)
+        multiply_panels(&p, rows, 1, LANES, true);
+    else
+        multiply_panels(&p, rows, 1, columns % LANES, true);
 }
 
 OUTLINE void multiply_one_vector(const strip_product *p, int32_t rows) {
@@ -184,42 +192,14 @@ static void transpose_into_strip(const real *from, size_t pitch, size_t depth, i
     }
 }
 
-/* Memory that the next strip will be made from: `count` stretches of `length` numbers. They start at `starts`
- * from `first`, or else `pitch` apart. */
-typedef struct {
-    const real *first;
-    const ptrdiff_t *starts;
-    size_t pitch, length;
-    int32_t count;
-} wanted_memory;
-
-/* Asks for a share of that before each panel, since all at once would wait for the memory. */
-static void multiply_strip_and_fetch(strip_product p, int32_t rows, int32_t columns,
-                                     const wanted_memory *wanted) {
-    const size_t lines = (wanted->length - 1) / LINE_FLOATS + 1,
-                 share = lines * (size_t)wanted->count / (size_t)((rows - 1) / BLOCK_ROWS + 1) + 1;
-    size_t stretch = 0, line = 0;
-    for (; rows > 0; rows -= BLOCK_ROWS, p.a += p.a_panel, p.c += BLOCK_ROWS * p.c_pitch) {
-        for (size_t i = 0; i < share && stretch < (size_t)wanted->count; i++) {
-            const real *start = wanted->starts ? wanted->first + wanted->starts[stretch]
-                                               : wanted->first + stretch * wanted->pitch;
-            __builtin_prefetch(start + line * LINE_FLOATS, 0, 2);
-            line = line + 1 < lines ? line + 1 : 0;
-            stretch += line == 0;
-        }
-        multiply_strip(&p, GT_MIN(rows, BLOCK_ROWS), columns);
-        p.bias = p.bias ? p.bias + BLOCK_ROWS : NULL;
-    }
-}
-
 /* c[i * c_row + j * c_step] (+)= the dot product of row i of a and row j of b. */
 typedef struct {
     const real *a, *b;
     real *c;
     size_t a_pitch, b_pitch, c_row, c_step, depth;
     bool accumulate;
-    /* For a caller that says b is indexed. Its rows then come in runs of b_pitch numbers, which are whole
-     * vectors: run r of row j is at b + b_runs[r * runs_pitch + j] * b_pitch, or is zeros for none. */
+    /* For a caller that says b is indexed. Its rows then come in runs of b_pitch numbers: run r of row j is
+     * at b + b_runs[r * runs_pitch + j] * b_pitch, or is zeros for none. */
     const int32_t *b_runs;
     size_t runs_pitch;
     int32_t runs_left; /* the rows of b that the table has, from the first of these */
@@ -255,10 +235,12 @@ INLINE void add_indexed_terms(vector sums[][DOT_ROWS], const dot_product *p, con
         for (int j = 0; j < columns; j++)
             b[j] = runs[j] < 0 ? zeros : p->b + (size_t)runs[j] * run;
         size_t i = 0;
-        do {
+        for (; i + LANES <= run; i += LANES) {
             __builtin_prefetch(later + i, 0, 2);
             add_dot_terms(sums, a, k + i, b, i, columns, LANES);
-        } while ((i += LANES) < run);
+        }
+        if (i < run)
+            add_dot_terms(sums, a, k + i, b, i, columns, (int)(run % LANES));
     }
 }
 

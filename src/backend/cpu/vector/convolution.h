@@ -1,90 +1,72 @@
-/* convolution.h: GEMMs with patches. A column is one row of the batch at one position. In a tile of whole
- * strips, a strip has one position, so the innermost loops read the patch where it lies. Otherwise a few
- * columns at a time are copied to the first-level cache. */
+/* convolution.h: GEMMs with patches. A column is one row of the batch at one position. The innermost loops
+ * read a patch where it lies, and pass over its padding. In a tile of one row, vectors run along the
+ * positions instead, so a few of those at a time are copied to the first-level cache. */
 #ifndef GT_CPU_CONVOLUTION_H
 #define GT_CPU_CONVOLUTION_H
 #include "backend/cpu/vector/blocks.h"
 
 enum { PATCH_FLOATS = (24 << 10) / sizeof(real) };
 
-/* Some entries of each position's patch, and some columns. In `room`, each entry has `pitch` numbers. */
-typedef struct {
-    gt_range entries;
-    size_t first_column, columns, pitch;
-    real *room;
-} patch_block;
-
-INLINE const int32_t *patch_of(const gt_job *job, size_t column) {
+INLINE const int32_t *patch_at(const gt_job *job, size_t position) {
     return job->program->tables.at + job->task->convolution.patches.table +
-           column / job->width * (size_t)job->task->gemm.sources;
+           position * (size_t)job->task->gemm.sources;
 }
 
-INLINE void gather_entries(const gt_job *job, const patch_block *block, const int32_t *patch, size_t row,
-                           real *kept, int lanes) {
-    enum { AHEAD = 4 };
-    const size_t width = job->width, pitch = block->pitch;
-    const real *tile = activations_of(job) + row;
-    for (int32_t k = block->entries.begin, end = block->entries.end; k < end; k++, kept += pitch) {
-        const real *value = tile + (size_t)GT_MAX(patch[k], 0) * width;
-        if (lanes == 1) {
-            *kept = patch[k] < 0 ? 0 : *value;
-        } else {
-            __builtin_prefetch(value + AHEAD * width, 0, 2); /* the next positions most often lie there */
-            store_up_to(kept, patch[k] < 0 ? splat(0) : load_up_to(value, lanes), lanes);
-        }
+/* In a tile of one row. Each of these entries gets `pitch` numbers of the room. */
+static void gather_patches(const gt_job *job, gt_range entries, size_t first_position, size_t positions,
+                           real *room, size_t pitch) {
+    const real *tile = activations_of(job);
+    for (size_t i = 0; i < positions; i++) {
+        const int32_t *patch = patch_at(job, first_position + i);
+        real *kept = room + i;
+        for (int32_t k = entries.begin; k < entries.end; k++, kept += pitch)
+            *kept = patch[k] < 0 ? 0 : tile[patch[k]];
     }
 }
 
-static void gather_patches(const gt_job *job, const patch_block *block) {
-    const int32_t *patch = patch_of(job, block->first_column);
-    for (size_t column = 0, row = block->first_column % job->width; column < block->columns;) {
-        const int lanes = GT_MIN(lanes_from(row, job->width), lanes_from(column, block->columns));
-        if (lanes == LANES)
-            gather_entries(job, block, patch, row, block->room + column, LANES);
-        else if (lanes == 1)
-            gather_entries(job, block, patch, row, block->room + column, 1);
-        else
-            gather_entries(job, block, patch, row, block->room + column, lanes % LANES);
-        column += (size_t)lanes;
-        row += (size_t)lanes;
-        patch += row == job->width ? job->task->gemm.sources : 0;
-        row = row == job->width ? 0 : row;
-    }
+/* The job's units, some of their sources, and a strip from this column. */
+INLINE strip_product convolution_product(const gt_job *job, gt_range sources, size_t column) {
+    const gt_gemm *p = &job->task->gemm;
+    const bool is_packed = gt_packing_of(job->prepared, (int32_t)job->width, LANES) == GT_IN_PANELS;
+    const size_t pitch = (size_t)p->positions * job->width, first = (size_t)job->part.begin,
+                 line = (size_t)(is_packed ? p->sources : p->unit_stride),
+                 step = is_packed ? BLOCK_ROWS : (size_t)p->source_stride;
+    const real *weights = is_packed ? job->prepared->panels : parameters_of(job) + p->weights;
+    return (strip_product){weights + first * line + (size_t)sources.begin * step,
+                           .bias = p->bias >= 0 && sources.begin == 0 ? parameters_of(job) + p->bias + first
+                                                                      : NULL,
+                           .c = activation(job, p->out) + first * pitch + column,
+                           .a_row = is_packed ? 1 : line,
+                           .a_step = step,
+                           .a_panel = BLOCK_ROWS * line,
+                           .c_pitch = pitch,
+                           .depth = sources.end - sources.begin,
+                           .runs = 1,
+                           .accumulate = p->accumulate || sources.begin > 0};
 }
 
 static void convolve(const gt_job *job) {
     _Alignas(64) real room[PATCH_FLOATS];
-    const gt_gemm *p = &job->task->gemm;
-    const size_t pitch = (size_t)p->positions * job->width, first = (size_t)job->part.begin;
-    const real *panels = (const real *)job->prepared->panels + first * (size_t)p->sources;
-    const int32_t units = job->part.end - job->part.begin,
-                  blocks = (p->sources - 1) / (PATCH_FLOATS / STRIP) + 1,
-                  depth = (p->sources - 1) / blocks + 1;
-    for (size_t column = (size_t)job->columns.begin; column < (size_t)job->columns.end; column += STRIP)
-        for (int32_t k = 0; k < p->sources; k += depth) {
-            strip_product product = {panels + (size_t)k * BLOCK_ROWS,
-                                     room,
-                                     p->bias >= 0 && k == 0 ? parameters_of(job) + p->bias + first : NULL,
-                                     activation(job, p->out) + first * pitch + column,
-                                     .a_row = 1,
-                                     .a_step = BLOCK_ROWS,
-                                     .a_panel = BLOCK_ROWS * (size_t)p->sources,
-                                     .b_pitch = STRIP,
-                                     .c_pitch = pitch,
-                                     .depth = GT_MIN(depth, p->sources - k),
-                                     .runs = 1,
-                                     .accumulate = p->accumulate || k > 0};
-            if (job->width % STRIP == 0) {
-                product.b = activations_of(job) + column % job->width;
-                product.b_pitch = job->width;
-                product.b_rows = patch_of(job, column) + k;
-                multiply_indexed(&product, units);
+    const int32_t all = job->task->gemm.sources, units = job->part.end - job->part.begin,
+                  blocks = (all - 1) / (PATCH_FLOATS / STRIP) + 1, depth = (all - 1) / blocks + 1;
+    const size_t width = job->width, end = (size_t)job->columns.end;
+    for (size_t column = (size_t)job->columns.begin, count; column < end; column += count) {
+        const size_t position = column / width, row = column % width;
+        count = GT_MIN(width == 1 ? end - column : width - row, (size_t)STRIP);
+        for (int32_t k = 0; k < all; k += depth) {
+            const gt_range sources = {k, GT_MIN(k + depth, all)};
+            strip_product product = convolution_product(job, sources, column);
+            product.b = width == 1 ? room : activations_of(job) + row;
+            product.b_pitch = width == 1 ? STRIP : width;
+            if (width == 1) {
+                gather_patches(job, sources, position, count, room, STRIP);
+                multiply_strip(&product, units, (int32_t)count);
             } else {
-                const size_t columns = GT_MIN((size_t)job->columns.end - column, (size_t)STRIP);
-                gather_patches(job, &(patch_block){{k, k + product.depth}, column, columns, STRIP, room});
-                multiply_strip(&product, units, (int32_t)columns);
+                product.b_rows = patch_at(job, position) + k;
+                multiply_indexed(&product, units, (int32_t)count);
             }
         }
+    }
 }
 
 static void run_convolution(const gt_job *job) {
@@ -103,7 +85,7 @@ static void add_gradient_in_place(const gt_job *job, dot_product product, int32_
     product.runs_left = sources.end - sources.begin;
     for (size_t column = 0; column < all; column += depth, product.a += depth, product.accumulate = true) {
         product.depth = GT_MIN(all - column, depth);
-        product.b_runs = patch_of(job, column) + sources.begin;
+        product.b_runs = patch_at(job, column / job->width) + sources.begin;
         multiply_indexed_by_dots(&product, units, sources.end - sources.begin);
     }
 }
@@ -120,7 +102,7 @@ static void add_gradient_by_copies(const gt_job *job, dot_product product, int32
             const int32_t count = GT_MIN(DOT_COLUMNS, sources.end - k);
             product.depth = GT_MIN(all - column, (size_t)DEPTH);
             product.c = results + (size_t)(k - sources.begin) * product.c_step;
-            gather_patches(job, &(patch_block){{k, k + count}, column, product.depth, DEPTH, room});
+            gather_patches(job, (gt_range){k, k + count}, column, product.depth, room, DEPTH);
             multiply_by_dots(&product, units, count);
         }
 }
@@ -139,7 +121,7 @@ static void add_convolution_gradient(const gt_job *job, real *results, size_t pi
                                  .c_step = by_source ? 1 : pitch,
                                  .depth = all,
                                  .accumulate = accumulate};
-    (job->width % LANES == 0 ? add_gradient_in_place
-                             : add_gradient_by_copies)(job, product, units.end - units.begin, sources);
+    (job->width > 1 ? add_gradient_in_place : add_gradient_by_copies)(job, product, units.end - units.begin,
+                                                                      sources);
 }
 #endif

@@ -5,7 +5,7 @@
 #include "backend/cpu/vector/transposed_gemm.h"
 
 enum {
-    ROW_BLOCK = 768 / sizeof(real),
+    ROW_BLOCK = 96,
     COLUMN_BLOCK = 1024,
     FAR_APART = 128, /* floats: rows with such a pitch crowd into a few sets of the cache */
     WORTH_PACKING = 48
@@ -79,14 +79,11 @@ static void multiply_columns(strip_product p, int32_t rows, int32_t columns) {
             const real *from = b + (size_t)k * pitch;
             store(room + k * STRIP, load(from));
             store(room + k * STRIP + LANES, load(from + LANES));
+            __builtin_prefetch(from + 2 * STRIP, 0, 2);
         }
         p.b = packs ? room : b;
         p.b_pitch = packs ? STRIP : pitch;
-        if (packs && columns > STRIP)
-            multiply_strip_and_fetch(p, rows, STRIP,
-                                     &(wanted_memory){b + STRIP, NULL, pitch, STRIP, p.depth});
-        else
-            multiply_strip(&p, rows, GT_MIN(columns, STRIP));
+        multiply_strip(&p, rows, GT_MIN(columns, STRIP));
     }
 }
 
@@ -141,17 +138,23 @@ static void multiply_matrices(const gt_matrix_product *m) {
     }
 }
 
-/* A convolution's weights may lie either way round, or be listed in a table. */
-static void pack_any_weights(const gt_job *job) {
-    const gt_gemm *p = &job->task->gemm;
-    const size_t sources = (size_t)p->sources;
-    for (int32_t m = job->part.begin; m < job->part.end; m++) {
-        real *to = (real *)job->prepared->weights + (size_t)(m - m % BLOCK_ROWS) * sources + m % BLOCK_ROWS;
-        for (int32_t k = 0; k < p->sources; k++, to += BLOCK_ROWS) {
-            int32_t at = p->weights < 0
-                             ? gt_at(job->program, job->task->convolution.weights, k * p->units + m)
-                             : p->weights + k * p->source_stride + m * p->unit_stride;
-            *to = at < 0 ? 0 : parameters_of(job)[at];
+/* For a convolution's weights that run by source, or that a table lists. Rows past the last repeat it. */
+static void pack_filters(const gt_job *job) {
+    const gt_gemm p = job->task->gemm;
+    const real *parameters = parameters_of(job);
+    real *restrict to = (real *)job->prepared->weights + (size_t)job->part.begin * (size_t)p.sources;
+    for (int32_t m = job->part.begin; m < job->part.end; m += BLOCK_ROWS) {
+        int32_t units[BLOCK_ROWS];
+        for (int i = 0; i < BLOCK_ROWS; i++)
+            units[i] = GT_MIN(m + i, p.units - 1);
+        for (int32_t k = 0; k < p.sources; k++, to += BLOCK_ROWS) {
+            UNROLLED
+            for (int i = 0; i < BLOCK_ROWS; i++) {
+                const int32_t at = p.weights < 0 ? gt_at(job->program, job->task->convolution.weights,
+                                                         k * p.units + units[i])
+                                                 : p.weights + k + units[i] * p.unit_stride;
+                to[i] = p.weights < 0 && at < 0 ? 0 : parameters[at];
+            }
         }
     }
 }
@@ -164,7 +167,7 @@ static void pack_matrix(const gt_job *job) {
         return;
     }
     if (p->weights < 0 || p->unit_stride != 1) {
-        pack_any_weights(job);
+        pack_filters(job);
         return;
     }
     for (int32_t row = job->part.begin; row < job->part.end; row += ROW_BLOCK)

@@ -42,6 +42,22 @@ typedef struct {
     int32_t count;
 } run_list;
 
+/* `next` is where the next strip's runs start from. A share of them is asked for before each panel, since
+ * asking for all at once would wait for the memory. */
+static void multiply_and_fetch(strip_product p, int32_t rows, const real *next, const run_list *runs) {
+    const int32_t lines = STRIP * p.depth / LINE_FLOATS + 1,
+                  share = lines * runs->count * BLOCK_ROWS / rows + 1;
+    for (int32_t run = 0, line = 0; rows > 0;
+         rows -= BLOCK_ROWS, p.a += p.a_panel, p.c += BLOCK_ROWS * p.c_pitch) {
+        for (int32_t i = 0; i < share && run < runs->count; i++) {
+            __builtin_prefetch(next + runs->right[run] + line * LINE_FLOATS, 0, 2);
+            line = line + 1 < lines ? line + 1 : 0;
+            run += line == 0;
+        }
+        multiply_strip(&p, GT_MIN(rows, BLOCK_ROWS), STRIP);
+    }
+}
+
 static void add_runs_by_strips(const outer_product *o, const run_list *runs, int32_t row, gt_range columns,
                                bool accumulate) {
     _Alignas(64) real strip[DEPTH_BLOCK * STRIP];
@@ -64,9 +80,7 @@ static void add_runs_by_strips(const outer_product *o, const run_list *runs, int
         p.c = o->c + (size_t)row * o->c_pitch + column;
         const int32_t rows = GT_MIN(GRADIENT_BLOCK, o->rows - row);
         if (runs->count > 1 && column + STRIP < columns.end)
-            multiply_strip_and_fetch(p, rows, count,
-                                     &(wanted_memory){o->right + (size_t)(column + STRIP) * o->depth,
-                                                      runs->right, 0, STRIP * o->depth, runs->count});
+            multiply_and_fetch(p, rows, o->right + (size_t)(column + STRIP) * o->depth, runs);
         else
             multiply_strip(&p, rows, count);
     }

@@ -7,7 +7,7 @@
 #include "ir/adjoint_reads.h"
 
 enum { REGISTER_FLOATS = 4096, LONGEST_STRETCH = 512, GATHERED_RUN = 64 };
-enum { MOST_STREAMS = 8, UNCACHED_FLOATS = 1 << 16 };
+enum { MOST_STREAMS = 8, UNCACHED_FLOATS = 1 << 16, UNCACHED_TILE = 1 << 19 };
 
 _Static_assert((int)LONGEST_STRETCH >= (int)GT_WIDEST_TILE, "ZEROS must cover a slot");
 static _Alignas(64) const real ZEROS[LONGEST_STRETCH];
@@ -306,7 +306,9 @@ static void find_streams(stretch *s) {
     size_t calls = (size_t)s->length * (task->kind == GT_TASK_MAP ? 1 : 2);
     s->stream_count = s->ahead_count = 0;
     s->fetched = s->fetch_end = s->fetch_step = 0;
-    if ((size_t)task->map.lanes * s->job->width < UNCACHED_FLOATS)
+    /* An adjoint reads what the forward pass left, which in a large tile has gone from the cache. */
+    if ((size_t)task->map.lanes * s->job->width < UNCACHED_FLOATS &&
+        (task->kind == GT_TASK_MAP || s->job->tile_floats < UNCACHED_TILE))
         return;
     s->fetch_step = s->pitch / calls + 1;
     add_stream(s, (gt_index){task->map.out, 1, -1});

@@ -27,15 +27,18 @@ INLINE vector dot_lanes(const gt_job *job, const real *v, int32_t r, bool guards
 /* A vector of results of one product each. `ones` stands for a factor that is none; it is NULL if none is. */
 INLINE vector dot_vector(const real *v, size_t width, const int32_t *sources, const int32_t *factors,
                          const real *ones) {
+    const int rest = (int)(width % LANES);
+    const size_t whole = width - (size_t)rest;
     vector lanes[LANES];
     UNROLLED
     for (int i = 0; i < LANES; i++) {
         const real *a = v + (size_t)sources[i] * width,
                    *b = ones && factors[i] < 0 ? ones : v + (size_t)factors[i] * width;
         lanes[i] = splat(0);
-        for (size_t row = 0; row < width; row += LANES)
-            lanes[i] = multiply_add(load_up_to(a + row, lanes_from(row, width)),
-                                    load_up_to(b + row, lanes_from(row, width)), lanes[i]);
+        for (size_t row = 0; row < whole; row += LANES)
+            lanes[i] = multiply_add(load(a + row), load(b + row), lanes[i]);
+        if (rest > 0)
+            lanes[i] = multiply_add(load_first(a + whole, rest), load_first(b + whole, rest), lanes[i]);
     }
     return sum_each(lanes, LANES);
 }
@@ -65,6 +68,7 @@ OUTLINE int32_t dot_pairs_from(const gt_job *job, const real *v, int32_t first, 
     switch (job->width) {
     case 16: return dot_pairs(v, 16, sources, factors, count, before, out);
     case 32: return dot_pairs(v, 32, sources, factors, count, before, out);
+    case 48: return dot_pairs(v, 48, sources, factors, count, before, out);
     default: return dot_pairs(v, job->width, sources, factors, count, before, out);
     }
 }
