@@ -15,12 +15,13 @@ gt_status gt_refuse_memory(const char *what, double bytes, gt_error *err) {
                    bytes / 1e6, (double)gt_host_memory() / 1e6, (double)gt_host_memory_in_use() / 1e6);
 }
 
-/* Page faults would otherwise take most of the time that a large graph needs to be built. */
+/* Page faults would otherwise take most of the time that a large graph needs to be built. The advice covers
+ * the whole of a block, since realloc would copy one whose pages differ in it. */
 static void prefer_huge_pages(void *block, size_t bytes) {
     if (bytes < LARGE_BLOCK)
         return;
     size_t into_page = (uintptr_t)block % (size_t)sysconf(_SC_PAGESIZE);
-    madvise((char *)block - into_page, bytes + into_page, MADV_HUGEPAGE);
+    madvise((char *)block - into_page, malloc_usable_size(block) + into_page, MADV_HUGEPAGE);
 }
 
 /* glibc keeps small blocks in a cache for each thread, which malloc uses and calloc does not. */
