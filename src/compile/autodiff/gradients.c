@@ -1,22 +1,38 @@
 #include "compile/autodiff/gradients.h"
 
+#include "base/random.h"
 #include "base/sort.h"
 
 gt_gradients gt_gradients_begin(const gt_writer *w) {
     gt_program *p = w->program;
-    gt_gradients g = {*w, .flags = {GT_TAKE(w->arena, uint8_t, p->activation_count),
-                                    GT_TAKE(w->arena, uint8_t, p->invariant_count)}};
+    gt_gradients g = {*w,
+                      .flags = {GT_TAKE(w->arena, uint8_t, p->activation_count),
+                                GT_TAKE(w->arena, uint8_t, p->invariant_count)},
+                      .matrices = GT_TAKE(w->arena, gt_map, 1)};
     gt_reserve_values(w, true, -p->invariant_count & 7); /* keeps a matrix's gradient as aligned as it is */
     p->activation_gradients = gt_reserve_values(w, false, p->activation_count);
     p->invariant_gradients = gt_reserve_values(w, true, p->invariant_count);
     return g;
 }
 
+/* -1 until something is known of the matrix and the flag. NULL for any other view. */
+static int32_t *known_of(const gt_gradients *g, gt_view view, unsigned flag) {
+    const int64_t key[] = {view.index.base, view.count, view.line, view.pitch, flag};
+    return view.line > 0 ? gt_map_entry(g->writer.arena, g->matrices, gt_hash_bytes(0, key, sizeof key))
+                         : NULL;
+}
+
+/* What a weight needs is settled before any task reads it. */
 bool gt_any_flagged(const gt_gradients *g, gt_view offsets, unsigned flag) {
-    for (int32_t i = 0; i < offsets.count; i++)
-        if (gt_flagged(g, offsets.invariant, gt_view_at(g->writer.program, &offsets, i), flag))
-            return true;
-    return false;
+    int32_t *known = flag == GT_NEEDS_GRADIENT ? known_of(g, offsets, flag) : NULL;
+    if (known && *known >= 0)
+        return *known;
+    bool found = false;
+    for (int32_t i = 0; !found && i < offsets.count; i++)
+        found = gt_flagged(g, offsets.invariant, gt_view_at(g->writer.program, &offsets, i), flag);
+    if (known)
+        *known = found;
+    return found;
 }
 
 void gt_flag_all(const gt_gradients *g, gt_view offsets, unsigned flag) {
@@ -40,6 +56,9 @@ void gt_complete_gradients(const gt_gradients *g, gt_view offsets) {
 }
 
 bool gt_prepare_gradients(const gt_gradients *g, gt_view offsets) {
+    int32_t *is_complete = known_of(g, offsets, GT_HAS_GRADIENT);
+    if (is_complete && (*is_complete)++ >= 0)
+        return true;
     bool adds = gt_any_flagged(g, offsets, GT_HAS_GRADIENT);
     if (adds)
         gt_complete_gradients(g, offsets);

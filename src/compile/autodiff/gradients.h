@@ -13,6 +13,7 @@ typedef struct {
     gt_writer writer;
     uint8_t *flags[2]; /* by offset, for the activations and for the parameters */
     const gt_costs *costs;
+    gt_map *matrices; /* what is known of their flags, since a recurrence asks at every step */
 } gt_gradients;
 
 static inline int32_t gt_gradient_offset(const gt_gradients *g, bool invariant, int32_t offset) {
