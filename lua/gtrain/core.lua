@@ -79,9 +79,16 @@
 ---@field graph_metatable table
 ---@field node_metatable table
 ---@field list_metatable table
+---@field lazy_list_metatable table
+---@field join_lists fun(lists: table[], runs: integer, what: string): gtrain.list? None if they have a number.
+---@field pick_from_list fun(list: table, first: integer, ...: integer): gtrain.list Two sizes, each with its stride.
+---@field twin_list fun(list: table): gtrain.list
+---@field list_length fun(list: table): integer
+---@field list_item fun(list: table, index: number): gtrain.node?
+---@field fill_list fun(list: table)
 ---@field new_body fun(): userdata
----@field open_body fun(g: any, body: userdata, what: string, count: integer, state: table, items: table): gtrain.list
----@field inline_body fun(g: any, body: userdata, what: string, results: table): table, table, table, integer, integer
+---@field open_body fun(g: any, body: userdata, what: string, count: integer, ...: any): gtrain.list
+---@field repeat_body fun(g: any, body: userdata, what: string, results: table): table, table, table, integer, integer
 ---@field close_body fun(g: gtrain.graph, body: userdata, keep?: boolean)
 ---@field graph fun(): gtrain.graph
 ---@field close fun(g: gtrain.graph)
@@ -100,7 +107,7 @@
 ---@field add_value fun(g: gtrain.graph, value: number, trainable: boolean): gtrain.node
 ---@field targets fun(g: gtrain.graph, count: integer): gtrain.node[]
 ---@field set_outputs fun(g: gtrain.graph, nodes: any)
----@field inputs fun(g: gtrain.graph): gtrain.node[]
+---@field inputs fun(g: gtrain.graph, last?: integer): gtrain.list
 ---@field outputs fun(g: gtrain.graph): gtrain.node[]
 ---@field params fun(g: gtrain.graph): gtrain.node[]
 ---@field node fun(g: gtrain.graph, id: integer): gtrain.node
@@ -126,6 +133,7 @@
 ---@field add_parameters fun(g: any, what: string, size: integer, values: any, pattern: any, width?: integer): integer
 ---@field copy_parameters fun(to: gtrain.graph, from: gtrain.graph, block: integer): integer
 ---@field add_block fun(g: gtrain.graph, kind: "units"|"sources"|"names", nodes: table, has_gaps?: boolean): integer
+---@field block_list fun(g: gtrain.graph, block: integer, first: integer, count: integer): gtrain.list?
 ---@field block_node fun(g: gtrain.graph, block: integer, position: integer): gtrain.node?
 ---@field block_count fun(g: gtrain.graph, block: integer): integer
 ---@field read_block fun(g: any, block: integer, shape: table, part: string, sparse: boolean, dtype: any): gtrain.tensor

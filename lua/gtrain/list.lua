@@ -1,10 +1,13 @@
--- Lists of nodes: flat tables that may carry a shape, with elementwise arithmetic.
+-- Lists of nodes: flat tables that may carry a shape. list_math.lua has their arithmetic.
 local check = require "gtrain.check"
 local core = require "gtrain.core"
 
 local lists = {}
 
 local MOST_DIMENSIONS = 16
+
+---This many items of a lazy list take the memory of one handle.
+lists.IDS_A_HANDLE = 16
 
 ---A flat table of nodes and numbers, which may carry a `shape`. Without one it has a single dimension.
 ---
@@ -22,8 +25,68 @@ local MOST_DIMENSIONS = 16
 ---@operator unm: gtrain.list
 local List = {}
 
-local metatable, node_metatable = core.list_metatable, core.node_metatable
-metatable.__index = List
+lists.List = List
+
+-- A long list that gtrain makes is lazy: it has only the ids of its nodes, until it is written to or much is read.
+local metatable, lazy_metatable = core.list_metatable, core.lazy_list_metatable
+metatable.__index, lazy_metatable.__len = List, core.list_length
+
+function lazy_metatable.__index(x, key)
+  if type(key) == "number" then return (core.list_item(x, key)) end
+  return List[key]
+end
+
+function lazy_metatable.__newindex(x, key, value)
+  if type(key) == "number" then core.fill_list(x) end
+  rawset(x, key, value)
+end
+
+function lazy_metatable.__pairs(x)
+  core.fill_list(x)
+  return next, x
+end
+
+---@param value any
+---@return boolean
+function lists.is_lazy(value) return getmetatable(value) == lazy_metatable end
+
+local is_lazy = lists.is_lazy
+
+---A new list of `count` items, after the first `offset`.
+---@param x table
+---@param offset integer
+---@param count integer
+---@return table
+function lists.part(x, offset, count)
+  if not is_lazy(x) or count == 0 then return table.move(x, offset + 1, offset + count, 1, {}) end
+  return count == #x and core.twin_list(x) or core.pick_from_list(x, offset, 1, 0, count, 1)
+end
+
+---The same items, as a list that many dots read faster.
+---@param x table
+---@return table
+function lists.packed(x) return not is_lazy(x) and core.join_lists({ x }, 1, "list") or x end
+
+---A new list: the first of `runs` equal pieces of each part, then the second, and so on.
+---@param parts table[]
+---@param runs integer
+---@param what string
+---@return table
+function lists.join(parts, runs, what)
+  if #parts == 1 then return lists.part(parts[1], 0, #parts[1]) end
+  for _, part in ipairs(parts) do
+    if is_lazy(part) then
+      local joined = core.join_lists(parts, runs, what)
+      if joined then return joined end
+      break
+    end
+  end
+  local y = {}
+  for run = 0, runs - 1 do
+    for _, part in ipairs(parts) do table.move(part, run * #part // runs + 1, (run + 1) * #part // runs, #y + 1, y) end
+  end
+  return y
+end
 
 ---@param value any
 ---@return boolean
@@ -40,7 +103,7 @@ function lists.adopt(items) return getmetatable(items) == nil and setmetatable(i
 ---@return gtrain.list
 function lists.shaped(items, shape)
   items.shape = #shape > 1 and table.move(shape, 1, #shape, 1, {}) or nil
-  return setmetatable(items, metatable)
+  return lists.adopt(items)
 end
 
 ---@param shape integer[]
@@ -84,18 +147,19 @@ function lists.steps(x)
   return own_shape(x, "the outputs")[1]
 end
 
-local function flatten(items, flat, what, depth)
+-- Adds the innermost lists to `rows`, and gives the shape.
+local function flatten(items, rows, what, depth)
   if core.type_name(items) == "gtrain.tensor" then items = items:totable() end
   check.that(type(items) == "table", items, what .. (depth > 1 and ": each row" or ": each list"), "a table of nodes")
   if depth > MOST_DIMENSIONS then check.fail("%s: the tables nest more than %d deep", what, MOST_DIMENSIONS) end
-  if type(items[1]) ~= "table" then
-    table.move(items, 1, #items, #flat + 1, flat)
+  if is_lazy(items) or type(items[1]) ~= "table" then
+    rows[#rows + 1] = items
     if depth > 1 then core.graph_of(items, what) end -- so that a message counts within the row
     return own_shape(items, what)
   end
-  local first = flatten(items[1], flat, what, depth + 1)
+  local first = flatten(items[1], rows, what, depth + 1)
   for i = 2, #items do
-    local shape = name_shape(flatten(items[i], flat, what, depth + 1))
+    local shape = name_shape(flatten(items[i], rows, what, depth + 1))
     if shape ~= name_shape(first) then
       check.fail("%s: row %d has the shape %s, but row 1 has %s", what, i, shape, name_shape(first))
     end
@@ -110,8 +174,9 @@ end
 ---@return integer[] shape
 ---@return gtrain.graph? graph None if all items are numbers.
 function lists.read(items, what)
-  local flat = {}
-  local shape = flatten(items, flat, what, 1)
+  local rows = {}
+  local shape = flatten(items, rows, what, 1)
+  local flat = lists.join(rows, 1, what)
   return flat, shape, core.graph_of(flat, what)
 end
 
@@ -128,7 +193,7 @@ local function reshaped(flat, wanted, what)
     check.fail("%s: a list of %d items cannot have the shape %s", what, #flat, name_shape(shape))
   end
   flat.shape = shape
-  return setmetatable(flat, metatable)
+  return lists.adopt(flat)
 end
 
 ---A new list from a flat or nested table of nodes and numbers, such as `layer:param` gives. Nesting gives it a shape.
@@ -139,109 +204,6 @@ function lists.new(items, shape)
   local flat, own = lists.read(items, "gt.list")
   return shape == nil and lists.shaped(flat, own) or reshaped(flat, shape, "gt.list")
 end
-
-local function apply(name, x, ...)
-  local flat, shape = lists.read(x, name)
-  local method = node_metatable.__index[name]
-  for i, item in ipairs(flat) do flat[i] = method(item, ...) end
-  return lists.shaped(flat, shape)
-end
-
-local function read_operand(value, what)
-  if lists.is_scalar(value) then return nil, {} end
-  local is_list = type(value) == "table" or core.type_name(value) == "gtrain.tensor"
-  check.that(is_list, value, what .. ": each side", "a list, a node or a number")
-  return lists.read(value, what)
-end
-
-for event, what in pairs { __add = "+", __sub = "-", __mul = "*", __div = "/", __mod = "%", __pow = "^" } do
-  local operate = node_metatable[event]
-  metatable[event] = function(a, b)
-    local left, left_shape = read_operand(a, what)
-    local right, right_shape = read_operand(b, what)
-    if left and right and name_shape(left_shape) ~= name_shape(right_shape) then
-      check.fail("%s: the lists have the shapes %s and %s; use reshape, or gt.map to repeat one of them", what,
-        name_shape(left_shape), name_shape(right_shape))
-    end
-    local y = {}
-    for i = 1, #(left or right) do y[i] = operate(left and left[i] or a, right and right[i] or b) end
-    return lists.shaped(y, left and left_shape or right_shape)
-  end
-end
-
-function metatable.__unm(x)
-  local flat, shape = lists.read(x, "-")
-  for i, item in ipairs(flat) do flat[i] = node_metatable.__unm(item) end
-  return lists.shaped(flat, shape)
-end
-
----`node:exp` of each item.
----@return gtrain.list
-function List:exp() return apply("exp", self) end
-
----`node:log` of each item.
----@return gtrain.list
-function List:log(...) return apply("log", self, ...) end
-
----`node:log1p` of each item.
----@return gtrain.list
-function List:log1p() return apply("log1p", self) end
-
----`node:expm1` of each item.
----@return gtrain.list
-function List:expm1() return apply("expm1", self) end
-
----`node:sqrt` of each item.
----@return gtrain.list
-function List:sqrt() return apply("sqrt", self) end
-
----`node:abs` of each item.
----@return gtrain.list
-function List:abs() return apply("abs", self) end
-
----`node:floor` of each item.
----@return gtrain.list
-function List:floor() return apply("floor", self) end
-
----`node:sin` of each item.
----@return gtrain.list
-function List:sin() return apply("sin", self) end
-
----`node:cos` of each item.
----@return gtrain.list
-function List:cos() return apply("cos", self) end
-
----`node:tan` of each item.
----@return gtrain.list
-function List:tan() return apply("tan", self) end
-
----`node:atan` of each item.
----@return gtrain.list
-function List:atan(...) return apply("atan", self, ...) end
-
----`node:tanh` of each item.
----@return gtrain.list
-function List:tanh() return apply("tanh", self) end
-
----`node:sigmoid` of each item.
----@return gtrain.list
-function List:sigmoid() return apply("sigmoid", self) end
-
----`node:relu` of each item.
----@return gtrain.list
-function List:relu() return apply("relu", self) end
-
----`node:softplus` of each item.
----@return gtrain.list
-function List:softplus() return apply("softplus", self) end
-
----`node:erf` of each item.
----@return gtrain.list
-function List:erf() return apply("erf", self) end
-
----`node:detach` of each item.
----@return gtrain.list
-function List:detach() return apply("detach", self) end
 
 -- Unlike `lists.read`, this takes no time that follows the length.
 local function shape_of_self(x, what)
@@ -265,7 +227,7 @@ function List:slice(from, to)
   to = check_index(to, from, shape[1], "slice: to")
   local width = #self // shape[1]
   shape[1] = to - from + 1
-  return lists.shaped(table.move(self, (from - 1) * width + 1, to * width, 1, {}), shape)
+  return lists.shaped(lists.part(self, (from - 1) * width, shape[1] * width), shape)
 end
 
 ---Item `index` of the first dimension, without that dimension. Of a list with one dimension, it is a node.
@@ -276,7 +238,7 @@ function List:at(index)
   index = check_index(index, 1, shape[1], "at: the index")
   if #shape == 1 then return self[index] end
   local width = #self // table.remove(shape, 1)
-  return lists.shaped(table.move(self, (index - 1) * width + 1, index * width, 1, {}), shape)
+  return lists.shaped(lists.part(self, (index - 1) * width, width), shape)
 end
 
 ---The same items in the same order, with another shape. One size may be -1, for whatever is left.
@@ -285,7 +247,7 @@ end
 function List:reshape(shape, ...)
   check.one_list("reshape", shape, ...)
   check.that(type(self) == "table", self, "reshape: self", "a list (methods are called with a colon)")
-  return reshaped(table.move(self, 1, #self, 1, {}), shape, "reshape")
+  return reshaped(lists.part(self, 0, #self), shape, "reshape")
 end
 
 ---A list of two dimensions, with its rows as columns.
@@ -295,13 +257,16 @@ function List:transpose(...)
   if ... ~= nil then check.fail "transpose takes no dimensions: it swaps the two of a matrix" end
   if #shape ~= 2 then check.fail("transpose: the list needs two dimensions, but its shape is %s", name_shape(shape)) end
   local rows, columns = shape[1], shape[2]
+  if is_lazy(self) then
+    return lists.shaped(core.pick_from_list(self, 0, columns, 1, rows, columns), { columns, rows })
+  end
   for i = 0, #self - 1 do y[i + 1] = self[i % rows * columns + i // rows + 1] end
   return lists.shaped(y, { columns, rows })
 end
 
 local function has_nodes(value, seen, depth)
   if type(value) ~= "table" then return core.type_name(value) == "gtrain.node" end
-  if getmetatable(value) == metatable then return true end
+  if getmetatable(value) == metatable or is_lazy(value) then return true end
   if seen[value] or depth > MOST_DIMENSIONS then return false end
   seen[value] = true
   for i = 1, rawlen(value) do
@@ -340,11 +305,9 @@ function lists.cat(parts, dim)
     total = total + own[dim]
   end
   ---@cast shape integer[]
-  local y, runs = {}, 1
+  local runs = 1
   for d = 1, dim - 1 do runs = runs * shape[d] end
-  for run = 0, runs - 1 do
-    for _, flat in ipairs(flats) do table.move(flat, run * #flat // runs + 1, (run + 1) * #flat // runs, #y + 1, y) end
-  end
+  local y = lists.join(flats, runs, what)
   core.graph_of(y, what)
   shape[dim --[[@as integer]]] = total
   return lists.shaped(y, shape)
@@ -356,12 +319,10 @@ end
 function lists.stack(parts, dim)
   local flat, shape = lists.read(table.move(parts, 1, #parts, 1, {}), "gt.stack")
   dim = check_dim(dim, #shape, "gt.stack")
-  local count, y, inner = table.remove(shape, 1), {}, 1
-  for d = dim, #shape do inner = inner * shape[d] end
-  local width = #flat // math.max(count, 1)
-  for first = 1, width, math.max(inner, 1) do
-    for k = 0, count - 1 do table.move(flat, k * width + first, k * width + first + inner - 1, #y + 1, y) end
-  end
+  local count, runs, flats = table.remove(shape, 1), 1, {}
+  for d = 1, dim - 1 do runs = runs * shape[d] end
+  for k = 1, count do flats[k] = lists.part(flat, (k - 1) * #flat // count, #flat // count) end
+  local y = lists.join(flats, math.max(runs, 1), "gt.stack")
   table.insert(shape, dim, count)
   return lists.shaped(y, shape)
 end

@@ -1,10 +1,13 @@
--- gt.map and gt.scan. The function runs once, on placeholders, and src/graph/repeat.c repeats the nodes that it made.
+-- gt.map and gt.scan. The function runs once, on placeholders, and src/graph/body.h repeats the nodes that it made.
 local check = require "gtrain.check"
 local core = require "gtrain.core"
 local layers = require "gtrain.layers"
 local lists = require "gtrain.list"
 
 local repeats = {}
+
+---From this many nodes in all its instances, a body is stored once. Any repeat makes each reading of the wiring slower.
+repeats.fewest_stored_nodes = 1 << 14
 
 ---The nodes that a function is adding, for as long as it runs.
 ---@class gtrain.repeat.Body
@@ -47,9 +50,11 @@ local function run(g, what, count, state, items, build)
   local body <close> =
     setmetatable({ graph = g, handle = core.new_body(), called = {}, outer = graph_state.body }, body_metatable)
   graph_state.body = body
-  local results = build(core.open_body(g, body.handle, what, count, state, items))
+  -- A custom loss is compared with earlier ones, node by node.
+  local fewest_stored = graph_state.loss_scope and -1 or repeats.fewest_stored_nodes
+  local results = build(core.open_body(g, body.handle, what, count, state, items, fewest_stored))
   if graph_state.body ~= body then check.fail("%s: another coroutine used gt.map or gt.scan on the graph", what) end
-  local last_state, outputs, places, stride, offset = core.inline_body(g, body.handle, what, results)
+  local last_state, outputs, places, stride, offset = core.repeat_body(g, body.handle, what, results)
   record_calls(body, count, places, stride, offset)
   body.done, transaction.done = true, true
   return last_state, outputs
@@ -78,7 +83,7 @@ local function read_items(x, what)
 end
 
 local function take(nodes, offset, size, shape)
-  return #shape == 0 and nodes[offset + 1] or lists.shaped(table.move(nodes, offset + 1, offset + size, 1, {}), shape)
+  return #shape == 0 and nodes[offset + 1] or lists.shaped(lists.part(nodes, offset, size), shape)
 end
 
 local function check_graph(g, what)
@@ -86,7 +91,8 @@ local function check_graph(g, what)
 end
 
 ---Applies `fn` to item `i` of each list's first dimension, for every `i`, and stacks what it gives. `fn` runs once, on
----placeholders, and the graph is that of the plain loop, except that all items share the parameters that `fn` makes.
+---placeholders, and the graph is that of the plain loop, except that all items share the parameters and
+---constants that `fn` makes.
 ---
 ---`fn` may read outside nodes, call layers and `gt.grad`, and nest. It may not add inputs, set outputs, or edit or run
 ---the graph. If it raises, the graph and its layers are unchanged. Of the node handles that it makes, only its results
@@ -108,12 +114,9 @@ function repeats.map(fn, x, ...)
   if type(fn) ~= "function" and #arguments[1].shape == 0 then
     check.fail("gt.map: %s takes lists, but the items of a flat list are nodes; give it a shape", fn:name())
   end
-  local items, output_shape = {}, nil
-  for i = 0, count - 1 do
-    for _, list in ipairs(arguments) do
-      table.move(list.flat, i * list.size + 1, (i + 1) * list.size, #items + 1, items)
-    end
-  end
+  local flats, output_shape = {}, nil
+  for k, list in ipairs(arguments) do flats[k] = list.flat end
+  local items = lists.join(flats, count --[[@as integer]], "gt.map")
   local _, outputs = run(check_graph(g, "gt.map"), "gt.map", count, {}, items, function(placeholders)
     local item, offset = {}, 0
     for k, list in ipairs(arguments) do
@@ -156,7 +159,7 @@ function repeats.scan(fn, state, x)
     if after ~= before then check.fail("gt.scan: the state changes its shape from %s to %s", before, after) end
     if output == nil then return results end
     output, output_shape = read(output, "gt.scan: the output")
-    return table.move(output, 1, #output, #results + 1, results)
+    return lists.join({ results, output }, 1, "gt.scan")
   end)
   return take(last, 0, #last, shape), output_shape and lists.shaped(outputs, { count, table.unpack(output_shape) })
 end

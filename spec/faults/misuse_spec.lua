@@ -55,6 +55,11 @@ describe("a finaliser", function()
     return result
   end
 
+  -- Walking a long list makes all its handles in one call.
+  local function with_handles(method)
+    return function(g) return (select(2, pairs(method(g)))) end
+  end
+
   it("that closes a tensor in the middle of a call leaves its memory to that call", function()
     local tensor = gt.ones { 200000, 2 }
     assert.same({ 1, 1 }, interrupted(tensor, tensor.totable, tensor.close)[200000])
@@ -63,7 +68,7 @@ describe("a finaliser", function()
 
   it("that closes a graph in the middle of a call leaves its memory to that call", function()
     local g = gt.sequential { input_dim = 500, gt.DenseMat { units = 400 } }
-    assert.equal(500 * 400 + 400, #interrupted(g, g.params, g.close))
+    assert.equal(500 * 400 + 400, #interrupted(g, with_handles(g.params), g.close))
     support.assert_raises("the graph is closed", function() g:stats() end)
   end)
 
@@ -77,7 +82,7 @@ describe("a finaliser", function()
       { g.prune, g, bias }, { g.prune, g, { fraction = 1 } }, { g.tie, g, bias, bias }, { g.freeze, g, bias },
       { g.connect, g, x, y }, { g.replace, g, bias, x }, { g.compact, g }, { layer.grow, layer, 1 },
     }, {}
-    assert.equal(200000, #interrupted(g, g.inputs, function()
+    assert.equal(200000, #interrupted(g, with_handles(g.inputs), function()
       for i, change in ipairs(changes) do outcomes[i] = select(2, pcall(table.unpack(change))) end
       g:save(path)
     end))

@@ -1,12 +1,13 @@
 -- Small graphs to seed the targets that read one, and the uses that a graph which was accepted must survive.
 local gt = require "gtrain"
 local harness = require "spec.fuzz.harness"
+local repeats = require "gtrain.repeat"
 
 local attempt = harness.attempt
 
 local graphs = {}
 
-local MOST_NODES_USED, MOST_ENTRIES_USED, ROWS = 400, 4096, 2
+local MOST_NODES_USED, MOST_NODES_RUN, MOST_ENTRIES_USED, ROWS = 400, 2e7, 4096, 2
 
 function graphs.dense()
   return gt.sequential { input_dim = 2, gt.DenseMat { units = 2, activation = "tanh" }, gt.DenseMat { units = 1 } }
@@ -40,7 +41,34 @@ local function with_dots()
   return g:output { y[1], y[2] * gt.dot(x, x) }
 end
 
-function graphs.all() return { graphs.dense(), formula(), edited(), convolution(), with_dots() } end
+-- With the unread scan, the graph is too large for the compiler to unroll it.
+local function with_repeats(is_large)
+  local g, layer, usual = gt.graph(), gt.DenseMat { units = 2, activation = "gelu" }, repeats.fewest_stored_nodes
+  local x = g:input { 3, 8 }
+  repeats.fewest_stored_nodes = 1
+  local last, outputs = gt.scan(function(state, row)
+    local y = gt.map(function(a, b) return (a * b + g:random()):sin():cos():exp() end, layer(row), state)
+    return y, gt.max(y)
+  end, { 0, 1 }, x)
+  local same = {}
+  for i = 1, is_large and 500 or 0 do same[i] = x[1] end
+  if is_large then
+    gt.map(function(first)
+      return (gt.scan(function(state, item)
+        for _ = 1, 64 do state = state * item end
+        return state
+      end, first, same))
+    end, same)
+  end
+  repeats.fewest_stored_nodes = usual
+  return g:output { last[2], outputs[1] + outputs[3] }
+end
+
+function graphs.all()
+  return { graphs.dense(), formula(), edited(), convolution(), with_dots(), with_repeats(false) }
+end
+
+function graphs.large() return with_repeats(true) end
 
 local function entries_of(layer, name)
   local count = 1.0
@@ -75,7 +103,11 @@ end
 
 ---Runs, trains and edits the graph. Each call may be refused, but none may do harm.
 function graphs.use(g)
-  if g:size().nodes > MOST_NODES_USED then return end
+  local size = g:size()
+  if size.nodes > MOST_NODES_USED then
+    if size.nodes < MOST_NODES_RUN and size.inputs + size.outputs < MOST_NODES_USED then run(g) end
+    return
+  end
   attempt(g.summary, g)
   local x, y = run(g)
   attempt(g.evaluate, g, { x = x, y = y })

@@ -44,7 +44,7 @@ describe("a model with more ids than a graph can store", function()
   lazy_setup(function()
     g, layer = gt.graph { device = "cpu" }, gt.DenseMat { units = 1024, bias = false, initializer = 2 ^ -10 }
     local last = gt.scan(function(state) return layer(state) end, layer(g:input(1024)), 1100)
-    first_id = g:output(last):size().nodes - 1024 * 2047 + 1
+    first_id = g:output(last):outputs()[1024]:id() - 1024 * 2047 + 1
   end)
 
   it("numbers them all", function()
@@ -80,7 +80,7 @@ describe("with 512 MiB of memory", function()
     -- 9 bytes a node, and 5 more a parameter
     ["gt.sequential { input_dim = 9999, gt.DenseMat { units = 10000 } }"] =
       "a graph of 100009999 nodes needs 1400.1 MB",
-    ["gt.graph():input(1e7)"] = "a list of 10000000 nodes needs 1500.0 MB",
+    ["pairs(gt.graph():input(1e7))"] = "a list of 10000000 nodes needs 1500.0 MB",
     ["gt.sequential { input_dim = 1, gt.DenseMat { units = 5e6 } }"] = "a list of 5000000 nodes needs 750.0 MB",
     ["gt.zeros(2e8)"] = "an allocation needs 800.0 MB",
     ["gt.zeros { 1e7, 0 }:totable()"] = "the table needs 800.0 MB",

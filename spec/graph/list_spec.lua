@@ -162,3 +162,88 @@ describe("g:range", function()
     assert_raises("range: the count must be a whole number of at least 1, got 0", function() g:range(0) end)
   end)
 end)
+
+describe("a long list", function()
+  local COUNT = 6000
+
+  local function long_list()
+    local g = gt.graph { device = "cpu" }
+    return g, g:input(COUNT)
+  end
+
+  it("makes no handle until one is asked for", function()
+    local g = gt.graph { device = "cpu" }
+    local x = g:input(200)
+    collectgarbage()
+    local before = collectgarbage "count"
+    local y = gt.map(function(v) return x * v end, gt.cat { x, x, x, x, x }):transpose():slice(2, 199)
+    collectgarbage()
+    assert.is_true((collectgarbage "count" - before) * 1024 < 30 * #y)
+  end)
+
+  it("is indexed, assigned, walked and changed as any table", function()
+    local _, x = long_list()
+    assert.same({ COUNT, 7, COUNT }, { #x, x[7.0]:id(), x[COUNT]:id() })
+    assert.same({}, { x[0], x[COUNT + 1], x[1.5], x.other })
+    assert.equal(x[2], select(2, table.unpack(x, 1, 3)))
+    local changes = {
+      function(list) list[3] = x[1] end, function(list) table.insert(list, 2, x[9]) end, table.remove,
+      function(list) table.sort(list, function(a, b) return a:id() > b:id() end) end,
+    }
+    for _, change in ipairs(changes) do
+      local lazy, plain = x:slice(1, COUNT), table.move(x:slice(1, COUNT), 1, COUNT, 1, {})
+      change(lazy)
+      change(plain)
+      assert.same(ids(plain), ids(lazy))
+    end
+    assert.equal(3, x[3]:id())
+    local seen = 0
+    for key, node in pairs(select(2, long_list())) do seen = seen + (node:id() == key and 1 or 0) end
+    assert.equal(COUNT, seen)
+  end)
+
+  it("is cut, turned and joined as its handles are", function()
+    local calls = {
+      function(x) return x:reshape { 60, 100 }:transpose() end,
+      function(x) return x:reshape { 3, 20, 100 }:at(2):slice(4, 9) end,
+      function(x) return gt.cat({ x:reshape { 60, 100 }, x:slice(1, 120):reshape { 60, 2 } }, 2) end,
+      function(x) return gt.stack({ x:slice(1, 3000), x:slice(3001, 6000) }, 2) end,
+      function(x) return gt.list { x:slice(51, 100), x:slice(1, 50) } end,
+    }
+    for _, call in ipairs(calls) do
+      local _, x = long_list()
+      local lazy = call(x)
+      local plain = call(gt.list(table.move(x, 1, COUNT, 1, {})))
+      assert.same({ ids(plain), plain.shape }, { ids(lazy), lazy.shape })
+    end
+  end)
+
+  it("computes item by item, also beside numbers", function()
+    local g = gt.graph { device = "cpu" }
+    local x, row = g:input(40000), gt.rand { 1, 40000 }
+    assert_close(2 / (row * row + 1):sqrt() - row, g:output(2 / (x * x + 1):sqrt() - x):predict(row))
+    local y = gt.cat { { 3 }, x } * 2
+    assert.equal(6, y[1])
+    assert_close({ { 2 * row:get(1, 40000) } }, g:output { y[40001] }:predict(row))
+  end)
+
+  it("ends where its handles would", function()
+    local g, x = long_list()
+    local inside
+    gt.map(function(v)
+      inside = gt.map(function(item) return item * v end, x)
+      return gt.sum(inside)
+    end, x:slice(1, 2))
+    assert_raises("it escaped from the function", function() gt.sum(inside) end)
+    assert_raises("it escaped from the function", function() inside:slice(100, 200)[1]:exp() end)
+    local layer = gt.DenseMat { units = 1 }
+    g:output(layer(x))
+    local weights = g:params()
+    g:prune(layer:node("weights", 5000, 1))
+    assert_raises("it has been removed", function() gt.sum(weights) end)
+    local kept = g:inputs()
+    g:compact()
+    assert_raises("before g:compact()", function() gt.sum(kept) end)
+    assert_raises("before g:compact()", function() kept[1]:exp() end)
+  end)
+end)

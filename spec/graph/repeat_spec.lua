@@ -53,10 +53,12 @@ describe("gt.map", function()
 
   it("gives each item nodes that can be edited alone", function()
     local g = graph()
-    local y = gt.map(function(v) return v * 2 end, g:input(3))
-    y[1]:operands()[2]:set(5)
-    g:output(y):replace(y[3], y[3] + 1)
-    assert_close({ { 5, 2, 3 } }, g:predict { { 1, 1, 1 } })
+    local y = gt.map(function(v) return v:exp() * 2 end, g:input(3))
+    g:output(y):replace(y[1]:operands()[1], 5)
+    g:replace(y[3], y[3] + 1)
+    assert_close({ { 10, 2, 3 } }, g:predict { { 0, 0, 0 } })
+    y[2]:operands()[2]:set(4) -- the items share it
+    assert_close({ { 20, 4, 5 } }, g:predict { { 0, 0, 0 } })
   end)
 
   it("counts every path to the node of a derivative", function()

@@ -315,6 +315,15 @@ describe("the model file", function()
     end)
   end)
 
+  it("of format 2 with repeats still opens", function()
+    -- Each of 3 steps doubles the state and adds the sum of the squares of its item, which a map makes.
+    local g = gt.load "spec/fixtures/format_2_repeats.gtrain"
+    assert.same({ 5, 35, 131 }, g:predict { 1, 2, 3, 4, 5, 6 }:totable())
+    assert.same({ 2 }, g:layer("gain"):get("w"):totable())
+    g:replace(g:outputs()[2], 0)
+    assert.same({ 5, 0, 61 }, g:predict { 1, 2, 3, 4, 5, 6 }:totable())
+  end)
+
   it("of format 1 still opens", function()
     -- Logits: (gain * relu(size - 2 * [colour=red] + 1), -size), with gain = 0.5 and the weight of colour=blue pruned.
     local g = gt.load "spec/fixtures/format_1.gtrain"
@@ -358,7 +367,7 @@ describe("the model file", function()
     ["the format version is '1x'"] = { format = "1x" },
     ["op 99, which gtrain"] = { product = { 99, 0, 2 } },
     ["op 254, which gtrain"] = { product = { 254, 0, 2 } },
-    ["the set of flags is out of range"] = { flags = { 4 } },
+    ["the set of flags is out of range"] = { flags = { 8 } },
     ["the number of nodes is out of range"] = { counts = { 900000000, 1, 0, 1, 0, 1 } },
     ["it has 1 inputs; expected 2"] = { counts = { 3, 2, 0, 1, 0, 1 } },
     ["two inputs stand for column 1"] = { counts = { 3, 2, 0, 1, 0, 1 }, w = { 3, 0 } },

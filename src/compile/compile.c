@@ -7,17 +7,23 @@
 #include "compile/canonicalize/canonicalize.h"
 #include "compile/canonicalize/open_dots.h"
 #include "compile/canonicalize/training.h"
+#include "compile/fuse/fuse.h"
 #include "compile/layout/dynamic_tables.h"
 #include "compile/lift/lifter.h"
 #include "compile/memory/allocate.h"
+#include "compile/repeats/choose.h"
+#include "compile/repeats/pieces.h"
 #include "graph/expand.h"
+#include "graph/unroll.h"
 #include "ir/verify.h"
 
 typedef struct {
     gt_request *request;
     gt_lifter lifter;
-    gt_graph opened; /* empty unless dots had to be expanded */
-    gt_graph folded; /* borrowed */
+    gt_graph unrolled;    /* empty unless repeats had to be */
+    gt_piece_plan pieces; /* empty unless some stay */
+    gt_graph opened;      /* empty unless dots had to be expanded */
+    gt_graph folded;      /* borrowed */
     gt_ints assignments;
     gt_graph canonical;    /* empty unless it differs from the graph */
     gt_separate_loss loss; /* empty unless the forward pass is shared */
@@ -34,14 +40,16 @@ static void write_literals(compilation *c) {
     p->parameter_count = c->request->own_slots;
     for (int32_t slot = p->parameter_count; slot < l->graph->slot_count; slot++)
         GT_PUSH(l->arena, p->literals, gt_slot_value(l->graph, slot));
+    for (int32_t i = 0; i < c->pieces.literals.count; i++)
+        GT_PUSH(l->arena, p->literals, c->pieces.literals.at[i]);
+    l->training_offset = p->parameter_count + p->literals.count;
     bool watches_flags = p->purpose == GT_BACKWARD && c->request->engine == GT_LIFTED;
     for (gt_node node = 0; watches_flags && node < c->request->own_nodes; node++)
         if (gt_op_of(l->graph, node) == GT_OP_TRAINING)
             GT_PUSH(l->arena, l->flags, node);
     for (int32_t i = 0; i <= l->flags.count; i++)
         GT_PUSH(l->arena, p->literals, c->is_training);
-    l->training_offset = l->graph->slot_count;
-    gt_reserve_values(&l->writer, true, ((int64_t)l->graph->slot_count + l->flags.count + 8) / 8 * 8);
+    gt_reserve_values(&l->writer, true, ((int64_t)l->training_offset + l->flags.count + 8) / 8 * 8);
 }
 
 static gt_status check_targets_are_given(compilation *c, gt_error *err) {
@@ -49,9 +57,9 @@ static gt_status check_targets_are_given(compilation *c, gt_error *err) {
     const gt_graph *g = l->graph;
     if (c->request->target_columns >= g->targets.count || c->request->purpose == GT_TRACE)
         return GT_OK;
-    bool *live = gt_reached(l->arena, g, c->roots.at, c->roots.count, false);
+    bool *live = c->pieces.marks ? NULL : gt_reached(l->arena, g, c->roots.at, c->roots.count, false);
     for (int32_t column = c->request->target_columns; column < g->targets.count; column++)
-        if (live[g->targets.at[column]])
+        if (live ? live[g->targets.at[column]] : c->pieces.marks[g->targets.at[column]])
             return GT_FAIL(err, GT_EINVAL,
                            "node %lld stands for column %d of y, which this call does not have",
                            gt_shown_id(g, g->targets.at[column]), column + 1);
@@ -218,7 +226,12 @@ static void write_backward(compilation *c) {
     int32_t forward_count = p->tasks.count, loss = c->offsets[c->roots.count - 1];
     gt_gradients g = gt_gradients_begin(w);
     g.costs = c->request->costs;
-    gt_ints trained = p->purpose == GT_TRAIN ? gt_find_trained(w, c->lifter.graph, c->request) : (gt_ints){0};
+    gt_ints trained = {0};
+    if (p->purpose == GT_TRAIN)
+        trained = gt_list_trained(w, c->request,
+                                  c->pieces.is_trained
+                                      ? c->pieces.is_trained
+                                      : gt_find_trained(w->arena, c->lifter.graph, c->request->loss));
     for (int32_t i = 0; i < trained.count; i++)
         g.flags[true][trained.at[i]] = GT_NEEDS_GRADIENT;
     if (p->purpose == GT_BACKWARD) {
@@ -272,26 +285,6 @@ static void write_results(compilation *c) {
         gt_write_task(w, (gt_task){GT_TASK_LOSS, .loss = {c->offsets[c->roots.count - 1], GT_NONE}});
 }
 
-static void keep_lists(gt_arena *arena, gt_program *p) {
-    void *lists[] = {p->tasks.at,
-                     p->tables.at,
-                     p->operands.at,
-                     p->expressions.contents.at,
-                     p->expressions.ends.at,
-                     p->steps.at,
-                     p->literals.at,
-                     p->assumptions.at,
-                     p->allocations.at,
-                     p->trained_slots.at,
-                     p->traced.at,
-                     p->watched.at,
-                     p->reference.order.nodes,
-                     p->reference.shown.at};
-    for (size_t i = 0; i < GT_LENGTH(lists); i++)
-        gt_arena_move(arena, &p->arena, lists[i]);
-    p->expressions.by_hash = (gt_map){0};
-}
-
 /* The other engines, and a trace, take every node by itself. */
 static gt_status open_dots(compilation *c, gt_error *err) {
     gt_lifter *l = &c->lifter;
@@ -317,23 +310,60 @@ static void find_roots(compilation *c) {
     choose_roots(c);
 }
 
-static gt_status write_whole_forward(compilation *c, gt_error *err) {
+static void write_literals_and_loads(compilation *c) {
     const gt_request *request = c->request;
     gt_lifter *l = &c->lifter;
     gt_program *p = l->writer.program;
-    GT_TRY(open_dots(c, err));
-    find_roots(c);
-    GT_TRY(check_targets_are_given(c, err));
-    if (is_lifted(request))
-        GT_TRY(canonicalize(c, err));
-    l->offsets = GT_TAKE(l->arena, int32_t, l->graph->count);
-    write_literals(c);
     const gt_graph *g = l->graph;
+    l->offsets = GT_TAKE(l->arena, int32_t, g->count);
+    write_literals(c);
     p->reference.x = gt_write_load(l, &g->inputs, (gt_load){.columns = g->inputs.count});
     p->reference.y = gt_write_load(
         l, &g->targets,
         (gt_load){.columns = request->target_columns, .targets = true, .labels = request->labels});
+}
+
+static gt_status write_whole_forward(compilation *c, gt_error *err) {
+    GT_TRY(open_dots(c, err));
+    find_roots(c);
+    GT_TRY(check_targets_are_given(c, err));
+    if (is_lifted(c->request))
+        GT_TRY(canonicalize(c, err));
+    write_literals_and_loads(c);
     return write_forward(c, err);
+}
+
+/* The other engines take every node by itself, and a backward pass gives a gradient for each id. */
+static gt_status unroll(compilation *c, gt_error *err) {
+    gt_lifter *l = &c->lifter;
+    gt_request *request = c->request;
+    const gt_graph *g = l->graph;
+    if (g->repeats.count == 0)
+        return GT_OK;
+    const bool *stays =
+        is_lifted(request) && request->purpose != GT_BACKWARD ? gt_choose_repeats(l->arena, g) : NULL;
+    if (stays && !memchr(stays, false, (size_t)g->repeats.count))
+        return GT_OK;
+    gt_landmarks landmarks = {request->loss, request->own_nodes};
+    GT_TRY(gt_unroll_some(g, stays, &c->unrolled, &landmarks, err));
+    l->graph = &c->unrolled;
+    request->loss = landmarks.node;
+    request->own_nodes = landmarks.count;
+    return GT_OK;
+}
+
+static gt_status write_pieces(compilation *c, gt_error *err) {
+    gt_lifter *l = &c->lifter;
+    find_roots(c);
+    c->pieces = (gt_piece_plan){l->arena, l->graph, .request = c->request};
+    GT_TRY(gt_plan_pieces(&c->pieces, c->roots.at, c->roots.count, err));
+    GT_TRY(check_targets_are_given(c, err));
+    write_literals_and_loads(c);
+    gt_write_pieces(&c->pieces, l, c->roots.at, c->roots.count, c->offsets);
+    hoist_invariant_tasks(&l->writer);
+    GT_TRY(verify(c, "lift the pieces", err));
+    gt_fuse_maps(&l->writer, c->offsets, c->roots.count, gt_most_map_ops(c->request));
+    return verify(c, "fuse", err);
 }
 
 static gt_status run_passes(gt_arena_work *passes, compilation *c, const gt_graph *g, gt_program **out,
@@ -349,7 +379,7 @@ static gt_status run_passes(gt_arena_work *passes, compilation *c, const gt_grap
     c->lifter = (gt_lifter){.writer = {.program = program}, .graph = g, .request = request};
     c->lifter.may_move_slots = !request->costs->keeps_parameter_order && request->purpose != GT_BACKWARD;
     gt_status status = gt_with_arena(passes, c, err);
-    gt_graph *graphs[] = {&c->opened, &c->canonical, &c->loss.graph, &c->loss.canonical};
+    gt_graph *graphs[] = {&c->unrolled, &c->opened, &c->canonical, &c->loss.graph, &c->loss.canonical};
     for (size_t i = 0; i < GT_LENGTH(graphs); i++)
         gt_graph_free(graphs[i]);
     if (status == GT_OK)
@@ -370,7 +400,7 @@ static gt_status compile_forward(gt_arena *arena, void *context, gt_error *err) 
         c->forward->has_invariants |= p->tasks.at[i].invariant;
     c->forward->offsets = c->offsets;
     gt_arena_move(arena, &p->arena, c->offsets);
-    keep_lists(arena, p);
+    gt_program_keep_lists(p, arena, &p->arena);
     return GT_OK;
 }
 
@@ -433,12 +463,16 @@ static gt_status compile(gt_arena *arena, void *context, gt_error *err) {
     l->arena = l->writer.arena = arena;
     c->has_gradients = request->purpose >= GT_BACKWARD && request->loss != GT_NO_NODE;
     c->is_training = c->has_gradients && !request->of_prediction;
-    const gt_forward *forward;
-    GT_TRY(find_forward(c, &forward, err));
+    GT_TRY(unroll(c, err));
+    const gt_forward *forward = NULL;
+    if (l->graph->repeats.count == 0)
+        GT_TRY(find_forward(c, &forward, err));
     const gt_program *kept = request->forward ? request->forward->program : NULL;
     if (!forward && kept && kept->tables.count > GT_MOST_IDLE_WORDS)
         gt_forward_free(request->forward);
-    GT_TRY(forward ? write_shared_forward(c, forward, err) : write_whole_forward(c, err));
+    GT_TRY(forward                       ? write_shared_forward(c, forward, err)
+           : l->graph->repeats.count > 0 ? write_pieces(c, err)
+                                         : write_whole_forward(c, err));
     write_results(c);
     if (c->has_gradients)
         write_backward(c);
@@ -453,7 +487,7 @@ static gt_status compile(gt_arena *arena, void *context, gt_error *err) {
         gt_reserve_dynamic_tables(&l->writer, request->dynamic);
         GT_TRY(verify(c, "place the edges", err));
     }
-    keep_lists(arena, p);
+    gt_program_keep_lists(p, arena, &p->arena);
     return GT_OK;
 }
 

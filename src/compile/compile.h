@@ -33,6 +33,10 @@ static inline double gt_first_table_cost(const gt_request *request) {
     return request->purpose == GT_TRAIN ? request->costs->first_table : 0;
 }
 
+static inline int32_t gt_most_map_ops(const gt_request *request) {
+    return request->costs->most_map_ops ? request->costs->most_map_ops : GT_MAX_MAP_OPS;
+}
+
 /* The caller owns *out, which does not refer to the graph. With GTRAIN_VERIFY set, each pass is checked. */
 gt_status gt_program_new(const gt_graph *g, const gt_request *request, gt_program **out, gt_error *err);
 #endif

@@ -30,6 +30,8 @@ enum {
 
     /* Batch-invariant values with one formula, from which a map is faster than the interpreter. */
     GT_INVARIANT_MAP_LANES = 1024,
+    /* From this many lanes on, a map reads equal constants as one. */
+    GT_MERGED_CONSTANT_LANES = 1 << 13,
     /* The interpreter takes a run of at least GT_LONG_NARROW_RUN levels with under GT_NARROW_WORK terms each.
      */
     GT_NARROW_WORK = 32,
@@ -78,6 +80,17 @@ enum {
     GT_SHARED_FORWARD_NODES = 1 << 19,
     /* One with more words of tables is let go before another lifting, so that it does not add to the peak. */
     GT_MOST_IDLE_WORDS = 1 << 24,
+
+    /* A graph whose repeats add no more stored nodes than this is unrolled, which takes about a second. */
+    GT_MOST_UNROLLED_NODES = 1 << 22,
+    /* In a larger one, so is a repeat with one batch-invariant argument in this many, */
+    GT_INVARIANT_ARGUMENT_SHARE = 16,
+    /* one with up to this many nodes for each of its results that a plain node reads, */
+    GT_NODES_A_PLAIN_READ = 4,
+    /* a map that reads this many more outside values than its item has, */
+    GT_FEW_OUTSIDE_READS = 16,
+    /* and a long scan of fewer nodes a step than this. */
+    GT_NARROW_BODY = 64,
 
     /* The allocator gives up the smallest hole past this many, so that its time stays linear. */
     GT_MOST_HOLES = 128,

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "graph/repeat.h"
 
 /* A note's words. Those before KEY are hashes that must be the same on all ranks. */
 enum { WIRING, PARAMETERS, DATA, BATCHES, LOSS, OPTIMIZER, DEVICE, KEY, HAS_CHANGED };
@@ -28,9 +29,14 @@ static uint64_t hash_wiring(const gt_graph *g) {
         hash = gt_mix(hash, op);
         if (op == GT_OP_CONST || op == GT_OP_INPUT || op == GT_OP_TARGET || op == GT_OP_RANDOM)
             hash = gt_mix(hash, (uint64_t)gt_leaf_number(g, node));
+        if (op == GT_OP_RESULT)
+            hash = gt_mix(hash, (uint64_t)gt_name_of_node(g, node));
         for (int which = 0; which < gt_arity_of(g, node); which++)
             hash = gt_mix(hash, (uint64_t)gt_operand(g, node, which));
     }
+    for (const gt_repeat *r = g->repeats.at; r < g->repeats.at + g->repeats.count; r++)
+        hash = gt_hash_bytes(gt_mix(hash, (uint64_t)r->count), r->names,
+                             (size_t)gt_name_count(r) * sizeof *r->names);
     return gt_hash_bytes(hash, g->outputs.at, (size_t)g->outputs.count * sizeof(gt_node));
 }
 

@@ -93,24 +93,38 @@ static inline gt_id gt_id_count(const gt_graph *g) {
     return gt_id_of(g, g->count);
 }
 
+/* That of the value which the node holds. For a repeat's result this is not its own. */
+gt_id gt_value_id(const gt_graph *g, gt_node node);
+
 /* The id as scripts and messages show it. */
 static inline long long gt_shown_id(const gt_graph *g, gt_node node) {
-    return gt_id_of(g, node) + 1;
+    return gt_value_id(g, node) + 1;
 }
 
+/* How many nodes from this one on are in no run, and so have consecutive ids. */
+int32_t gt_count_plain_from(const gt_graph *g, gt_node node);
 uint64_t gt_hash_ids(const gt_graph *g, uint64_t hash, const gt_node *nodes, int32_t count);
 
 /* What an id stands for: a stored node, or the sum of the terms from `first` up to `end` of a dot. */
 typedef struct {
     gt_node node;
     int32_t first, end; /* both 0 for the node itself */
+    bool is_repeated;   /* the id is of an instance of a repeat, and the rest tells of the body */
 } gt_scalar;
 
-static inline bool gt_is_hidden(gt_scalar scalar) {
+static inline bool gt_is_in_dot(gt_scalar scalar) {
     return scalar.end > 0;
 }
 
+/* Whether no node may read it as it is. */
+static inline bool gt_is_hidden(gt_scalar scalar) {
+    return gt_is_in_dot(scalar) || scalar.is_repeated;
+}
+
 gt_scalar gt_scalar_of(const gt_graph *g, gt_id id);
+/* The same for an id that is of no further instance, without `is_repeated`. */
+gt_scalar gt_stored_scalar_of(const gt_graph *g, gt_id id);
+/* In a repeat, that of the first instance. */
 gt_id gt_id_of_scalar(const gt_graph *g, gt_scalar scalar);
 /* How many nodes are stored for the ids below this one, which the graph once had as its count. */
 gt_node gt_nodes_before(const gt_graph *g, gt_id id);

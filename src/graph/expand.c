@@ -1,6 +1,7 @@
 #include "graph/expand.h"
 
 #include "graph/block.h"
+#include "graph/unroll.h"
 
 /* The graph is cut back to `start` and written anew. */
 typedef struct {
@@ -122,6 +123,16 @@ static void move_references(const expansion *e, int32_t first_block) {
             block->first = moved(e, block->first);
 }
 
+static gt_status refuse(const gt_graph *g, gt_error *err) {
+    return GT_FAIL(err, GT_ENOMEM,
+                   "this needs each of the graph's %lld nodes stored by itself; the limit is %d",
+                   (long long)gt_id_count(g), GT_MAX_NODES);
+}
+
+gt_status gt_check_expandable(const gt_graph *g, gt_id first, gt_error *err) {
+    return gt_id_count(g) - first > GT_MAX_NODES ? refuse(g, err) : GT_OK;
+}
+
 /* All that can fail before the graph changes. Consecutive nodes stay so only if their ids are. */
 static gt_status make_room(const expansion *e, int32_t first_block, gt_error *err) {
     gt_graph *g = e->builder.graph;
@@ -131,9 +142,7 @@ static gt_status make_room(const expansion *e, int32_t first_block, gt_error *er
         growth += e->stays && e->stays[i] ? 0 : 2 * (int64_t)run->units * (run->length - 1);
     }
     if (growth > GT_MAX_NODES - g->count)
-        return GT_FAIL(err, GT_ENOMEM,
-                       "this needs each of the graph's %lld nodes stored by itself; the limit is %d",
-                       (long long)gt_id_count(g), GT_MAX_NODES);
+        return refuse(g, err);
     GT_TRY(gt_graph_reserve(g, growth, 0, err));
     for (int32_t number = first_block; number < g->block_count; number++) {
         const gt_block *block = &g->blocks[number];
@@ -192,6 +201,11 @@ gt_status gt_expand(gt_graph *g, gt_node first, gt_error *err) {
 }
 
 gt_status gt_expand_copy(const gt_graph *g, const bool *stays, gt_graph *copy, gt_error *err) {
+    if (g->repeats.count > 0) {
+        GT_TRY(gt_check_expandable(g, 0, err));
+        GT_TRY(gt_unroll_copy(g, copy, err));
+        return gt_expand(copy, 0, err);
+    }
     GT_TRY(gt_graph_copy(g, copy, err));
     expansion e = {.builder = gt_build(copy, err), .old = *g, .stays = stays};
     return g->runs.count > 0 ? gt_with_arena(expand, &e, err) : GT_OK;

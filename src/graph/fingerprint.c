@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "graph/block.h"
 #include "graph/dots.h"
+#include "graph/unroll.h"
 
 static const uint64_t BASE = 0x9e3779b97f4a7c15U;
 static const uint64_t OF_OPERAND[3] = {0xd1342543de82ef95U, 0xbf58476d1ce4e5b9U, 0x94d049bb133111ebU};
@@ -54,7 +55,7 @@ static uint64_t hash_dot(const hashing *job, gt_node dot) {
     const gt_graph *g = job->graph;
     list_sums a = job->lists[gt_leaf_number(g, gt_operand(g, dot, 0))],
               b = job->lists[gt_leaf_number(g, gt_operand(g, dot, 1))];
-    gt_id product = gt_id_of_scalar(g, (gt_scalar){dot, 0, 1}),
+    gt_id product = gt_id_of_scalar(g, (gt_scalar){dot, 0, 1, false}),
           add = gt_id_of(g, dot) - gt_dot_length(g, dot) + 2;
     uint64_t distance = (uint64_t)(product + 1 - add); /* from each add to its product */
     uint64_t products = a.all * gt_mix(0, GT_OP_MULTIPLY) + OF_OPERAND[0] * a.ids + OF_OPERAND[1] * b.ids;
@@ -99,7 +100,11 @@ static gt_status fingerprint(gt_arena *arena, void *context, gt_error *err) {
 
 gt_status gt_graph_fingerprint(const gt_graph *g, uint64_t *out, gt_error *err) {
     hashing job = {.graph = g};
-    GT_TRY(gt_with_arena(fingerprint, &job, err));
+    gt_graph unrolled = {0};
+    gt_status status = gt_without_repeats(&job.graph, &unrolled, err);
+    if (status == GT_OK)
+        status = gt_with_arena(fingerprint, &job, err);
+    gt_graph_free(&unrolled);
     *out = job.hash;
-    return GT_OK;
+    return status;
 }

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "graph/block.h"
 #include "graph/dots.h"
+#include "graph/repeat.h"
 
 enum { NODE_BYTES = sizeof(uint8_t) + 2 * sizeof(gt_node) };
 
@@ -15,7 +16,8 @@ static int64_t slot_bytes(const gt_graph *g) {
 }
 
 #define NAME(code, name, ...) name,
-const char *const gt_op_names[GT_OP_CODES] = {GT_OPS(NAME) NULL, [GT_OP_DOT] = "add", "list"};
+const char *const gt_op_names[GT_OP_CODES] = {GT_OPS(NAME) NULL, [GT_OP_ARGUMENT] = "argument", "result",
+                                              "add", "list"};
 #define ARITY(code, name, arity, ...) arity,
 const uint8_t gt_op_arity[GT_OP_CODES] = {GT_OPS(ARITY)[GT_OP_DOT] = 2};
 
@@ -39,12 +41,14 @@ bool gt_has_op(const gt_graph *g, gt_op op) {
 void gt_graph_free(gt_graph *g) {
     gt_drop_index(g);
     gt_blocks_truncate(g, 0);
+    gt_truncate_repeats(g, 0);
     void *owned[] = {g->op,
                      g->first,
                      g->second,
                      g->branches.at,
                      g->lists.at,
                      g->runs.at,
+                     g->repeats.at,
                      g->members.at,
                      g->list_buckets.at,
                      g->values,
@@ -70,7 +74,8 @@ size_t gt_graph_bytes(const gt_graph *g) {
     size_t bytes = (size_t)g->capacity * NODE_BYTES + (size_t)(g->slot_capacity * slot_bytes(g)) +
                    listed * sizeof(gt_node);
     bytes += (size_t)g->lists.capacity * sizeof(gt_node_list) + (size_t)g->runs.capacity * sizeof(gt_dot_run);
-    return bytes + g->block_bytes + (size_t)g->derivatives.capacity * sizeof(gt_derivative) +
+    return bytes + gt_repeat_bytes(g) + g->block_bytes +
+           (size_t)g->derivatives.capacity * sizeof(gt_derivative) +
            (size_t)g->indirect_uses.capacity * sizeof(gt_indirect_use);
 }
 
@@ -188,6 +193,7 @@ static gt_status copy_parts(const gt_graph *g, gt_graph *copy, gt_error *err) {
     for (int32_t i = 0; i < g->block_count; i++)
         GT_TRY(gt_block_add(copy, &g->blocks[i], err));
     GT_TRY(copy_dots(g, copy, err));
+    GT_TRY(gt_copy_repeats(g, copy, err));
     return copy_edit_records(g, copy, err);
 }
 
@@ -196,6 +202,17 @@ gt_status gt_graph_copy(const gt_graph *g, gt_graph *copy, gt_error *err) {
     if (status != GT_OK)
         gt_graph_free(copy);
     return status;
+}
+
+void gt_graph_truncate(gt_graph *g, gt_node count) {
+    gt_truncate_repeats(g, count);
+    gt_truncate_nodes(g, count);
+    g->branches.count = g->members.count = 0;
+    for (gt_node node = 0; node < count; node++)
+        if (g->op[node] == GT_OP_SELECT)
+            g->branches.count = GT_MAX(g->branches.count, g->second[node] + 2);
+    for (const gt_node_list *list = g->lists.at; list < g->lists.at + g->lists.count; list++)
+        g->members.count = GT_MAX(g->members.count, list->stride ? 0 : list->first + list->count);
 }
 
 gt_status gt_graph_set_outputs(gt_graph *g, const gt_node *nodes, int32_t count, gt_error *err) {
@@ -219,6 +236,7 @@ gt_builder gt_build(gt_graph *g, gt_error *err) {
                               g->targets.count,
                               g->derivatives.count,
                               g->derivative_terms.count,
+                              g->unrollings,
                               g->revision};
     return (gt_builder){.graph = g, .err = err, .before = before};
 }
@@ -228,11 +246,16 @@ void gt_build_undo(gt_builder *builder) {
     const gt_graph_counts *before = &builder->before;
     if (g->indexed_count > before->count || g->revision != before->revision)
         gt_drop_index(g);
-    gt_truncate_nodes(g, before->count);
-    g->members.count = GT_MIN(g->members.count, before->members);
+    if (g->unrollings != before->unrollings) { /* the earlier nodes have more branches and members now */
+        gt_graph_truncate(g, before->count);
+    } else {
+        gt_truncate_repeats(g, before->count);
+        gt_truncate_nodes(g, before->count);
+        g->members.count = GT_MIN(g->members.count, before->members);
+        g->branches.count = before->branches;
+    }
     g->slot_count = before->slot_count;
     g->stream_count = before->stream_count;
-    g->branches.count = before->branches;
     g->inputs.count = before->inputs;
     g->targets.count = before->targets;
     g->derivatives.count = before->derivatives;

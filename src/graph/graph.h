@@ -20,8 +20,10 @@ typedef struct {
     int32_t count, capacity;
 } gt_nodes;
 
-/* Two ops that only the stored graph has, and that dots.h explains. Their codes are part of the file format.
- */
+/* Ops that only the stored graph has, which repeat.h and dots.h explain. Their codes are part of the file
+ * format. */
+#define GT_OP_ARGUMENT ((gt_op)252)
+#define GT_OP_RESULT ((gt_op)253)
 #define GT_OP_DOT ((gt_op)254)
 #define GT_OP_LIST ((gt_op)255)
 enum { GT_OP_CODES = 256 };
@@ -38,7 +40,7 @@ typedef struct {
 
 /* Stored from `node` on: the lists that are new, then for each unit a dot, followed by an add if it has a
  * bias. The ids from `id` on are those of all the products, unit by unit, and then of each unit's chain of
- * adds. */
+ * adds. The node after a repeat's body has a run without units, since the ids jump there. */
 typedef struct {
     gt_id id;
     gt_node node;
@@ -51,6 +53,7 @@ typedef enum { GT_CONSTANT, GT_TRAINABLE, GT_FROZEN } gt_role;
 
 typedef struct gt_block gt_block;             /* block.h */
 typedef struct gt_graph_index gt_graph_index; /* index.h */
+typedef struct gt_repeat gt_repeat;           /* repeat.h */
 
 /* `node` computes the derivative of `of` by `by`, which is GT_NO_NODE once it has been pruned. */
 typedef struct {
@@ -66,18 +69,21 @@ typedef struct {
 /* Starts zeroed. Outside src/graph, nodes are read through the accessors below. */
 typedef struct {
     /* A leaf keeps its slot, column or stream in `first`, a list its number, and a removed node the one it
-     * was tied to. A select keeps the place of its two branches in `second`. */
+     * was tied to. A select keeps the place of its two branches in `second`. An argument or a result has its
+     * repeat's number, and then its own. */
     uint8_t *op;
     gt_node *first, *second;
     int32_t count, capacity;
     gt_nodes branches;
 
-    /* Both ascend. No node before a run reads one from there on. */
+    /* All three ascend. No node before a run reads one from there on. */
     GT_LIST(gt_node_list) lists;
     GT_LIST(gt_dot_run) runs;
+    GT_LIST(gt_repeat) repeats;
     gt_nodes members;
     gt_nodes list_buckets; /* a copy of the graph starts without */
     int32_t hashed_lists;
+    int32_t unrollings; /* so far */
 
     /* By slot: one for each const node. */
     void *values;
@@ -246,12 +252,14 @@ gt_status gt_graph_reserve(gt_graph *g, int64_t nodes, int64_t slots, gt_error *
 gt_status gt_reserve_items(void *address, int32_t *capacity, int64_t needed, size_t size, gt_error *err);
 #define GT_RESERVE_ITEMS(list, needed, err)                                                                  \
     gt_reserve_items(&(list).at, &(list).capacity, needed, sizeof *(list).at, err)
+/* Takes back the nodes from `count` on with all that they store, but for their slots. */
+void gt_graph_truncate(gt_graph *g, gt_node count);
 gt_status gt_graph_set_outputs(gt_graph *g, const gt_node *nodes, int32_t count, gt_error *err);
 
 /* How much of everything a graph had. */
 typedef struct {
     int32_t count, capacity, slot_count, stream_count, block_count;
-    int32_t branches, members, inputs, targets, derivatives, derivative_terms;
+    int32_t branches, members, inputs, targets, derivatives, derivative_terms, unrollings;
     int64_t revision;
 } gt_graph_counts;
 

@@ -3,6 +3,7 @@
 #define GT_IN_DOUBLES
 #include "base/host_kernels.h"
 #include "graph/lookup.h"
+#include "graph/unroll.h"
 
 static double leaf_value(gt_dtype dtype, gt_op op, int32_t number, const gt_row *row) {
     switch (op) {
@@ -81,14 +82,24 @@ void gt_reference_backward(const gt_graph *g, const gt_order *order, const doubl
 
 typedef struct {
     const gt_graph *graph;
-    gt_scalar scalar;
+    gt_id id;
     double value;
+    gt_graph unrolled;
 } evaluation;
+
+static bool reads_repeat(gt_arena *arena, const gt_graph *g, gt_scalar s) {
+    gt_order order = gt_order_from(arena, g, &s.node, g->repeats.count > 0);
+    for (int32_t position = 0; position < order.count; position++)
+        s.is_repeated |= gt_op_of(g, order.nodes[position]) == GT_OP_RESULT;
+    return s.is_repeated;
+}
 
 static gt_status evaluate(gt_arena *arena, void *context, gt_error *err) {
     evaluation *job = context;
+    if (reads_repeat(arena, job->graph, gt_scalar_of(job->graph, job->id)))
+        GT_TRY(gt_without_repeats(&job->graph, &job->unrolled, err));
     const gt_graph *g = job->graph;
-    gt_scalar s = job->scalar;
+    gt_scalar s = gt_scalar_of(g, job->id);
     gt_ints roots = {0};
     if (!gt_is_hidden(s))
         GT_PUSH(arena, roots, s.node);
@@ -100,8 +111,7 @@ static gt_status evaluate(gt_arena *arena, void *context, gt_error *err) {
         if (gt_op_varies(op))
             return GT_FAIL(err, GT_EINVAL,
                            "node %lld depends on node %lld (%s), so it differs from row to row; use g:trace",
-                           (long long)gt_id_of_scalar(g, s) + 1, gt_shown_id(g, order.nodes[position]),
-                           gt_op_names[op]);
+                           (long long)job->id + 1, gt_shown_id(g, order.nodes[position]), gt_op_names[op]);
     }
     double *value = GT_TAKE(arena, double, g->count);
     gt_node failed = gt_reference_forward(g, &order, &(gt_row){.slots = g->values}, value);
@@ -112,12 +122,15 @@ static gt_status evaluate(gt_arena *arena, void *context, gt_error *err) {
                           err);
 }
 
-gt_status gt_invariant_value(const gt_graph *g, gt_scalar scalar, double *value, gt_error *err) {
-    evaluation job = {g, scalar, 0};
-    if (gt_op_of(g, scalar.node) == GT_OP_CONST)
-        job.value = gt_const_value(g, scalar.node);
+gt_status gt_invariant_value(const gt_graph *g, gt_id id, double *value, gt_error *err) {
+    evaluation job = {g, .id = id};
+    gt_node node = gt_scalar_of(g, id).node;
+    gt_status status = GT_OK;
+    if (gt_op_of(g, node) == GT_OP_CONST)
+        job.value = gt_const_value(g, node);
     else
-        GT_TRY(gt_with_arena(evaluate, &job, err));
+        status = gt_with_arena(evaluate, &job, err);
+    gt_graph_free(&job.unrolled);
     *value = job.value;
-    return GT_OK;
+    return status;
 }

@@ -25,5 +25,5 @@ void gt_reference_backward(const gt_graph *g, const gt_order *order, const doubl
 double gt_sum_of_terms(const gt_graph *g, gt_node dot, int32_t first, int32_t end, const double *value);
 
 /* The value of a node that is the same for all rows, from the graph's own slots. */
-gt_status gt_invariant_value(const gt_graph *g, gt_scalar scalar, double *value, gt_error *err);
+gt_status gt_invariant_value(const gt_graph *g, gt_id id, double *value, gt_error *err);
 #endif

@@ -1,317 +1,284 @@
+/* Adds repeats to a graph, and nodes for their results. */
 #include "graph/repeat.h"
 
+#include <stdlib.h>
+
+#include "base/sort.h"
 #include "graph/block.h"
-#include "graph/derive.h"
 #include "graph/dots.h"
 
-gt_body gt_open_body(gt_builder *builder, int32_t state_size, int32_t item_size) {
-    const gt_graph *g = builder->graph;
-    gt_body body = {.first = g->count,
-                    .state_size = state_size,
-                    .item_size = item_size,
-                    .first_stream = g->stream_count,
-                    .first_block = g->block_count,
-                    .first_derivative = g->derivatives.count,
-                    .first_term = g->derivative_terms.count};
-    /* Like an input, a random number has no known value; unlike one, it takes no column. */
-    gt_build_reserve(builder, (int64_t)state_size + item_size, 0);
-    for (int64_t i = 0; builder->status == GT_OK && i < (int64_t)state_size + item_size; i++)
-        gt_add_leaf(builder, GT_OP_RANDOM);
-    return body;
+enum { PAGE = 1024 }; /* of result nodes */
+
+static int32_t count_pages(const gt_repeat *r) {
+    return r->count * gt_result_count(r) / PAGE + 1;
 }
 
-/* A node of the body that each instance has for itself. */
-typedef struct {
-    gt_node node, operands[3];
-    gt_op op;
-    double value;                /* of a constant */
-    int32_t first_member, count; /* of a list */
-    int32_t run;                 /* that it is the first dot of, or -1 */
-} formula;
-
-/* What is known of a node outside the instance that is being written. */
-enum { FEEDS_ARGUMENT = 1, FEEDS_BODY = 2 };
-
-/* The first instance overwrites the body, so this keeps what it was. */
-typedef struct {
-    gt_arena *arena;
-    gt_builder builder;
-    const gt_body *body;
-    const gt_repeat *repeat;
-    int32_t argument_count;
-    GT_LIST(formula) formulas;
-    GT_LIST(gt_block) calls;
-    GT_LIST(gt_derivative) derivatives;
-    gt_ints call_numbers, terms;
-    gt_ints members, own_members; /* of all lists in the body, and of one in the present instance */
-    gt_node *ids;                 /* by place in the body: the node of the present instance */
-    gt_ints marks, passed; /* by node; the second counts its uses as an argument of the present instance */
-    gt_ints pending;
-} inliner;
-
-static gt_node in_instance(const inliner *in, gt_node node) {
-    return node < in->body->first ? node : in->ids[node - in->body->first];
+static void free_repeat(gt_repeat *r) {
+    for (int32_t page = 0; r->result_nodes && page < count_pages(r); page++)
+        free(r->result_nodes[page]);
+    void *owned[] = {r->names, r->result_ids, r->own_runs, r->own_results, r->result_nodes};
+    for (size_t i = 0; i < GT_LENGTH(owned); i++)
+        free(owned[i]);
 }
 
-static bool is_placeholder(const inliner *in, gt_node node) {
-    return node >= in->body->first && node < in->body->first + in->argument_count;
+void gt_truncate_repeats(gt_graph *g, gt_node count) {
+    if (!gt_has_repeats_from(g, count))
+        return;
+    while (gt_has_repeats_from(g, count))
+        free_repeat(&g->repeats.at[--g->repeats.count]);
+    for (gt_repeat *r = g->repeats.at; r < g->repeats.at + g->repeats.count; r++)
+        r->parent = r->parent < g->repeats.count ? r->parent : GT_NO_REPEAT;
 }
 
-/* By place in the body: the columns that are the same in all instances, and their constants. */
-static bool *find_shared_columns(const inliner *in) {
-    const gt_graph *g = in->builder.graph;
-    gt_node first = in->body->first;
-    bool *is_shared = GT_TAKE(in->arena, bool, g->count - first);
-    for (gt_node node = first; node < g->count; node++) {
-        bool shares = gt_op_of(g, node) == GT_OP_ENTRY;
-        for (int which = 0; shares && which < 2; which++) {
-            gt_node operand = gt_operand(g, node, which);
-            shares = operand < first || gt_op_of(g, operand) == GT_OP_CONST || is_shared[operand - first];
+static void *duplicate(const void *items, int64_t count, size_t size, gt_error *err) {
+    void *copy = gt_allocate((size_t)count, size, err);
+    return copy && count > 0 ? memcpy(copy, items, (size_t)count * size) : copy;
+}
+
+/* The graph gets a copy of its arrays. */
+static gt_status append_repeat(gt_graph *g, gt_repeat r, gt_error *err) {
+    GT_TRY(GT_RESERVE_ITEMS(g->repeats, (int64_t)g->repeats.count + 1, err));
+    r.names = duplicate(r.names, gt_name_count(&r), sizeof *r.names, err);
+    r.result_ids = duplicate(r.result_ids, gt_result_count(&r), sizeof *r.result_ids, err);
+    r.own_runs = duplicate(r.own_runs, r.own_run_count + 1, sizeof *r.own_runs, err);
+    r.own_results = duplicate(r.own_results, r.own_result_count, sizeof *r.own_results, err);
+    r.result_nodes = NULL;
+    r.result_pages = 0;
+    if (!r.names || !r.result_ids || !r.own_runs || !r.own_results) {
+        free_repeat(&r);
+        return GT_ENOMEM;
+    }
+    g->repeats.at[g->repeats.count++] = r;
+    return GT_OK;
+}
+
+gt_status gt_copy_repeats(const gt_graph *g, gt_graph *copy, gt_error *err) {
+    for (int32_t number = 0; number < g->repeats.count; number++)
+        GT_TRY(append_repeat(copy, g->repeats.at[number], err));
+    return GT_OK;
+}
+
+size_t gt_repeat_bytes(const gt_graph *g) {
+    size_t bytes = (size_t)g->repeats.capacity * sizeof(gt_repeat);
+    for (const gt_repeat *r = g->repeats.at; r < g->repeats.at + g->repeats.count; r++)
+        bytes += (size_t)(gt_name_count(r) + gt_result_count(r)) * sizeof(gt_id) +
+                 (size_t)r->own_run_count * sizeof(gt_own_run) +
+                 (size_t)r->own_result_count * sizeof(gt_own_result) +
+                 (r->result_nodes ? (size_t)count_pages(r) * sizeof(gt_node *) : 0) +
+                 (size_t)r->result_pages * PAGE * sizeof(gt_node);
+    return bytes;
+}
+
+gt_node *gt_find_last_sources(gt_arena *arena, const gt_graph *g, gt_node first, gt_node end) {
+    gt_node *last = GT_TAKE(arena, gt_node, end - first);
+    for (gt_node node = first; node < end; node++) {
+        if (gt_op_of(g, node) != GT_OP_LIST && gt_op_of(g, node) != GT_OP_ENTRY)
+            continue;
+        gt_node latest = GT_NO_NODE;
+        for (int which = 0, arity = gt_count_walked(g, node); which < arity; which++) {
+            gt_node source = gt_operand(g, node, which);
+            gt_op op = gt_op_of(g, source);
+            source = op == GT_OP_CONST                      ? GT_NO_NODE
+                     : op == GT_OP_RESULT                   ? g->repeats.at[g->first[source]].end
+                     : op == GT_OP_ENTRY && source >= first ? last[source - first]
+                                                            : source;
+            latest = GT_MAX(latest, source);
         }
-        for (int which = 0; shares && which < 2; which++)
-            if (gt_operand(g, node, which) >= first)
-                is_shared[gt_operand(g, node, which) - first] = true;
-        is_shared[node - first] |= shares;
+        last[node - first] = latest;
     }
-    return is_shared;
+    return last;
 }
 
-static bool is_shared_list(const inliner *in, gt_node node) {
-    const gt_graph *g = in->builder.graph;
-    bool is_shared = gt_op_of(g, node) == GT_OP_LIST;
-    for (int k = 0; is_shared && k < gt_arity_of(g, node); k++)
-        is_shared = gt_operand(g, node, k) < in->body->first || gt_is_parameter(g, gt_operand(g, node, k));
-    return is_shared;
+typedef struct {
+    gt_graph *graph;
+    gt_repeat repeat;
+    GT_LIST(gt_own_run) own_runs;
+} listing;
+
+/* The own ids from `first` up to `end`. */
+static void add_own_run(gt_arena *arena, listing *job, gt_id first, gt_id end) {
+    if (end == first)
+        return;
+    GT_PUSH(arena, job->own_runs, (gt_own_run){first, job->repeat.own_ids});
+    job->repeat.own_ids += end - first;
 }
 
-static void read_formulas(inliner *in) {
-    const gt_graph *g = in->builder.graph;
-    const bool *is_shared = find_shared_columns(in);
-    in->ids = GT_TAKE(in->arena, gt_node, g->count - in->body->first);
-    int32_t run = g->runs.count;
-    while (run > 0 && g->runs.at[run - 1].node >= in->body->first)
-        run--;
-    for (gt_node node = in->body->first + in->argument_count; node < g->count; node++) {
-        in->ids[node - in->body->first] = node;
-        if (gt_op_of(g, node) == GT_OP_REMOVED || gt_is_parameter(g, node) ||
-            is_shared[node - in->body->first] || is_shared_list(in, node))
-            continue;
-        formula own = {.node = node, .op = gt_op_of(g, node), .first_member = in->members.count};
-        own.value = own.op == GT_OP_CONST ? gt_const_value(g, node) : 0;
-        own.run = run < g->runs.count && gt_dot_of_run(&g->runs.at[run], 0) == node ? run++ : -1;
-        if (own.op != GT_OP_LIST)
-            gt_get_operands(g, node, own.operands);
-        for (; own.op == GT_OP_LIST && own.count < gt_arity_of(g, node); own.count++)
-            GT_PUSH(in->arena, in->members, gt_operand(g, node, own.count));
-        GT_PUSH(in->arena, in->formulas, own);
-    }
-}
-
-static void read_records(inliner *in) {
-    const gt_graph *g = in->builder.graph;
-    for (int32_t number = in->body->first_block; number < g->block_count; number++) {
-        const gt_block *block = &g->blocks[number];
-        if (!gt_block_is_of_call(block))
-            continue;
-        gt_block call = {.kind = block->kind, .size = block->size, .count = block->count};
-        call.nodes = GT_TAKE(in->arena, gt_node, block->count);
-        for (int32_t entry = 0; entry < block->count; entry++)
-            call.nodes[entry] = gt_block_id(block, entry);
-        GT_PUSH(in->arena, in->calls, call);
-        GT_PUSH(in->arena, in->call_numbers, number);
-    }
-    for (int32_t i = in->body->first_derivative; i < g->derivatives.count; i++)
-        GT_PUSH(in->arena, in->derivatives, g->derivatives.at[i]);
-    for (int32_t i = in->body->first_term; i < g->derivative_terms.count; i++)
-        GT_PUSH(in->arena, in->terms, g->derivative_terms.at[i]);
-}
-
-static gt_status reserve_instances(const inliner *in, gt_error *err) {
-    gt_graph *g = in->builder.graph;
-    int64_t copies = in->repeat->count - 1, constants = 0;
-    for (int32_t i = 0; i < in->formulas.count; i++)
-        constants += in->formulas.at[i].op == GT_OP_CONST;
-    return gt_graph_reserve(g, copies * in->formulas.count, copies * constants, err);
-}
-
-/* Lasts until the next call. */
-static gt_sequence members_in_instance(inliner *in, const formula *list) {
-    gt_extend_with_zeros(in->arena, &in->own_members, list->count);
-    for (int32_t k = 0; k < list->count; k++)
-        in->own_members.at[k] = in_instance(in, in->members.at[list->first_member + k]);
-    return (gt_sequence){in->own_members.at, .count = list->count};
-}
-
-static void rewire_body(inliner *in) {
-    gt_graph *g = in->builder.graph;
-    g->stream_count = in->body->first_stream; /* the placeholders give theirs back */
-    for (const formula *f = in->formulas.at; f < in->formulas.at + in->formulas.count; f++) {
-        if (gt_op_of(g, f->node) == GT_OP_RANDOM)
-            g->first[f->node] = g->stream_count++;
-        if (f->op == GT_OP_LIST)
-            gt_overwrite_list(&in->builder, f->node, members_in_instance(in, f).at);
-        for (int which = 0; which < gt_op_arity[f->op]; which++)
-            *gt_operand_place(g, f->node, which) = in_instance(in, f->operands[which]);
-    }
-    for (int32_t i = 0; i < in->argument_count; i++)
-        gt_remove_node(g, in->body->first + i);
-}
-
-/* Ids are given out first, since a derivative that was written again reads later nodes. A body with
- * derivatives has no lists, which may turn out to exist already. */
-static void copy_body(inliner *in) {
-    gt_builder *builder = &in->builder;
-    for (int32_t i = 0; i < in->formulas.count; i++)
-        in->ids[in->formulas.at[i].node - in->body->first] = builder->graph->count + i;
-    for (const formula *f = in->formulas.at; f < in->formulas.at + in->formulas.count; f++) {
-        gt_op op = f->op;
-        gt_node operands[3] = {0};
-        for (int which = 0; which < gt_op_arity[op]; which++)
-            operands[which] = in_instance(in, f->operands[which]);
-        if (f->run >= 0) {
-            gt_dot_run run = builder->graph->runs.at[f->run];
-            gt_begin_dots(builder, run.units, run.length, run.has_bias);
+/* A node that is not own has one id, and a list has none. The last node of an inner repeat comes after the
+ * ids of its copies. */
+static void find_own_nodes(gt_arena *arena, listing *job) {
+    const gt_graph *g = job->graph;
+    gt_repeat *r = &job->repeat;
+    const gt_node *last = gt_find_last_sources(arena, g, r->first, r->end);
+    gt_id start = r->first_id;
+    bool follows_shared = false;
+    for (gt_node node = r->first; node < r->end; node++) {
+        gt_op op = gt_op_of(g, node);
+        bool is_own = op != GT_OP_CONST && gt_is_own(g, node, r->first, last[node - r->first]);
+        r->own_nodes += is_own;
+        r->streams += op == GT_OP_RANDOM;
+        if (!is_own && op != GT_OP_LIST) {
+            gt_id id = follows_shared && op != GT_OP_REMOVED ? start : gt_id_of(g, node);
+            add_own_run(arena, job, start, id);
+            start = id + 1;
         }
-        in->ids[f->node - in->body->first] = op == GT_OP_CONST ? gt_add_constant(builder, f->value)
-                                             : op == GT_OP_LIST
-                                                 ? gt_add_list(builder, members_in_instance(in, f))
-                                             : gt_op_arity[op] ? gt_add_op(builder, op, operands)
-                                                               : gt_add_leaf(builder, op);
+        follows_shared = !is_own && op != GT_OP_LIST;
     }
+    add_own_run(arena, job, start, r->copies_id);
+    r->own_run_count = job->own_runs.count;
+    GT_PUSH(arena, job->own_runs, (gt_own_run){r->copies_id, r->own_ids});
+    r->own_runs = job->own_runs.at;
 }
 
-static gt_status record_calls(const inliner *in, bool is_first, gt_error *err) {
-    gt_graph *g = in->builder.graph;
-    for (int32_t i = 0; i < in->calls.count; i++) {
-        gt_block call = in->calls.at[i];
-        call.nodes = GT_TAKE(in->arena, gt_node, call.count);
-        for (int32_t entry = 0; entry < call.count; entry++)
-            call.nodes[entry] = in_instance(in, in->calls.at[i].nodes[entry]);
-        GT_TRY(is_first ? gt_block_set_nodes(g, in->call_numbers.at[i], call.nodes, err)
-                        : gt_block_add(g, &call, err));
-        gt_arena_drop(in->arena, call.nodes);
+static void find_results(gt_arena *arena, const gt_graph *g, gt_repeat *r) {
+    int32_t count = gt_result_count(r);
+    int64_t *places = GT_TAKE(arena, int64_t, count);
+    r->result_ids = GT_TAKE(arena, gt_id, count);
+    r->own_results = GT_TAKE(arena, gt_own_result, count);
+    for (int32_t result = 0; result < count; result++) {
+        r->result_ids[result] = gt_id_of_name(g, gt_result_name(r, result));
+        places[result] = gt_own_place(r, r->result_ids[result]);
     }
+    const int32_t *order = gt_order_by_wide(arena, places, count);
+    for (const int32_t *result = order; result < order + count; result++)
+        if (places[*result] >= 0)
+            r->own_results[r->own_result_count++] = (gt_own_result){places[*result], *result};
+}
+
+static bool are_even(const gt_repeat *r) {
+    const gt_value_name *items = r->names + r->state_size + gt_result_count(r);
+    for (int64_t i = 2 * (int64_t)r->item_size; i < (int64_t)r->count * r->item_size; i++)
+        if (items[i] - items[i - r->item_size] != items[i - r->item_size] - items[i - 2 * r->item_size])
+            return false;
+    return r->count > 2;
+}
+
+gt_status gt_refuse_streams(double count, gt_error *err) {
+    return GT_FAIL(err, GT_ENOMEM, "the graph would draw %.0f random numbers a row; the limit is %d", count,
+                   GT_MAX_NODES);
+}
+
+static gt_status check_size(const gt_repeat *r, double streams, gt_error *err) {
+    double ids = (double)r->copies_id + (r->count - 1.0) * (double)r->own_ids;
+    if (r->depth > GT_DEEPEST_REPEAT)
+        return GT_FAIL(err, GT_EINVAL, "large maps and scans may nest at most %d deep", GT_DEEPEST_REPEAT);
+    if (ids > GT_MAX_IDS)
+        return GT_FAIL(err, GT_ENOMEM, "the graph would have %.0f nodes; the limit is %.0f", ids, GT_MAX_IDS);
+    if (streams * r->count > GT_MAX_NODES)
+        return gt_refuse_streams(streams * r->count, err);
+    if ((double)r->count * gt_result_count(r) > GT_MAX_NODES)
+        return GT_FAIL(err, GT_ENOMEM, "the results would have %.0f items; the limit is %d",
+                       (double)r->count * gt_result_count(r), GT_MAX_NODES);
     return GT_OK;
 }
 
-static gt_status record_derivatives(const inliner *in, gt_error *err) {
-    gt_graph *g = in->builder.graph;
-    GT_TRY(GT_RESERVE_ITEMS(g->derivatives, (int64_t)g->derivatives.count + in->derivatives.count, err));
-    for (const gt_derivative *d = in->derivatives.at; d < in->derivatives.at + in->derivatives.count; d++)
-        g->derivatives.at[g->derivatives.count++] =
-            (gt_derivative){in_instance(in, d->node), in_instance(in, d->of), in_instance(in, d->by)};
-    gt_nodes *terms = &g->derivative_terms;
-    GT_TRY(GT_RESERVE_ITEMS(*terms, (int64_t)terms->count + in->terms.count, err));
-    for (int32_t i = 0; i < in->terms.count; i++)
-        terms->at[terms->count++] = in_instance(in, in->terms.at[i]);
+/* Its last node gets a run without dots, whose id leaves room for the copies. */
+static gt_status list_repeat(gt_arena *arena, void *context, gt_error *err) {
+    listing *job = context;
+    gt_graph *g = job->graph;
+    gt_repeat *r = &job->repeat;
+    r->first_id = gt_id_of(g, r->first);
+    r->copies_id = gt_id_of(g, r->end);
+    r->has_even_items = r->has_even_items || are_even(r);
+    find_own_nodes(arena, job);
+    find_results(arena, g, r);
+    int32_t first_inner = g->repeats.count;
+    double streams = r->streams;
+    for (; first_inner > 0 && g->repeats.at[first_inner - 1].first > r->first; first_inner--) {
+        const gt_repeat *inner = &g->repeats.at[first_inner - 1];
+        streams += (inner->count - 1.0) * inner->streams;
+        r->depth = GT_MAX(r->depth, inner->depth + 1);
+        r->own_nodes += (inner->count - 1) * inner->own_nodes;
+    }
+    GT_TRY(check_size(r, streams, err));
+    r->streams = (int32_t)streams;
+    for (int32_t number = r->first_block; number < r->end_block; number++)
+        r->calls += gt_block_is_of_call(&g->blocks[number]);
+    GT_TRY(GT_RESERVE_ITEMS(g->runs, (int64_t)g->runs.count + 1, err));
+    GT_TRY(append_repeat(g, *r, err));
+    g->runs.at[g->runs.count++] = (gt_dot_run){gt_end_id(r), r->end, .length = 1};
+    for (gt_repeat *inner = g->repeats.at + first_inner; inner < g->repeats.at + g->repeats.count - 1;
+         inner++)
+        inner->parent = inner->parent == GT_NO_REPEAT ? g->repeats.count - 1 : inner->parent;
     return GT_OK;
 }
 
-static void visit_operands(inliner *in, gt_node node) {
-    const gt_graph *g = in->builder.graph;
-    for (int which = 0; which < gt_arity_of(g, node); which++)
-        if (gt_op_passes_gradient(gt_op_of(g, node), which))
-            GT_PUSH(in->arena, in->pending, gt_operand(g, node, which));
+gt_status gt_list_repeat(gt_graph *g, const gt_repeat *shape, gt_error *err) {
+    listing job = {g, .repeat = {shape->first, shape->end, shape->count, shape->state_size, shape->item_size,
+                                 shape->output_size, shape->first_block, shape->end_block,
+                                 shape->has_even_items, shape->names, .parent = GT_NO_REPEAT, .depth = 1}};
+    return gt_with_arena(list_repeat, &job, err);
 }
 
-/* With all that their gradients reach. Each node is visited once for each mark, over all instances. */
-static void mark_pending(inliner *in, int32_t bit) {
-    while (in->pending.count > 0) {
-        gt_node node = in->pending.at[--in->pending.count];
-        if (in->marks.at[node] & bit)
-            continue;
-        in->marks.at[node] |= bit;
-        visit_operands(in, node);
-    }
-}
-
-static void mark_outside_nodes(inliner *in) {
-    gt_extend_with_zeros(in->arena, &in->marks, in->builder.graph->count);
-    for (const formula *f = in->formulas.at; f < in->formulas.at + in->formulas.count; f++)
-        for (int which = 0; which < gt_op_arity[f->op]; which++)
-            if (f->operands[which] < in->body->first)
-                GT_PUSH(in->arena, in->pending, f->operands[which]);
-    for (int32_t i = 0; i < in->derivatives.count; i++)
-        if (in->derivatives.at[i].of < in->body->first)
-            GT_PUSH(in->arena, in->pending, in->derivatives.at[i].of);
-    mark_pending(in, FEEDS_BODY);
-}
-
-/* The body's formulas take each placeholder to be independent of all else. They miss a term where the node to
- * differentiate by also reaches the instance by another way. */
-static bool may_miss_terms(inliner *in) {
-    const gt_graph *g = in->builder.graph;
-    gt_extend_with_zeros(in->arena, &in->marks, g->count);
-    gt_extend_with_zeros(in->arena, &in->passed, g->count);
-    for (const gt_node *argument = in->ids; argument < in->ids + in->argument_count; argument++) {
-        in->passed.at[*argument]++;
-        visit_operands(in, *argument);
-    }
-    mark_pending(in, FEEDS_ARGUMENT);
-    bool misses = false;
-    for (const gt_derivative *d = in->derivatives.at; d < in->derivatives.at + in->derivatives.count; d++) {
-        gt_node by = in_instance(in, d->by);
-        misses |= is_placeholder(in, d->by) ? in->marks.at[by] || in->passed.at[by] > 1
-                                            : (in->marks.at[by] & FEEDS_ARGUMENT) || in->passed.at[by] > 0;
-    }
-    for (int32_t i = 0; i < in->argument_count; i++)
-        in->passed.at[in->ids[i]] = 0;
-    return misses;
-}
-
-/* They are the last of the graph's list, where each comes after any that it is of. */
-static void derive_again(inliner *in) {
-    const gt_graph *g = in->builder.graph;
-    gt_derivative *own = g->derivatives.at + g->derivatives.count - in->derivatives.count;
-    for (int32_t first = 0, end = 0; in->builder.status == GT_OK && first < in->derivatives.count;
-         first = end) {
-        while (end < in->derivatives.count && own[end].of == own[first].of)
-            end++;
-        gt_write_derivatives(in->arena, &in->builder, &(gt_spare_nodes){0}, own + first, end - first);
-    }
-}
-
-static gt_status write_instance(inliner *in, int32_t instance, gt_error *err) {
-    const gt_body *body = in->body;
-    const gt_repeat *repeat = in->repeat;
-    for (int32_t i = 0; i < body->state_size; i++)
-        in->ids[i] = instance == 0 ? repeat->first_state[i] : repeat->last_state[i];
-    for (int32_t i = 0; i < body->item_size; i++)
-        in->ids[body->state_size + i] = repeat->items[(int64_t)instance * body->item_size + i];
-    (instance == 0 ? rewire_body : copy_body)(in);
-    GT_TRY(in->builder.status);
-    GT_TRY(record_calls(in, instance == 0, err));
-    GT_TRY(record_derivatives(in, err));
-    if (in->derivatives.count > 0 && may_miss_terms(in))
-        derive_again(in);
-    for (int32_t i = 0; i < body->state_size; i++)
-        repeat->last_state[i] = in_instance(in, repeat->results[i]);
-    for (int32_t i = 0; i < repeat->output_size; i++)
-        repeat->outputs[(int64_t)instance * repeat->output_size + i] =
-            in_instance(in, repeat->results[body->state_size + i]);
-    return in->builder.status;
-}
-
-static gt_status inline_body(gt_arena *arena, void *context, gt_error *err) {
-    inliner *in = context;
-    gt_graph *g = in->builder.graph;
-    in->arena = arena;
-    read_formulas(in);
-    read_records(in);
-    GT_TRY(reserve_instances(in, err));
-    if (in->derivatives.count > 0)
-        mark_outside_nodes(in);
-    g->derivatives.count = in->body->first_derivative;
-    g->derivative_terms.count = in->body->first_term;
-    for (int32_t instance = 0; instance < in->repeat->count; instance++)
-        GT_TRY(write_instance(in, instance, err));
+static gt_status add_empty_calls(gt_graph *g, const gt_repeat *r, gt_error *err) {
+    double count = (r->count - 1.0) * r->calls;
+    if (count > GT_MAX_NODES - g->block_count || !gt_host_has_room(2 * count * sizeof(gt_block)))
+        return gt_refuse_memory("the list of the layers' calls", count * sizeof(gt_block), err);
+    for (int32_t instance = 1; r->calls > 0 && instance < r->count; instance++)
+        for (int32_t number = r->first_block; number < r->end_block; number++)
+            if (gt_block_is_of_call(&g->blocks[number]))
+                GT_TRY(gt_block_add(g, &(gt_block){g->blocks[number].kind, .size = g->blocks[number].size},
+                                    err));
     return GT_OK;
 }
 
-gt_status gt_inline_body(gt_graph *g, const gt_body *body, const gt_repeat *repeat, gt_error *err) {
-    inliner in = {.builder = gt_build(g, err),
-                  .body = body,
-                  .repeat = repeat,
-                  .argument_count = body->state_size + body->item_size};
-    return gt_with_arena(inline_body, &in, err);
+gt_status gt_add_repeat(gt_graph *g, const gt_repeat *shape, gt_error *err) {
+    gt_repeat whole = *shape;
+    gt_builder builder = gt_build(g, err);
+    whole.end = gt_add_leaf(&builder, GT_OP_REMOVED);
+    whole.end_block = g->block_count;
+    GT_TRY(builder.status);
+    for (int32_t place = 0; place < gt_argument_count(shape); place++) {
+        g->op[shape->first + place] = GT_OP_ARGUMENT;
+        g->first[shape->first + place] = g->repeats.count;
+        g->second[shape->first + place] = place;
+    }
+    GT_TRY(gt_list_repeat(g, &whole, err));
+    const gt_repeat *r = &g->repeats.at[g->repeats.count - 1];
+    return add_empty_calls(g, r, err);
+}
+
+gt_node gt_find_named_node(const gt_graph *g, gt_value_name name) {
+    if (gt_named_repeat(name) == GT_NO_REPEAT)
+        return gt_named_index(name);
+    gt_node **pages = g->repeats.at[gt_named_repeat(name)].result_nodes;
+    const gt_node *page = pages ? pages[gt_named_index(name) / PAGE] : NULL;
+    gt_node node = page ? page[gt_named_index(name) % PAGE] : g->count;
+    return node < g->count && gt_name_of_node(g, node) == name ? node : GT_NO_NODE;
+}
+
+static gt_status note_result_node(gt_graph *g, gt_node node, gt_error *err) {
+    gt_repeat *r = &g->repeats.at[g->first[node]];
+    gt_node **page = &r->result_nodes[g->second[node] / PAGE];
+    if (!*page) {
+        if (!(*page = gt_allocate(PAGE, sizeof **page, err)))
+            return GT_ENOMEM;
+        r->result_pages++;
+    }
+    (*page)[g->second[node] % PAGE] = node;
+    return GT_OK;
+}
+
+/* A copy of a graph, and one from a file, start without. */
+static gt_status list_result_nodes(gt_graph *g, int32_t number, gt_error *err) {
+    gt_repeat *r = &g->repeats.at[number];
+    if (!(r->result_nodes = gt_allocate((size_t)count_pages(r), sizeof(gt_node *), err)))
+        return GT_ENOMEM;
+    for (gt_node node = g->count - 1; node > r->end; node--)
+        if (gt_op_of(g, node) == GT_OP_RESULT && g->first[node] == number)
+            GT_TRY(note_result_node(g, node, err));
+    return GT_OK;
+}
+
+gt_node gt_add_named_node(gt_builder *builder, gt_value_name name) {
+    gt_graph *g = builder->graph;
+    int32_t number = gt_named_repeat(name);
+    if (builder->status == GT_OK && number != GT_NO_REPEAT && !g->repeats.at[number].result_nodes)
+        builder->status = list_result_nodes(g, number, builder->err);
+    gt_node node = builder->status == GT_OK ? gt_find_named_node(g, name) : 0;
+    if (node != GT_NO_NODE)
+        return node;
+    node = gt_add_binary(builder, GT_OP_RESULT, number, gt_named_index(name));
+    if (builder->status == GT_OK)
+        builder->status = note_result_node(g, node, builder->err);
+    return node;
 }

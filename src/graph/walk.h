@@ -32,18 +32,12 @@ int32_t *gt_ranks(gt_arena *arena, const gt_order *order);
  * reaches it. */
 bool *gt_reached(gt_arena *arena, const gt_graph *g, const gt_node *roots, int32_t count, bool by_gradient);
 
-/* Whether a node of this op depends on the rows, whatever its operands are. */
+/* Whether a node of this op depends on the rows, whatever its operands are. A repeat is taken to. */
 static inline bool gt_op_varies(gt_op op) {
-    return op == GT_OP_INPUT || op == GT_OP_TARGET || op == GT_OP_RANDOM || op == GT_OP_BATCH_SUM;
+    return op == GT_OP_INPUT || op == GT_OP_TARGET || op == GT_OP_RANDOM || op == GT_OP_BATCH_SUM ||
+           op == GT_OP_ARGUMENT || op == GT_OP_RESULT;
 }
 
 /* For each node of the order, whether it depends on an input, a target, a random number or the batch. */
 bool *gt_varying(gt_arena *arena, const gt_graph *g, const gt_order *order);
-
-typedef struct {
-    int64_t nodes, edges, params, inputs;
-} gt_counts;
-
-/* Counts what is live, with all that its dots hide. */
-gt_status gt_graph_count(const gt_graph *g, gt_counts *counts, gt_error *err);
 #endif

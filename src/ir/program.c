@@ -36,3 +36,23 @@ gt_lifetime gt_lifetime_of(const gt_program *p, const gt_task *task, int32_t slo
             return a->lifetime;
     return (gt_lifetime){0, INT32_MAX};
 }
+
+void gt_program_keep_lists(gt_program *p, gt_arena *from, gt_arena *to) {
+    void *lists[] = {p->tasks.at,
+                     p->tables.at,
+                     p->operands.at,
+                     p->expressions.contents.at,
+                     p->expressions.ends.at,
+                     p->steps.at,
+                     p->literals.at,
+                     p->assumptions.at,
+                     p->allocations.at,
+                     p->trained_slots.at,
+                     p->traced.at,
+                     p->watched.at,
+                     p->reference.order.nodes,
+                     p->reference.shown.at};
+    for (size_t i = 0; i < GT_LENGTH(lists); i++)
+        gt_arena_move(from, to, lists[i]);
+    p->expressions.by_hash = (gt_map){0};
+}

@@ -142,6 +142,8 @@ typedef struct gt_program gt_program;
 
 /* Accepts NULL. */
 void gt_program_free(gt_program *program);
+/* Hands the lists of a program that has been written to the arena that is to keep them. */
+void gt_program_keep_lists(gt_program *p, gt_arena *from, gt_arena *to);
 /* Cuts a training program before the tasks that change parameters, so that the gradients in the parameters
  * can be changed between the two. Both borrow the whole's lists and are never freed. With nothing to train,
  * `update` has no tasks. */

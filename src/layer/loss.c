@@ -4,6 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "graph/dots.h"
+#include "graph/repeat.h"
 #include "layer/softmax.h"
 
 const char *const gt_loss_names[] = {"mse",           "mae",    "huber", "bce", "bce_with_logits",
@@ -261,6 +263,22 @@ static gt_node mean_over_labels(gt_builder *b, const gt_loss *loss, const gt_nod
     free(matches);
     return loss->ignores ? APPLY2(DIVIDE, sum, APPLY2(MAX, count, gt_add_constant(b, 1)))
                          : mean_of(b, sum, steps);
+}
+
+static int32_t repeat_within(const gt_graph *g, gt_node node, int depth) {
+    int32_t found = gt_named_repeat(gt_name_of_node(g, node));
+    for (int which = 0; found == GT_NO_REPEAT && depth > 0 && which < gt_op_arity[gt_op_of(g, node)]; which++)
+        found = repeat_within(g, gt_operand(g, node, which), depth - 1);
+    return found;
+}
+
+/* A softmax is power / total, or power * (1 / total). */
+int32_t gt_repeat_with_logit(const gt_graph *g, const gt_loss *loss, gt_node prediction) {
+    gt_op op = gt_op_of(g, gt_scalar_of(g, gt_value_id(g, prediction)).node);
+    if (loss->kind == GT_LOSS_BCE && op == GT_OP_SIGMOID)
+        return repeat_within(g, prediction, 0);
+    bool may_be_softmax = loss->kind == GT_LOSS_CROSS_ENTROPY && (op == GT_OP_DIVIDE || op == GT_OP_MULTIPLY);
+    return may_be_softmax ? repeat_within(g, prediction, 2) : GT_NO_REPEAT;
 }
 
 gt_node gt_lower_loss(gt_builder *b, const gt_loss *loss, const gt_node *targets, int32_t columns,

@@ -79,6 +79,9 @@ gt_status gt_loss_check_probability(double value, gt_error *err);
 /* For the node by which bce makes a NaN of such a prediction, that prediction; else GT_NO_NODE. */
 gt_node gt_loss_guarded_probability(const gt_graph *g, gt_node node);
 
+/* A repeat that must be unrolled for the loss to find the logit of this prediction, or GT_NO_REPEAT. */
+int32_t gt_repeat_with_logit(const gt_graph *g, const gt_loss *loss, gt_node prediction);
+
 /* One row's loss, from `columns` targets. bce of a sigmoid, and cross entropy of a softmax, are taken from
  * the logits. Over labels it is the mean of those that count, or 0 without any; a value that is no label
  * gives NaN. */

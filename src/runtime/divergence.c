@@ -5,6 +5,7 @@
 #include "base/host_kernels.h"
 #include "graph/lookup.h"
 #include "graph/reference.h"
+#include "graph/unroll.h"
 #include "runtime/planning.h"
 
 typedef struct {
@@ -67,7 +68,7 @@ static gt_scalar find_bad_part(const gt_graph *g, gt_node node, const double *va
         sum += product;
         if (is_bad(g, product) || (is_bad(g, sum) && k < length - 1)) {
             *value = is_bad(g, product) ? product : sum;
-            return (gt_scalar){node, is_bad(g, product) ? k : 0, k + 1};
+            return (gt_scalar){node, is_bad(g, product) ? k : 0, k + 1, false};
         }
     }
     *value = values[node];
@@ -209,10 +210,10 @@ static gt_status inquire(gt_arena *arena, void *context, gt_error *err) {
     return (failed->has_bad_index ? find_bad_index : find_bad_value)(arena, job, err);
 }
 
-gt_status gt_explain_failure(gt_model *model, const gt_failed_step *failed, gt_error *err) {
-    GT_TRY(gt_model_pull(model, err));
+/* Gives GT_OK if it finds nothing. */
+static gt_status inquire_of_terms(gt_graph *g, const gt_failed_step *failed, gt_error *err) {
     const gt_data *data = failed->data;
-    inquiry job = {gt_build(&model->graph, err), failed, .x_columns = gt_input_count(&model->graph, data)};
+    inquiry job = {gt_build(g, err), failed, .x_columns = gt_input_count(g, data)};
     gt_status status = data->term_count == 0 ? gt_with_arena(inquire, &job, err) : GT_OK;
     gt_build_undo(&job.builder);
     for (int32_t i = 0; status == GT_OK && i < data->term_count; i++) {
@@ -225,6 +226,31 @@ gt_status gt_explain_failure(gt_model *model, const gt_failed_step *failed, gt_e
         job.first_x += job.term->view.input_count;
         job.first_y += job.term->y_columns + job.term->is_weighted;
     }
+    return status;
+}
+
+typedef struct {
+    const gt_graph *graph;
+    gt_failed_step failed;
+    gt_graph unrolled;
+} unrolled_inquiry;
+
+static gt_status inquire_unrolled(gt_arena *arena, void *context, gt_error *err) {
+    unrolled_inquiry *job = context;
+    gt_data data = *job->failed.data;
+    GT_TRY(gt_unroll_copy(job->graph, &job->unrolled, err));
+    data.terms = gt_unrolled_terms(arena, &job->unrolled, job->graph, data.terms, data.term_count);
+    job->failed.loss = gt_unrolled_loss(arena, &job->unrolled, job->graph, job->failed.loss);
+    job->failed.data = &data;
+    return inquire_of_terms(&job->unrolled, &job->failed, err);
+}
+
+gt_status gt_explain_failure(gt_model *model, const gt_failed_step *failed, gt_error *err) {
+    GT_TRY(gt_model_pull(model, err));
+    unrolled_inquiry job = {&model->graph, .failed = *failed};
+    gt_status status = model->graph.repeats.count > 0 ? gt_with_arena(inquire_unrolled, &job, err)
+                                                      : inquire_of_terms(&model->graph, failed, err);
+    gt_graph_free(&job.unrolled);
     if (status != GT_OK && status != GT_ENOMEM)
         return status;
     if (failed->has_bad_index)

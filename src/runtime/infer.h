@@ -20,7 +20,7 @@ gt_status gt_model_backward_on_device(gt_model *model, const gt_data *data, cons
                                       const gt_tensor *values, int32_t first, gt_gradient_taker *take,
                                       void *context, double *value, gt_error *err);
 /* The last backward's gradient by a node that is the same for all rows. */
-gt_status gt_model_gradient(gt_model *model, gt_scalar scalar, double *gradient, gt_error *err);
+gt_status gt_model_gradient(gt_model *model, gt_id id, double *gradient, gt_error *err);
 
 /* Fills zeroed host arrays of nodes x rows, in the graph's dtype; `gradients` only with a loss. */
 gt_status gt_model_trace(gt_model *model, const gt_data *data, const gt_loss *loss, uint64_t key,

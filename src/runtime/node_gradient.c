@@ -4,19 +4,22 @@
 
 #include "compile/canonicalize/open_dots.h"
 #include "graph/reference.h"
+#include "graph/unroll.h"
 #include "runtime/infer.h"
 
 typedef struct {
     gt_model *model;
-    gt_graph opened; /* in which no dot hides a batch-invariant node */
+    gt_graph unrolled, opened; /* in the second, no dot hides a batch-invariant node */
 } watching;
 
 static gt_status watch_all(gt_arena *arena, void *context, gt_error *err) {
     watching *job = context;
     gt_model *model = job->model;
     GT_TRY(gt_model_pull(model, err));
-    GT_TRY(gt_open_dots(arena, &model->graph, &job->opened, err));
-    const gt_graph *g = job->opened.count > 0 ? &job->opened : &model->graph;
+    const gt_graph *g = &model->graph;
+    GT_TRY(gt_without_repeats(&g, &job->unrolled, err));
+    GT_TRY(gt_open_dots(arena, g, &job->opened, err));
+    g = job->opened.count > 0 ? &job->opened : g;
     gt_order all = gt_order_all(arena, g);
     const bool *varying = gt_varying(arena, g, &all);
     gt_ints invariant = {0};
@@ -55,9 +58,9 @@ static int compare_nodes(const void *a, const void *b) {
     return (left > right) - (left < right);
 }
 
-gt_status gt_model_gradient(gt_model *model, gt_scalar scalar, double *gradient, gt_error *err) {
+gt_status gt_model_gradient(gt_model *model, gt_id id, double *gradient, gt_error *err) {
     const gt_graph *g = &model->graph;
-    gt_node node = scalar.node;
+    gt_node node = gt_scalar_of(g, id).node;
     if (!model->gradients)
         return GT_FAIL(err, GT_EINVAL, "there are no gradients yet; call g:backward first");
     if (gt_op_of(g, node) == GT_OP_CONST) {
@@ -69,12 +72,12 @@ gt_status gt_model_gradient(gt_model *model, gt_scalar scalar, double *gradient,
         return GT_FAIL(err, GT_EINVAL, "the graph was edited after the last g:backward");
     watching job = {.model = model};
     gt_status status = model->watches_all ? GT_OK : gt_with_arena(watch_all, &job, err);
+    gt_graph_free(&job.unrolled);
     gt_graph_free(&job.opened);
     GT_TRY(status);
-    const gt_node_gradient *found =
-        bsearch(&(gt_node_gradient){.id = gt_id_of_scalar(g, scalar)}, model->watched,
-                (size_t)model->watched_count, sizeof *found, compare_nodes);
+    const gt_node_gradient *found = bsearch(&(gt_node_gradient){.id = id}, model->watched,
+                                            (size_t)model->watched_count, sizeof *found, compare_nodes);
     *gradient = found ? found->gradient : 0;
     double value;
-    return found ? GT_OK : gt_invariant_value(g, scalar, &value, err); /* which explains a node that varies */
+    return found ? GT_OK : gt_invariant_value(g, id, &value, err); /* which explains a node that varies */
 }

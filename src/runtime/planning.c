@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "compile/layout/dynamic_tables.h"
 #include "graph/dots.h"
+#include "graph/unroll.h"
 
 gt_node gt_model_lower_loss(gt_builder *builder, const gt_loss *loss, int32_t y_columns) {
     const gt_graph *g = builder->graph;
@@ -94,13 +95,64 @@ static gt_status plan_graph(gt_model *model, gt_graph *g, const gt_goal *goal, g
                                .costs = gt_device_for(model, goal)->costs,
                                .has_few_rows = goal->has_few_rows,
                                .is_exact = goal->is_exact};
-    if (g != &model->graph)
-        job.request.dynamic = goal->dynamic;
-    else if (goal->term_count == 0)
+    job.request.dynamic = goal->dynamic;
+    if (!goal->dynamic && goal->term_count == 0)
         job.request.forward = &model->forward;
     gt_status status = gt_with_arena(plan, &job, err);
     gt_build_undo(&job.builder);
     gt_graph_free(&job.composition.graph);
+    return status;
+}
+
+typedef struct {
+    gt_model *model;
+    gt_goal goal;
+    gt_program **out;
+    gt_loss_constants *constants;
+    gt_graph copies[2];
+} unrolled_planning;
+
+/* By repeat; NULL if the loss needs none unrolled. */
+static const bool *find_repeats_without_logits(gt_arena *arena, const gt_graph *g, const gt_loss *loss) {
+    bool *stays = memset(GT_TAKE(arena, bool, g->repeats.count), true, (size_t)g->repeats.count), all = true;
+    for (int32_t k = 0; loss && g->repeats.count > 0 && k < g->outputs.count; k++) {
+        int32_t number = gt_repeat_with_logit(g, loss, g->outputs.at[k]);
+        if (number != GT_NO_REPEAT)
+            all = stays[number] = false;
+    }
+    return all ? NULL : stays;
+}
+
+/* Terms and some losses read the wiring before the compiler does. A backward pass and a trace need its ids.
+ */
+static gt_status plan_unrolled(gt_arena *arena, void *context, gt_error *err) {
+    unrolled_planning *job = context;
+    gt_goal *goal = &job->goal;
+    gt_graph *g = &job->model->graph;
+    const bool *stays = find_repeats_without_logits(arena, g, goal->loss);
+    if (goal->term_count > 0 || (stays && (goal->purpose == GT_BACKWARD || goal->purpose == GT_TRACE))) {
+        GT_TRY(gt_unroll_copy(g, job->copies, err));
+        goal->loss = gt_unrolled_loss(arena, job->copies, g, goal->loss);
+        goal->terms = gt_unrolled_terms(arena, job->copies, g, goal->terms, goal->term_count);
+        return plan_graph(job->model, job->copies, goal, job->out, job->constants, err);
+    }
+    for (int turn = 0; stays; turn = !turn, stays = find_repeats_without_logits(arena, g, goal->loss)) {
+        gt_graph_free(&job->copies[turn]);
+        GT_TRY(gt_unroll_some(g, stays, &job->copies[turn], &(gt_landmarks){GT_NO_NODE, g->count}, err));
+        g = &job->copies[turn];
+    }
+    return plan_graph(job->model, g, goal, job->out, job->constants, err);
+}
+
+static gt_status plan_own_graph(gt_model *model, const gt_goal *goal, gt_program **out,
+                                gt_loss_constants *constants, gt_error *err) {
+    unrolled_planning job = {model, *goal, out, .constants = constants};
+    job.goal.dynamic = NULL;
+    gt_status status = model->graph.repeats.count > 0
+                           ? gt_with_arena(plan_unrolled, &job, err)
+                           : plan_graph(model, &model->graph, &job.goal, out, constants, err);
+    for (size_t i = 0; i < GT_LENGTH(job.copies); i++)
+        gt_graph_free(&job.copies[i]);
     return status;
 }
 
@@ -144,7 +196,7 @@ gt_status gt_model_plan(gt_model *model, const gt_goal *goal, gt_program **out, 
     gt_program_free(job.program);
     if (goal->dynamic && constants)
         constants->count = 0;
-    return status == GT_OK ? plan_graph(model, &model->graph, goal, out, constants, err) : status;
+    return status == GT_OK ? plan_own_graph(model, goal, out, constants, err) : status;
 }
 
 /* By where the runs of frozen slots begin and end, so that new slots do not change it. */

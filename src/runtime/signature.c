@@ -2,11 +2,13 @@
 
 #include "base/random.h"
 #include "graph/block.h"
+#include "graph/unroll.h"
 #include "graph/walk.h"
 
 typedef struct {
-    const gt_graph *graph;
-    const gt_node *others;
+    const gt_graph *graph, *stored; /* the first has no repeats */
+    gt_graph unrolled;
+    const gt_node *others; /* of the second */
     int32_t other_count;
     int32_t *slots;
     gt_signature signature;
@@ -61,13 +63,14 @@ static uint64_t hash_formula(const gt_graph *g, gt_node node, const uint64_t *ha
 }
 
 static gt_status sign(gt_arena *arena, void *context, gt_error *err) {
-    (void)err;
     signing *job = context;
+    GT_TRY(gt_without_repeats(&job->graph, &job->unrolled, err));
     const gt_graph *g = job->graph;
     int32_t root_count = g->outputs.count + job->other_count;
     gt_node *roots = GT_TAKE(arena, gt_node, root_count);
     for (int32_t i = 0; i < root_count; i++)
-        roots[i] = i < g->outputs.count ? g->outputs.at[i] : job->others[i - g->outputs.count];
+        roots[i] = i < g->outputs.count ? g->outputs.at[i]
+                                        : gt_unrolled_node(g, job->stored, job->others[i - g->outputs.count]);
 
     /* A leaf's place among those of a depth-first order, from 1, stands in for its id. */
     gt_order order = gt_order_from(arena, g, roots, root_count);
@@ -91,9 +94,10 @@ static gt_status sign(gt_arena *arena, void *context, gt_error *err) {
 
 gt_status gt_graph_signature(const gt_graph *g, const gt_node *others, int32_t count, gt_signature *out,
                              int32_t *slots, gt_error *err) {
-    signing job = {.graph = g, .others = others, .other_count = count};
+    signing job = {g, g, .others = others, .other_count = count};
     job.slots = slots;
-    GT_TRY(gt_with_arena(sign, &job, err));
+    gt_status status = gt_with_arena(sign, &job, err);
+    gt_graph_free(&job.unrolled);
     *out = job.signature;
-    return GT_OK;
+    return status;
 }

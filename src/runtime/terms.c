@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "graph/dots.h"
+#include "graph/unroll.h"
 #include "graph/walk.h"
 
 typedef struct {
@@ -190,4 +191,35 @@ uint64_t gt_hash_terms(const gt_term *terms, int32_t count) {
         hash = gt_hash_bytes(hash, parts, sizeof parts);
     }
     return hash;
+}
+
+const gt_loss *gt_unrolled_loss(gt_arena *arena, const gt_graph *unrolled, const gt_graph *g,
+                                const gt_loss *loss) {
+    if (!loss || loss->kind != GT_LOSS_NODE)
+        return loss;
+    gt_loss *copy = GT_TAKE(arena, gt_loss, 1);
+    *copy = *loss;
+    copy->node = gt_unrolled_node(unrolled, g, loss->node);
+    return copy;
+}
+
+static const gt_node *unrolled_nodes(gt_arena *arena, const gt_graph *unrolled, const gt_graph *g,
+                                     const gt_node *nodes, int32_t count) {
+    gt_node *copies = GT_TAKE(arena, gt_node, count);
+    for (int32_t i = 0; i < count; i++)
+        copies[i] = gt_unrolled_node(unrolled, g, nodes[i]);
+    return copies;
+}
+
+const gt_term *gt_unrolled_terms(gt_arena *arena, const gt_graph *unrolled, const gt_graph *g,
+                                 const gt_term *terms, int32_t count) {
+    gt_term *copies = GT_TAKE(arena, gt_term, count);
+    for (int32_t i = 0; i < count; i++) {
+        gt_ends *view = &copies[i].view;
+        copies[i] = terms[i];
+        copies[i].loss = gt_unrolled_loss(arena, unrolled, g, terms[i].loss);
+        view->inputs = unrolled_nodes(arena, unrolled, g, view->inputs, view->input_count);
+        view->outputs = unrolled_nodes(arena, unrolled, g, view->outputs, view->output_count);
+    }
+    return copies;
 }

@@ -43,4 +43,11 @@ uint64_t gt_hash_loss(const gt_loss *loss);
 uint64_t gt_hash_terms(const gt_term *terms, int32_t count);
 /* Of what those two leave out: each gt_loss_number. */
 uint64_t gt_hash_loss_numbers(const gt_loss *loss, const gt_term *terms, int32_t count);
+
+/* These two give the same for the nodes of an unrolled copy of the graph, in the arena. A graph with repeats
+ * cannot be composed. The loss may be NULL. */
+const gt_loss *gt_unrolled_loss(gt_arena *arena, const gt_graph *unrolled, const gt_graph *g,
+                                const gt_loss *loss);
+const gt_term *gt_unrolled_terms(gt_arena *arena, const gt_graph *unrolled, const gt_graph *g,
+                                 const gt_term *terms, int32_t count);
 #endif

@@ -171,17 +171,17 @@ end
 ---@return gtrain.list
 function Graph:input(count, ...)
   check.one_list("input", count, ...)
-  local nodes = {}
-  local total
+  local shape, total
   if type(count) == "table" then
-    nodes.shape, total = layers.check_shape(count, "input: the shape")
+    shape, total = layers.check_shape(count, "input: the shape")
   else
     total = check.integer(count, "input: the count")
   end
-  core.reserve(self, "input", total, 0, total)
-  local first = core.add_leaves(self, "input", total, "input")
-  for i = 1, total do nodes[i] = core.node(self, first + i - 1) end
-  return lists.adopt(nodes)
+  core.reserve(self, "input", total, 0, total / lists.IDS_A_HANDLE)
+  core.add_leaves(self, "input", total, "input")
+  local nodes = core.inputs(self, total)
+  nodes.shape = shape
+  return nodes
 end
 
 ---The constants 1 to `count`.

@@ -47,7 +47,8 @@ function activations.Activation(activation, options)
   check.that(is_given, activation, what .. ": the argument", 'a function or a name, such as "relu"')
   options = check.options(options, what, { "name" })
   local activate = activations.resolve(activation, what)
-  local function call(self, x) return nodes.map(self, x, function(node) return activate(node) end) end
+  local apply = type(activation) == "string" and nodes.each or nodes.map -- a function may make parameters
+  local function call(self, x) return apply(self, x, function(node) return activate(node) end) end
   return layers.new { kind = "Activation", name = options.name, call = call }
 end
 

@@ -1,5 +1,6 @@
 -- Multi-head self-attention, with PyTorch's formulas and first values.
 local check = require "gtrain.check"
+local core = require "gtrain.core"
 local dropout = require "gtrain.layers.dropout"
 local initializers = require "gtrain.layers.initializers"
 local layers = require "gtrain.layers"
@@ -12,26 +13,24 @@ local scalar = require "gtrain.scalar"
 local attention = {}
 
 -- Glorot's range for the three input projections as one matrix, and that of a linear layer for the output's.
-local function first_weights(width)
-  local of_input, of_output = initializers.uniform(math.sqrt(6 / (4 * width))), initializers.uniform(width ^ -0.5)
-  return function(_, column) return (column <= 3 * width and of_input or of_output)() end
+local function first_weights(layer, width)
+  local of_input <close> = initializers.uniform(layer, "weights", { width, 3 * width }, math.sqrt(6 / (4 * width)))
+  local of_output <close> = initializers.uniform(layer, "weights", { width, width }, width ^ -0.5)
+  return of_input and core.cat({ of_input, of_output }, 2)
 end
 
 -- The arguments and the result are head width x steps. A later step gets no node, in place of a masked one.
 local function attend(layer, queries, keys, values, settings)
   local steps = queries.shape[2]
   queries, keys = queries:transpose() * queries.shape[1] ^ -0.5, keys:transpose()
-  local key_rows, features, mixed = {}, {}, {}
-  for step = 1, steps do key_rows[step] = keys:at(step) end
-  for d = 1, values.shape[1] do features[d], mixed[d] = settings.causal and {} or values:at(d), {} end
+  local key_rows, mixed = {}, {}
+  for step = 1, steps do key_rows[step] = lists.packed(keys:at(step)) end
+  for d = 1, values.shape[1] do mixed[d] = {} end
   for step = 1, steps do
-    local query, scores = queries:at(step), {}
+    local query, scores = lists.packed(queries:at(step)), {}
     for seen = 1, settings.causal and step or steps do scores[seen] = scalar.dot(query, key_rows[seen]) end
-    local shares = dropout.apply(layer, normalize.softmax(layer, scores), settings.dropout)
-    for d, feature in ipairs(features) do
-      feature[step] = values[(d - 1) * steps + step]
-      mixed[d][step] = scalar.dot(shares, feature)
-    end
+    local shares = lists.packed(dropout.apply(layer, normalize.softmax(layer, scores), settings.dropout))
+    for d, row in ipairs(mixed) do row[step] = scalar.dot(shares, lists.part(values, (d - 1) * steps, #scores)) end
   end
   return lists.new(mixed)
 end
@@ -42,8 +41,9 @@ local function run(layer, x, settings)
     check.fail("%s: the width %d cannot be shared out among %d heads", layer:name(), width, settings.heads)
   end
   local for_scores = (settings.causal and 2.0 or 4.0) * steps * steps * settings.heads
-  nodes.reserve(layer, 4.0 * width * (width + steps) + for_scores)
-  local weights = layer:param("weights", { width, 4 * width }, first_weights(width))
+  nodes.reserve(layer, 4.0 * width * width + for_scores / settings.heads)
+  local first <close> = first_weights(layer, width)
+  local weights = lists.new(layer:param("weights", { width, 4 * width }, first)):transpose()
   local bias = settings.bias and layer:param("bias", 4 * width, 0) or nil
   local projected = repeats.map(function(token) return nodes.affine(g, token, weights, bias, 1, 3 * width) end, x)
     :transpose():reshape { 3, settings.heads, width // settings.heads, steps }

@@ -12,12 +12,12 @@ local dropout = {}
 ---@param rate number
 ---@return gtrain.node[]
 function dropout.apply(layer, x, rate)
-  if rate == 0 then return nodes.map(layer, x, function(node) return node end) end
+  if rate == 0 then return nodes.each(layer, x, function(node) return node end) end
   local g = nodes.graph(layer)
   local training, dropped = g:training(), g:const(0)
   local threshold, kept = training * rate, scalar.select(training, rate < 1 and 1 / (1 - rate) or 0, 1)
   -- The input stays outside the select: products upstream of one must guard against NaNs, and are slower.
-  return nodes.map(layer, x, function(node)
+  return nodes.each(layer, x, function(node)
     return node * scalar.select(scalar.less(g:random(), threshold), dropped, kept)
   end)
 end

@@ -20,14 +20,8 @@ local function check_vectors(x, dim)
 end
 
 local function project(layer, x, shape, weights)
-  local count, dim = #weights, #weights[1]
-  nodes.reserve(layer, 1.0 * #x / dim * count)
-  local by_feature = {}
-  for d = 1, dim do
-    by_feature[d] = {}
-    for k = 1, count do by_feature[d][k] = weights[k][d] end
-  end
-  local function scores_of(item) return nodes.affine(nodes.graph(layer), item, by_feature, nil, 1, count) end
+  local count, dim, rows = #weights, #weights[1], lists.new(weights)
+  local function scores_of(item) return nodes.affine(nodes.graph(layer), item, rows, nil, 1, count) end
   shape[#shape] = count
   return lists.shaped(repeats.map(scores_of, lists.new(x, { -1, dim })), shape)
 end

@@ -236,6 +236,8 @@ function layers.add_parameters(state, name, shape, values, pattern, width)
 end
 
 local function nest(g, block, shape, depth, offset)
+  local lazy = depth == #shape and core.block_list(g, block, offset * shape[depth] + 1, shape[depth])
+  if lazy then return lazy end
   local list = {}
   for i = 1, shape[depth] do
     local position = offset * shape[depth] + i
@@ -267,7 +269,7 @@ function layers.param_block(layer, name, shape, initializer)
   local what = ("%s: param %q"):format(state.name, name)
   local sizes, count = layers.check_shape(shape, what .. ": the shape")
   if not state.params[name] then
-    core.reserve(state.graph, what, count, count, count)
+    core.reserve(state.graph, what, count, count, count / math.min(sizes[#sizes], lists.IDS_A_HANDLE))
     remember_in_body(state)
     local values, pattern = initializers.draw(initializer, sizes, what, core.dtype(state.graph))
     layers.add_parameters(state, name, sizes, values, pattern, count)

@@ -44,11 +44,16 @@ function initializers.fill(initializer, count, fan_in, fan_out, dtype)
   return by_name[initializer](count, fan_in, fan_out)
 end
 
----An initializer that draws uniformly between `-bound` and `bound`.
+---Values that are uniform between `-bound` and `bound`, for a parameter that the layer does not have yet.
+---@param layer gtrain.layer
+---@param name string
+---@param shape integer[]
 ---@param bound number
----@return fun(): number
-function initializers.uniform(bound)
-  return function() return (2 * math.random() - 1) * bound end
+---@return gtrain.tensor?
+function initializers.uniform(layer, name, shape, bound)
+  if core.state(layer).params[name] then return nil end
+  local values <close> = core.rand(shape)
+  return scaled(values - 0.5, 2 * bound)
 end
 
 ---@param value any What a function gave.

@@ -1,6 +1,7 @@
 -- What the layers written on the node interface share.
 local check = require "gtrain.check"
 local core = require "gtrain.core"
+local list_math = require "gtrain.list_math"
 local lists = require "gtrain.list"
 
 local nodes = {}
@@ -44,6 +45,18 @@ function nodes.map(layer, x, fn)
   return y
 end
 
+---The same for a function that treats all items alike and makes no parameters, which is stored once for a long list.
+---@param layer gtrain.layer
+---@param x gtrain.Nodes
+---@param fn fun(node: gtrain.node): gtrain.Scalar
+---@return gtrain.node[]
+function nodes.each(layer, x, fn)
+  if not lists.is_lazy(x) then return nodes.map(layer, x, fn) end
+  local y = list_math.each(fn, lists.part(x, 0, #x), layer:name())
+  y.shape = x.shape and table.move(x.shape, 1, #x.shape, 1, {})
+  return y
+end
+
 ---bias + the weighted sum, as a new node even when there are no terms, so that an edit of one unit reaches no other.
 ---@param g gtrain.graph
 ---@param weights gtrain.node[]
@@ -56,26 +69,25 @@ function nodes.unit(g, weights, sources, bias)
   return bias == 0 and sum or sum + bias
 end
 
----Columns `first` to `last` of `x * weights + bias`. An absent weight gets no term.
+---A unit for each row of the weights, from `first` to `last`. An absent weight gets no term.
 ---@param g gtrain.graph
 ---@param x gtrain.Nodes
----@param weights gtrain.Nodes[] A row for each item of `x`.
+---@param weights gtrain.list With a column for each item of `x`.
 ---@param bias? gtrain.Nodes
 ---@param first integer
 ---@param last integer
 ---@return gtrain.list
 function nodes.affine(g, x, weights, bias, first, last)
-  local y, factors, sources = {}, {}, {}
+  local y, packed = {}, lists.packed(x)
   for j = first, last do
-    local count = 0
-    for i = 1, #x do
-      local weight = weights[i][j]
-      if weight ~= 0 then
-        count = count + 1
-        factors[count], sources[count] = weight, x[i]
+    local row = lists.part(weights, (j - 1) * #x, #x)
+    local factors, sources = row, packed
+    if not lists.is_lazy(row) then
+      factors, sources = {}, {}
+      for i, weight in ipairs(row) do
+        if weight ~= 0 then factors[#factors + 1], sources[#sources + 1] = weight, x[i] end
       end
     end
-    for i = #factors, count + 1, -1 do factors[i], sources[i] = nil, nil end
     y[j - first + 1] = nodes.unit(g, factors, sources, bias and bias[j] or 0)
   end
   return lists.adopt(y)

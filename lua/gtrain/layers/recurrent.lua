@@ -50,13 +50,18 @@ local function new(kind, options, cell)
   local gates_shape, state_shape = { cell.gates, units }, cell.states > 1 and { cell.states, units } or { units }
 
   local function call(self, x, state)
-    local g, steps, width = nodes.graph(self), nodes.sequence_shape(self, x)
-    nodes.reserve(self, (5.0 * steps + width + units) * cell.gates * units)
+    local g, _, width = nodes.graph(self), nodes.sequence_shape(self, x)
+    nodes.reserve(self, (5.0 + width + units) * cell.gates * units)
     state = first_state(self, state, state_shape)
-    local columns, first_value = cell.gates * units, initializers.uniform(1 / math.sqrt(units))
-    local weights = self:param("weights", { width + units, columns }, first_value)
-    local bias = has_bias and self:param("bias", { 2, columns }, first_value) or {}
-    local recurrent_weights = table.move(weights, width + 1, width + units, 1, {})
+    local columns = cell.gates * units
+    local function param(name, shape)
+      local first <close> = initializers.uniform(self, name, shape, 1 / math.sqrt(units))
+      return self:param(name, shape, first)
+    end
+    local rows = lists.new(param("weights", { width + units, columns }))
+    local bias = has_bias and param("bias", { 2, columns }) or {}
+    local weights = rows:slice(1, width):transpose()
+    local recurrent_weights = rows:slice(width + 1, width + units):transpose()
     local last, outputs = repeats.scan(function(before, item)
       local h = cell.states > 1 and before:at(1) or before
       return cell.step(nodes.affine(g, item, weights, bias[1], 1, columns):reshape(gates_shape),

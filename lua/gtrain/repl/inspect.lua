@@ -1,5 +1,6 @@
 -- Lays out any value for the prompt, and cuts what is large.
 local tabulate = require "gtrain.tabulate"
+local lists = require "gtrain.list"
 local terminal = require "gtrain.terminal"
 
 local MOST_ITEMS, LAST_ITEMS = 60, 5 -- of one table; a cut list keeps its end
@@ -46,6 +47,7 @@ end
 
 -- The length of the list part, and the other keys in order.
 local function split_keys(value)
+  if lists.is_lazy(value) then return #value, { value.shape and "shape" } end
   local length, keys = 0, {}
   while rawget(value, length + 1) ~= nil do length = length + 1 end
   for key in next, value do
@@ -71,12 +73,14 @@ local function arrange(items, width, is_list)
   return "{\n  " .. table.concat(lines, "\n"):gsub("\n", "\n  ") .. "\n}"
 end
 
+local function item_of(list, i) return lists.is_lazy(list) and list[i] or rawget(list, i) end
+
 local describe
 
 local function list_items(value, length, width, state)
   local items = {}
   local function add(first, last)
-    for i = first, last do items[#items + 1] = describe(rawget(value, i), width, state) end
+    for i = first, last do items[#items + 1] = describe(item_of(value, i), width, state) end
   end
   if length <= MOST_ITEMS then
     add(1, length)
@@ -92,7 +96,8 @@ local function describe_table(value, width, state)
   if next(value) == nil then return "{}" end
   if state.open[value] then return "<cycle>" end
   if state.depth >= MOST_DEPTH or state.values >= MOST_VALUES then
-    return rawlen(value) > 0 and ("{ ... %d items }"):format(rawlen(value)) or "{ ... }"
+    local length = lists.is_lazy(value) and #value or rawlen(value)
+    return length > 0 and ("{ ... %d items }"):format(length) or "{ ... }"
   end
   state.open[value], state.depth = true, state.depth + 1
   local length, keys = split_keys(value)

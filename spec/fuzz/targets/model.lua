@@ -31,7 +31,7 @@ local function seeds()
   local all, models = {}, graphs.all()
   local fitted = gt.sequential { input_dim = 3, gt.DenseMat { units = 1 } }
   fitted:fit(gt.data.csv(harness.file("table.csv", TABLE), { target = "price" }), { loss = "huber", progress = false })
-  for _, g in ipairs { fitted, table.unpack(models) } do
+  for _, g in ipairs { fitted, graphs.large(), table.unpack(models) } do
     local path = harness.file "seed.gtrain"
     g:save(path)
     all[#all + 1] = take_apart(path)

@@ -1,6 +1,6 @@
 /* Blocks, and the lowering of products over them: what lua/gtrain builds layers from.
  * Lua sees block numbers and positions from 1. */
-#include "bind/graph/graph.h"
+#include "bind/graph/handle.h"
 #include "bind/module.h"
 #include "bind/tensor/tensor.h"
 #include "layer/dense.h"
@@ -86,6 +86,7 @@ static int l_copy_parameters(lua_State *L) {
 
 static gt_node *check_nodes_or_gaps(lua_State *L, gt_lua_graph *graph, int32_t *count) {
     luaL_checktype(L, 3, LUA_TTABLE);
+    gt_fill_list(L, 3);
     *count = (int32_t)GT_MIN(lua_rawlen(L, 3), (lua_Unsigned)INT32_MAX);
     gt_node *nodes = gt_push_scratch(L, (size_t)*count, sizeof *nodes);
     gt_expand_for_list(L, 3, graph, "layer");
@@ -110,12 +111,42 @@ static int l_add_block(lua_State *L) {
 
 /* (graph, block, position) */
 static int l_block_node(lua_State *L) {
-    const gt_graph *g = &gt_check_graph(L, 1, "node")->model.graph;
-    gt_node node = gt_block_find(g, &g->blocks[gt_check_block(L, 2, g)], luaL_checkinteger(L, 3) - 1);
+    gt_lua_graph *graph = gt_check_graph(L, 1, "node");
+    const gt_graph *g = &graph->model.graph;
+    int32_t number = gt_check_block(L, 2, g);
+    int64_t position = luaL_checkinteger(L, 3) - 1;
+    gt_node node = gt_block_find(g, &g->blocks[number], position);
+    bool is_in_repeat = node == GT_NO_NODE ? gt_block_is_of_call(&g->blocks[number]) && g->blocks[number].count == 0
+                                           : gt_op_of(g, node) == GT_OP_ARGUMENT;
+    if (is_in_repeat) {
+        gt_unroll_graph(L, graph, "node");
+        node = gt_block_find(g, &g->blocks[number], position);
+    }
     if (node == GT_NO_NODE)
         lua_pushnil(L);
     else
         gt_push_node(L, 1, node);
+    return 1;
+}
+
+/* (graph, block, first position, count): those of a large block of parameters as a lazy list, if it has them
+ * all. */
+static int l_block_list(lua_State *L) {
+    const gt_graph *g = &gt_check_graph(L, 1, "param")->model.graph;
+    const gt_block block = g->blocks[gt_check_block(L, 2, g)];
+    int32_t count = (int32_t)gt_check_integer(L, 4, "the count", 1, GT_MAX_NODES);
+    if (block.size < GT_FEWEST_LAZY_ITEMS || count < GT_FEWEST_LAZY_PART || block.nodes ||
+        block.count < block.size)
+        return 0;
+    gt_node first =
+        block.first + (gt_node)gt_check_integer(L, 3, "the position", 1, block.count - count + 1) - 1;
+    if (memchr(g->op + first, GT_OP_REMOVED, (size_t)count))
+        return 0;
+    gt_id id = gt_id_of(g, first);
+    gt_id_list *list = gt_push_id_list(L, 1, count);
+    for (int32_t i = 0; i < count; i++)
+        list->ids[i] = id + i;
+    gt_finish_list(L, count);
     return 1;
 }
 
@@ -225,6 +256,7 @@ void gt_open_block(lua_State *L) {
                                          {"copy_parameters", l_copy_parameters},
                                          {"add_block", l_add_block},
                                          {"block_node", l_block_node},
+                                         {"block_list", l_block_list},
                                          {"block_count", l_block_count},
                                          {"read_block", l_read_block},
                                          {"write_block", l_write_block},

@@ -6,7 +6,9 @@
 #include "bind/fields.h"
 #include "bind/module.h"
 #include "bind/tensor/tensor.h"
+#include "graph/count.h"
 #include "graph/expand.h"
+#include "graph/unroll.h"
 
 static const char *const engine_names[] = {"lifted", "scalar", "reference", NULL};
 /* By gt_precision, and then that of a graph of doubles. */
@@ -28,7 +30,7 @@ void gt_forget_handles(lua_State *L, int index) {
 
 gt_lua_graph *gt_push_graph(lua_State *L) {
     gt_check_room_for_more(L, "new graph");
-    gt_lua_graph *graph = memset(lua_newuserdatauv(L, sizeof *graph, 2), 0, sizeof *graph);
+    gt_lua_graph *graph = memset(lua_newuserdatauv(L, sizeof *graph, GT_GRAPH_LISTS), 0, sizeof *graph);
     luaL_setmetatable(L, GT_GRAPH);
     graph->open = true;
     graph->chosen.device = gt_context_of(L)->devices.chosen;
@@ -64,7 +66,20 @@ void gt_check_outside_body(lua_State *L, const gt_lua_graph *graph, const char *
                  what);
 }
 
+void gt_unroll_graph(lua_State *L, gt_lua_graph *graph, const char *what) {
+    if (graph->model.graph.repeats.count == 0)
+        return;
+    refuse_in_finaliser(L, what);
+    GT_CHECK(L, what, gt_unroll(&graph->model.graph, &err));
+    graph->numbering++;
+    gt_account_graph(L, graph);
+}
+
 void gt_expand_graph(lua_State *L, gt_lua_graph *graph, gt_id first, const char *what) {
+    if (gt_has_repeats_from(&graph->model.graph, gt_nodes_before(&graph->model.graph, first))) {
+        GT_CHECK(L, what, gt_check_expandable(&graph->model.graph, first, &err));
+        gt_unroll_graph(L, graph, what);
+    }
     gt_node node = gt_nodes_before(&graph->model.graph, first);
     if (!gt_has_dots_from(&graph->model.graph, node))
         return;
@@ -282,9 +297,12 @@ static int l_set_outputs(lua_State *L) {
     return 0;
 }
 
+/* (graph [, how many of the last]) */
 static int l_inputs(lua_State *L) {
     const gt_graph *g = &gt_check_graph(L, 1, "inputs")->model.graph;
-    gt_push_nodes(L, 1, g->inputs.at, g->inputs.count);
+    int32_t count = lua_isnoneornil(L, 2) ? g->inputs.count
+                                          : (int32_t)gt_check_integer(L, 2, "inputs", 1, g->inputs.count);
+    gt_push_nodes(L, 1, count > 0 ? g->inputs.at + g->inputs.count - count : NULL, count);
     return 1;
 }
 
@@ -299,14 +317,11 @@ static int l_params(lua_State *L) {
     int32_t trainable = 0;
     for (gt_node node = 0; node < g->count; node++)
         trainable += gt_is_trainable(g, node);
-    gt_check_room_for_handles(L, "params", trainable);
-    lua_newtable(L);
-    luaL_setmetatable(L, GT_NODE_LIST);
-    for (gt_node node = 0, count = 0; node < g->count; node++)
-        if (gt_is_trainable(g, node)) {
-            gt_push_node(L, 1, node);
-            lua_rawseti(L, -2, ++count);
-        }
+    gt_node *nodes = gt_push_scratch(L, (size_t)trainable, sizeof *nodes);
+    for (gt_node node = 0, count = 0; node < g->count && count < trainable; node++)
+        if (gt_is_trainable(g, node))
+            nodes[count++] = node;
+    gt_push_nodes(L, 1, nodes, trainable);
     return 1;
 }
 
@@ -314,10 +329,10 @@ static int l_node(lua_State *L) {
     const gt_graph *g = &gt_check_graph(L, 1, "node")->model.graph;
     gt_id id = gt_check_integer(L, 2, "node: the id", 1, gt_id_count(g));
     gt_scalar scalar = gt_scalar_of(g, id - 1);
-    scalar.node = gt_resolve(g, scalar.node);
-    if (scalar.node == GT_NO_NODE)
+    gt_node node = gt_resolve(g, scalar.node);
+    if (node == GT_NO_NODE || gt_op_of(g, node) == GT_OP_ARGUMENT || gt_op_of(g, node) == GT_OP_RESULT)
         gt_raise(L, "node: node %lld has been removed", (long long)id);
-    gt_push_id(L, 1, gt_id_of_scalar(g, scalar));
+    gt_push_id(L, 1, node == scalar.node ? id - 1 : gt_id_of(g, node));
     return 1;
 }
 

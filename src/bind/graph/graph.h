@@ -9,8 +9,9 @@
 #define GT_NODE "gtrain.node"
 #define GT_NODE_LIST "gtrain.list" /* a table; lua/gtrain/list.lua fills its metatable */
 
-/* Its user values: the table of what lua/gtrain keeps for it, and its nodes' handles by id. */
-enum { GT_GRAPH_STATE = 1, GT_GRAPH_HANDLES };
+/* Its user values: the table of what lua/gtrain keeps for it, its nodes' handles by id, and its lazy lists.
+ */
+enum { GT_GRAPH_STATE = 1, GT_GRAPH_HANDLES, GT_GRAPH_LISTS };
 
 /* Nodes that have been given another loss's constants, which ended the handles made before then. */
 typedef struct {
@@ -25,7 +26,7 @@ typedef struct {
     bool open;
     int64_t generation;  /* grows when ids change, which ends all handles */
     int64_t numbering;   /* grows when stored nodes get other numbers, and keep their ids */
-    gt_id hidden_end;    /* no handle from this id on is for a node that a dot hides */
+    gt_id hidden_end;    /* no handle from this id on is for a node that a dot or a repeat hides */
     int64_t accounted;   /* the bytes that the collector has been told of */
     int32_t open_bodies; /* of gt.map and gt.scan */
     int64_t turns;       /* how often that has happened */
@@ -54,6 +55,8 @@ void gt_check_outside_body(lua_State *L, const gt_lua_graph *graph, const char *
 /* Expands the dots of the ids from `first` on. Nodes that the caller has read by then are no longer valid.
  * Programs stay so, since they know nodes only by id. */
 void gt_expand_graph(lua_State *L, gt_lua_graph *graph, gt_id first, const char *what);
+/* The same for all its repeats, and no dots. */
+void gt_unroll_graph(lua_State *L, gt_lua_graph *graph, const char *what);
 /* The graph at 1, for an edit of its wiring: both of those checks, and then it is expanded. */
 gt_lua_graph *gt_check_rewirable(lua_State *L, const char *what);
 /* Tells the collector what the graph holds now. */
@@ -74,10 +77,14 @@ void gt_finish_building(lua_State *L, gt_builder *builder, const char *what);
 void gt_check_room_for_handles(lua_State *L, const char *what, double count);
 void gt_push_id(lua_State *L, int graph_index, gt_id id);
 void gt_push_node(lua_State *L, int graph_index, gt_node node);
+/* A long list is lazy; see id_list.h. */
 void gt_push_nodes(lua_State *L, int graph_index, const gt_node *nodes, int32_t count);
+/* Gives a lazy list its handles, for a call that reads the table raw. Leaves any other value alone. */
+void gt_fill_list(lua_State *L, int index);
 
-/* To use a node that a dot hides, each of these checks expands the graph. So a call that reads several
- * arguments as nodes must check them all first, as this does for whatever nodes a table has. */
+/* To use a node that a dot hides, or one in a repeat that is no result, each of these checks expands the
+ * graph. So a call that reads several arguments as nodes must check them all first, as this does for whatever
+ * nodes a table has. */
 void gt_expand_for_list(lua_State *L, int index, gt_lua_graph *graph, const char *what);
 
 /* Checks that a value is a number or a current node. All nodes must be of the owner's graph; an
@@ -90,6 +97,9 @@ gt_node gt_to_node(lua_State *L, int index, gt_builder *builder);
 /* A checked list as nodes, in scratch memory that is pushed. The collector may have run since the check,
  * so an item that no longer fits fails the builder. */
 gt_node *gt_to_nodes(lua_State *L, int index, int32_t count, gt_builder *builder);
+
+/* The same as ids, for which no result of a repeat needs a node. */
+void gt_to_ids(lua_State *L, int index, int32_t count, gt_builder *builder, gt_id *ids);
 
 /* A node of the graph; a number will not do. */
 gt_node gt_check_node(lua_State *L, int index, gt_lua_graph *graph, const char *what);

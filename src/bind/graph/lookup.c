@@ -41,6 +41,7 @@ static bool find_columns(lua_State *L, gt_lua_graph *graph, int32_t length, int3
 static int l_lookup(lua_State *L) {
     const char *what = "gt.lookup";
     gt_owner owner = {gt_check_editable(L, GRAPH, what), GRAPH};
+    gt_fill_list(L, ITEMS);
     int32_t cells = gt_check_operands(L, ITEMS, &owner, what),
             count = gt_check_operands(L, INDICES, &owner, what);
     luaL_checktype(L, COLUMNS, LUA_TTABLE);
@@ -48,7 +49,7 @@ static int l_lookup(lua_State *L) {
     if (length > GT_LONGEST_COLUMN)
         gt_raise(L, "%s: the list has %d items, but an index is exact only up to %d", what, length,
                  GT_LONGEST_COLUMN);
-    gt_check_room_for_handles(L, what, (double)count * width);
+    GT_CHECK(L, what, gt_graph_reserve(&owner.graph->model.graph, (int64_t)count * width, 0, &err));
     gt_node *columns = gt_push_scratch(L, (size_t)width, sizeof *columns),
             *lookups = gt_push_scratch(L, (size_t)count * (size_t)width, sizeof *lookups);
     bool has_columns = find_columns(L, owner.graph, length, width, columns);

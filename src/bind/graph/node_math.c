@@ -137,6 +137,7 @@ static int l_dot(lua_State *L) {
 static const gt_node *check_with_gaps(lua_State *L, int index, gt_owner *owner, int32_t *count,
                                       const char *what) {
     luaL_checktype(L, index, LUA_TTABLE);
+    gt_fill_list(L, index);
     *count = (int32_t)GT_MIN(lua_rawlen(L, index), INT32_MAX);
     gt_node *nodes = gt_push_scratch(L, (size_t)*count, sizeof *nodes);
     for (int32_t i = 0; i < *count; i++, lua_pop(L, 1)) {

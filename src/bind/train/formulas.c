@@ -86,7 +86,8 @@ static bool has_same_ops(const comparison *c) {
     const gt_graph *g = &c->model->graph;
     for (gt_node node = c->first; node < g->count; node++) {
         gt_node earlier = node - c->distance;
-        if (gt_op_of(g, node) != gt_op_of(g, earlier) || gt_is_parameter(g, earlier))
+        if (gt_op_of(g, node) != gt_op_of(g, earlier) || gt_is_parameter(g, earlier) ||
+            gt_op_of(g, node) == GT_OP_RESULT)
             return false;
         for (int which = 0; which < gt_arity_of(g, node); which++) {
             gt_node operand = gt_operand(g, node, which), other = gt_operand(g, earlier, which);

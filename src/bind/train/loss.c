@@ -4,6 +4,7 @@
 #include "bind/module.h"
 #include "bind/tensor/tensor.h"
 #include "bind/train/run.h"
+#include "graph/repeat.h"
 #include "runtime/infer.h"
 
 gt_loss gt_check_loss(lua_State *L, int index, gt_lua_graph *graph, const char *what) {
@@ -13,7 +14,7 @@ gt_loss gt_check_loss(lua_State *L, int index, gt_lua_graph *graph, const char *
     lua_getfield(L, index, loss.kind == GT_LOSS_NODE ? "node" : "delta");
     if (loss.kind == GT_LOSS_NODE) {
         loss.node = gt_check_node(L, -1, graph, what);
-        loss.id = gt_id_of(&graph->model.graph, loss.node);
+        loss.id = gt_value_id(&graph->model.graph, loss.node);
     } else {
         loss.delta = lua_tonumber(L, -1);
     }
@@ -125,6 +126,22 @@ static int l_compute_loss(lua_State *L) {
     return 1;
 }
 
+static void unroll_under_loss(lua_State *L, const gt_loss *loss, gt_lua_graph *graph, int32_t width,
+                              const char *what) {
+    gt_graph *g = &graph->model.graph;
+    if (g->repeats.count == 0)
+        return;
+    gt_error err;
+    gt_builder builder = gt_start_building(L, g, what, &err);
+    const gt_node *predictions = gt_to_nodes(L, 2, width, &builder);
+    bool hides_logits = false;
+    for (int32_t k = 0; builder.status == GT_OK && k < width; k++)
+        hides_logits |= gt_repeat_with_logit(g, loss, predictions[k]) != GT_NO_REPEAT;
+    gt_build_undo(&builder);
+    if (hides_logits)
+        gt_unroll_graph(L, graph, what);
+}
+
 /* (y_true, y_pred, loss), of which the first two are lists with a node among them. They have equal
  * lengths, unless y_true has labels for cross entropy. */
 static int l_loss_node(lua_State *L) {
@@ -136,6 +153,7 @@ static int l_loss_node(lua_State *L) {
     if (count != width && loss.steps <= 1 && !gt_loss_has_labels(&loss, count))
         gt_raise(L, "%s: y_true has %d items, but y_pred has %d", what, count, width);
     GT_CHECK(L, what, gt_loss_check_columns(&loss, count, width, &err));
+    unroll_under_loss(L, &loss, owner.graph, width, what);
     gt_error err;
     gt_builder builder = gt_start_building(L, &owner.graph->model.graph, what, &err);
     const gt_node *targets = gt_to_nodes(L, 1, count, &builder),

@@ -32,6 +32,7 @@ static int l_release(lua_State *L) {
 static int l_check_term(lua_State *L) {
     gt_objective_term *term = lua_touserdata(L, 5);
     gt_lua_graph *graph = gt_check_runnable(L, 1, WHAT);
+    gt_unroll_graph(L, graph, WHAT);
     term->data = gt_check_data(L, graph, WHAT);
     term->loss = gt_check_loss(L, 4, graph, WHAT);
     return lua_gettop(L);

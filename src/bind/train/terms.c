@@ -48,8 +48,8 @@ static int l_ends(lua_State *L) {
                       output_count, .numbering = graph->numbering, .nodes = (gt_node *)(made->ids + count)};
     for (int32_t i = 0; i < input_count + output_count; i++) {
         made->nodes[i] = i < input_count ? inputs[i] : outputs[i - input_count];
-        made->ids[i] = gt_id_of(g, made->nodes[i]);
-        graph->model.held_ids = GT_MAX(graph->model.held_ids, made->ids[i] + 1);
+        made->ids[i] = gt_value_id(g, made->nodes[i]);
+        graph->model.held_ids = GT_MAX(graph->model.held_ids, gt_id_of(g, made->nodes[i]) + 1);
     }
     made->hash = gt_hash_bytes((uint64_t)input_count, made->ids, count * sizeof(gt_id)) | 1;
     luaL_setmetatable(L, GT_ENDS);
@@ -94,18 +94,19 @@ gt_term *gt_check_terms(lua_State *L, int index, gt_lua_graph *graph, int32_t *t
 }
 
 typedef struct {
-    const gt_graph *graph;
+    const gt_graph *graph, *original;
     gt_term term;
     gt_composition composition;
 } cutting;
 
 static gt_status compose_one(gt_arena *arena, void *context, gt_error *err) {
     cutting *job = context;
-    return gt_compose(arena, job->graph, &job->term, 1, false, &job->composition, err);
+    return gt_compose(arena, job->graph, gt_unrolled_terms(arena, job->graph, job->original, &job->term, 1),
+                      1, false, &job->composition, err);
 }
 
-static gt_status cut(gt_model *model, gt_ends view, gt_error *err) {
-    cutting job = {.graph = &model->graph, .term = {.view = view}};
+static gt_status cut(gt_model *model, const gt_graph *original, gt_ends view, gt_error *err) {
+    cutting job = {&model->graph, original, .term = {.view = view}};
     gt_status status = gt_with_arena(compose_one, &job, err);
     if (status == GT_OK)
         gt_model_adopt(model, &job.composition.graph, true);
@@ -116,8 +117,10 @@ static gt_status cut(gt_model *model, gt_ends view, gt_error *err) {
 /* (graph, ends, a new clone of it, what): gives the clone those ends as its own. */
 static int l_cut(lua_State *L) {
     const char *what = luaL_checkstring(L, 4);
-    gt_ends view = check_view(L, 2, gt_check_graph(L, 1, what), what);
-    GT_CHECK(L, what, cut(&gt_check_editable(L, 3, what)->model, view, &err));
+    gt_lua_graph *graph = gt_check_graph(L, 1, what), *clone = gt_check_editable(L, 3, what);
+    gt_unroll_graph(L, clone, what);
+    gt_ends view = check_view(L, 2, graph, what);
+    GT_CHECK(L, what, cut(&clone->model, &graph->model.graph, view, &err));
     return 0;
 }
 

@@ -16,14 +16,21 @@ static void mark_dynamic_cells(const gt_program *p, bool *is_trained) {
     }
 }
 
-gt_ints gt_find_trained(const gt_writer *w, const gt_graph *g, const gt_request *request) {
+bool *gt_find_trained(gt_arena *arena, const gt_graph *g, gt_node loss) {
+    bool *reached = gt_reached(arena, g, &loss, 1, true), *slots = GT_TAKE(arena, bool, g->slot_count);
+    for (gt_node node = 0; node < g->count; node++)
+        if (reached[node] && gt_is_trainable(g, node))
+            slots[gt_leaf_number(g, node)] = true;
+    gt_arena_drop(arena, reached);
+    return slots;
+}
+
+gt_ints gt_list_trained(const gt_writer *w, const gt_request *request, bool *slots) {
     gt_program *p = w->program;
     gt_extend_with_zeros(w->arena, &p->trained_slots, request->own_slots / 32 + 1);
-    bool *reached = gt_reached(w->arena, g, &request->loss, 1, true),
-         *is_trained = GT_TAKE(w->arena, bool, p->parameter_count);
-    for (gt_node node = 0; node < g->count; node++)
-        if (reached[node] && gt_is_trainable(g, node)) {
-            int32_t slot = gt_leaf_number(g, node);
+    bool *is_trained = GT_TAKE(w->arena, bool, p->parameter_count);
+    for (int32_t slot = 0; slot < request->own_slots; slot++)
+        if (slots[slot]) {
             is_trained[gt_parameter_offset(p->layout, slot)] = true;
             p->trained_slots.at[slot / 32] |= (int32_t)(1U << slot % 32);
         }
@@ -33,7 +40,7 @@ gt_ints gt_find_trained(const gt_writer *w, const gt_graph *g, const gt_request 
     for (int32_t offset = 0; offset < p->parameter_count; offset++)
         if (is_trained[offset])
             GT_PUSH(w->arena, trained, offset);
-    gt_arena_drop(w->arena, reached);
+    gt_arena_drop(w->arena, slots);
     gt_arena_drop(w->arena, is_trained);
     return trained;
 }

@@ -4,9 +4,10 @@
 #include "compile/autodiff/gradients.h"
 #include "compile/compile.h"
 
-/* The offsets of the trainable parameters that the loss's gradient reaches, ascending. Notes their slots in
- * the program. */
-gt_ints gt_find_trained(const gt_writer *w, const gt_graph *g, const gt_request *request);
+/* By slot, whether it is a trainable parameter that the loss's gradient reaches. */
+bool *gt_find_trained(gt_arena *arena, const gt_graph *g, gt_node loss);
+/* The offsets of such slots, ascending. Notes the slots in the program, and drops them. */
+gt_ints gt_list_trained(const gt_writer *w, const gt_request *request, bool *slots);
 void gt_write_update(const gt_request *request, const gt_gradients *g, const gt_ints *trained);
 
 /* The assign nodes that the loss depends on, by the slot of their parameter. */

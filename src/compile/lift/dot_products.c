@@ -260,8 +260,8 @@ static void try_product(search *s, const int32_t *cells, int32_t count) {
         is_even &= l->graph->lists.at[s->cells.at[cells[i]].whole].count == p.length;
     }
     /* Many small products may be better as one sparse sum, which the search by terms decides. */
-    bool is_large =
-        terms > GT_MANY_DOT_TERMS || (terms >= GT_MANY_TERMS && terms * GT_LEVEL_SHARE >= s->terms);
+    bool is_large = gt_in_all_lanes(l, terms) > GT_MANY_DOT_TERMS ||
+                    (terms >= GT_MANY_TERMS && terms * GT_LEVEL_SHARE >= s->terms);
     if (is_large && is_even && fill_grid(s, &p) && is_worth_a_gemm(l, &p, terms))
         claim(s, &p, terms);
     gt_arena_drop(l->arena, p.wholes.at);
@@ -271,7 +271,7 @@ static void try_product(search *s, const int32_t *cells, int32_t count) {
 
 void gt_write_dot_products(gt_level *level) {
     gt_lifter *l = level->lifter;
-    if (l->dot_terms <= GT_MANY_DOT_TERMS)
+    if (gt_in_all_lanes(l, l->dot_terms) <= GT_MANY_DOT_TERMS)
         return;
     if (!l->list_parts)
         find_parts(l);

@@ -8,8 +8,8 @@ enum {
     LEARNED = 4,    /* batch-invariant, and depends on a parameter */
     READ = GT_MARK_READ,
     READ_TWICE = GT_MARK_READ_TWICE,
-    UNDER_SELECT = 32, /* some path to a root goes through a branch of a select */
-    EXPOSED = 64,      /* some path carries a NaN all the way */
+    UNDER_SELECT = GT_MARK_UNDER_SELECT,
+    EXPOSED = GT_MARK_EXPOSED,
     AFTER_SELECT = 128 /* is, or depends on, a select */
 };
 
@@ -365,8 +365,8 @@ static void add_list(finder *f, gt_node node) {
 /* The node joins the map of its readers when they are all in one, and that has room. */
 static void join_map(finder *f, gt_node node) {
     gt_lifter *l = f->lifter;
-    int32_t most = l->request->costs->most_map_ops ? l->request->costs->most_map_ops : GT_MAX_MAP_OPS;
-    if (f->owners[node] == NEEDS_MEMORY || l->items.at[f->owners[node] - 1].nodes == most)
+    if (f->owners[node] == NEEDS_MEMORY ||
+        l->items.at[f->owners[node] - 1].nodes == gt_most_map_ops(l->request))
         add_item(f, new_item(f, node, GT_ITEM_MAP));
     int32_t owner = f->owners[node];
     l->items.at[owner - 1].nodes++;
@@ -440,7 +440,8 @@ static void find_items(gt_lifter *l, const gt_node *roots, int32_t count) {
     if (l->may_move_slots)
         gt_mark_empty_units(l, order);
     for (int32_t i = 0; i < count; i++) {
-        f.marks[roots[i]] |= READ | READ_TWICE | EXPOSED;
+        f.marks[roots[i]] |=
+            READ | READ_TWICE | (l->root_marks ? l->root_marks[i] & (UNDER_SELECT | EXPOSED) : EXPOSED);
         f.owners[roots[i]] = NEEDS_MEMORY;
     }
     if (l->request->purpose == GT_BACKWARD)

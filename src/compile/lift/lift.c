@@ -97,6 +97,28 @@ static void order_lanes(gt_lifter *l, group g) {
     gt_arena_drop(l->arena, numbers);
 }
 
+static bool is_own_constant(const gt_lifter *l, int32_t offset) {
+    return offset >= 0 && offset < l->request->own_slots && l->graph->roles[offset] == GT_CONSTANT;
+}
+
+/* If all lanes read constants with one value, they read the first, and need no table. */
+static void merge_constants(gt_lifter *l, int32_t *offsets, int32_t count) {
+    if (l->request->purpose == GT_BACKWARD || gt_in_all_lanes(l, count) < GT_MERGED_CONSTANT_LANES)
+        return;
+    for (int32_t i = 0; i < count; i++)
+        if (!is_own_constant(l, offsets[i]) ||
+            gt_slot_bits(l->graph, offsets[i]) != gt_slot_bits(l->graph, offsets[0]))
+            return;
+    gt_map merged = {0};
+    for (int32_t i = 1; i < count; offsets[i++] = offsets[0]) {
+        int32_t *seen = gt_map_entry(l->arena, &merged, (uint64_t)offsets[i]);
+        if (*seen < 0 && offsets[i] != offsets[0])
+            GT_PUSH(l->arena, l->writer.program->assumptions, (gt_assumption){offsets[i], offsets[0], 0});
+        *seen = 0;
+    }
+    gt_map_drop(l->arena, &merged);
+}
+
 static void write_map(gt_lifter *l, group g) {
     const gt_writer *w = &l->writer;
     order_lanes(l, g);
@@ -104,9 +126,15 @@ static void write_map(gt_lifter *l, group g) {
     gt_map_task map = {g.count, gt_reserve_values(w, invariant, g.count), g.items[0]->expression,
                        w->program->operands.count};
     int32_t *offsets = GT_TAKE(l->arena, int32_t, g.count);
-    for (int32_t leaf = 0; leaf < g.items[0]->count; leaf++) {
+    int32_t length;
+    const int32_t *code = gt_interned(&w->program->expressions, map.expression, &length);
+    for (int32_t leaf = 0; leaf < g.items[0]->count; leaf++, code++) {
+        while (gt_op_arity[gt_instruction_op(*code)] > 0)
+            code++;
         for (int32_t i = 0; i < g.count; i++)
             offsets[i] = term_of(l, g.items[i], leaf).source;
+        if (gt_instruction_op(*code) == GT_OP_CONST)
+            merge_constants(l, offsets, g.count);
         gt_map_operand operand = {.at = gt_write_index(w, offsets, g.count)};
         GT_PUSH(l->arena, w->program->operands, operand);
     }
@@ -266,6 +294,8 @@ static bool *find_interpreted_expressions(gt_lifter *l) {
         if (item->kind == GT_ITEM_MAP && !item->invariant)
             lanes[item->expression]++;
     for (int32_t i = 0; i < count; i++)
+        lanes[i] = (int32_t)GT_MIN(gt_in_all_lanes(l, lanes[i]), GT_FEW_LANES);
+    for (int32_t i = 0; i < count; i++)
         rare += lanes[i] > 0 && lanes[i] < GT_FEW_LANES;
     for (int32_t i = 0; i < count; i++)
         interpreted[i] = lanes[i] < GT_FEW_LANES && rare > GT_FEW_RARE_EXPRESSIONS;
@@ -280,14 +310,14 @@ static int32_t work_of(const gt_item *item) {
 }
 
 /* The items of the narrow levels at the start of `all`, and in *levels how many those are. */
-static group narrow_run(group all, int32_t *levels) {
+static group narrow_run(const gt_lifter *l, group all, int32_t *levels) {
     group run = {all.items, 0};
     for (*levels = 0; run.count < all.count; ++*levels) {
         group level = first_of(after(all, run), compare_levels);
         int64_t work = 0;
         for (int32_t i = 0; i < level.count; i++)
             work += work_of(level.items[i]);
-        if (work >= GT_NARROW_WORK)
+        if ((level.items[0]->invariant ? work : gt_in_all_lanes(l, work)) >= GT_NARROW_WORK)
             break;
         run.count += level.count;
     }
@@ -327,7 +357,7 @@ void gt_lift(gt_lifter *l, const gt_node *roots, int32_t count, int32_t *offsets
 
     while (rest.count > 0) {
         int32_t levels;
-        group done = narrow_run(rest, &levels);
+        group done = narrow_run(l, rest, &levels);
         if (levels >= GT_LONG_NARROW_RUN) {
             interpret(l, done);
         } else {

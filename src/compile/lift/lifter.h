@@ -73,6 +73,10 @@ typedef struct {
     const gt_request *request;
     bool may_move_slots; /* and leave zeros out, since nothing reads them or their gradients from the
                             parameters */
+    /* For a piece of a graph with repeats: how later pieces read each root, and for how many more lanes than
+     * one its tasks will be written. */
+    const uint8_t *root_marks;
+    int32_t more_lanes;
     int32_t training_offset;
     gt_ints flags;    /* training nodes with an offset each after training_offset, for their gradients */
     int32_t *offsets; /* by node: its offset plus one, or 0 */
@@ -101,7 +105,18 @@ typedef struct {
     bool *masked_columns; /* by column of x, once a GEMM spans some that nothing reads */
 } gt_lifter;
 
-enum { GT_MARK_VARYING = 1, GT_MARK_READ = 8, GT_MARK_READ_TWICE = 16 };
+enum {
+    GT_MARK_VARYING = 1,
+    GT_MARK_READ = 8,
+    GT_MARK_READ_TWICE = 16,
+    GT_MARK_UNDER_SELECT = 32, /* some path to a root goes through a branch of a select */
+    GT_MARK_EXPOSED = 64       /* some path carries a NaN all the way */
+};
+
+/* Of work that varies from row to row. */
+static inline int64_t gt_in_all_lanes(const gt_lifter *l, int64_t count) {
+    return GT_MIN(count, INT32_MAX) * (l->more_lanes + (int64_t)1);
+}
 
 static inline void gt_set_offset(gt_lifter *l, gt_node node, int32_t offset) {
     l->offsets[node] = offset + 1;

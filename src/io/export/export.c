@@ -5,6 +5,7 @@
 #include "base/host_kernels.h"
 #include "compile/compile.h"
 #include "graph/dots.h"
+#include "graph/unroll.h"
 #include "ir/operands.h"
 #include "runtime/by_slot.h"
 
@@ -85,8 +86,10 @@ static gt_status lift(const gt_graph *g, gt_program **out, gt_error *err) {
     if (!has_training_flag(g))
         return gt_program_new(g, &request, out, err);
     gt_graph folded = {0};
-    GT_TRY(gt_graph_copy(g, &folded, err));
-    gt_status status = gt_with_arena(fold_choices, &folded, err);
+    gt_status status = gt_unroll_copy(g, &folded, err);
+    request.own_nodes = folded.count;
+    if (status == GT_OK)
+        status = gt_with_arena(fold_choices, &folded, err);
     if (status == GT_OK)
         status = gt_program_new(&folded, &request, out, err);
     gt_graph_free(&folded);

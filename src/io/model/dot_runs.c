@@ -1,12 +1,15 @@
 #include "io/model/dot_runs.h"
 
 void gt_put_dot_runs(gt_varint_writer *out, const gt_graph *g) {
-    gt_put_varint(out, (uint64_t)g->runs.count);
+    gt_put_varint(out, (uint64_t)(g->runs.count - g->repeats.count));
     gt_node end = 0;
-    for (const gt_dot_run *run = g->runs.at; run < g->runs.at + g->runs.count; end = gt_end_of_run(run++)) {
+    for (const gt_dot_run *run = g->runs.at; run < g->runs.at + g->runs.count; run++) {
+        if (run->units == 0) /* a repeat's */
+            continue;
         const int32_t fields[] = {run->node - end, run->lists, run->units, run->has_bias};
         for (size_t i = 0; i < GT_LENGTH(fields); i++)
             gt_put_varint(out, (uint64_t)fields[i]);
+        end = gt_end_of_run(run);
     }
 }
 

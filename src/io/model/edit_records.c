@@ -1,5 +1,6 @@
 #include "io/model/edit_records.h"
 
+#include "graph/repeat.h"
 #include "graph/block.h"
 #include "graph/walk.h"
 
@@ -42,7 +43,7 @@ static gt_status damaged(const unpacking *u, const char *what) {
 
 /* Edits expand the graph, so their records come before any dot. */
 static gt_node end_of_edited(const gt_graph *g) {
-    return g->runs.count > 0 ? g->runs.at[0].node : g->count;
+    return GT_MIN(g->runs.count > 0 ? g->runs.at[0].node : g->count, gt_start_of_repeats(g));
 }
 
 static bool get_node(const unpacking *u, gt_node least, gt_node *node) {

@@ -33,7 +33,7 @@
 #include "graph/graph.h"
 #include "io/tensor/safetensors.h"
 
-/* The newest. Only a graph with doubles or dots needs it; any other is written as format 1. */
+/* The newest. Only a graph with doubles, dots or repeats needs it; any other is written as format 1. */
 enum { GT_MODEL_FORMAT = 2 };
 
 /* Atomic. `extras`, which may be NULL, are further tensors and metadata. The graph's values must be current:

@@ -5,8 +5,9 @@
 #include "graph/block.h"
 #include "graph/walk.h"
 #include "io/model/dot_runs.h"
+#include "io/model/repeat_records.h"
 
-enum { FLAG_REWIRED = 1, FLAG_DOTS = 2 };
+enum { FLAG_REWIRED = 1, FLAG_DOTS = 2, FLAG_REPEATS = 4 };
 enum { RESERVED_NODES_A_VALUE = 4 }; /* beyond that, memory is taken only for nodes that the file does hold */
 
 _Static_assert(GT_CONSTANT == 0 && GT_TRAINABLE == 1 && GT_FROZEN == 2, "roles are part of the format");
@@ -18,6 +19,10 @@ _Static_assert(GT_BLOCK_PARAMETERS == 0 && GT_BLOCK_UNITS == 1 && GT_BLOCK_SOURC
  * field of the last node with that op, which turns a regular layer into one long repeat. */
 static int field_count(gt_op op) {
     return gt_op_arity[op] > 0 ? gt_op_arity[op] : op != GT_OP_TRAINING && op != GT_OP_LIST;
+}
+
+static bool is_of_repeat(int64_t op) {
+    return op == GT_OP_ARGUMENT || op == GT_OP_RESULT;
 }
 
 static void put_list(gt_varint_writer *out, const gt_graph *g, gt_node list, int32_t *last_first) {
@@ -42,7 +47,7 @@ static void put_block(gt_varint_writer *out, const gt_block *block) {
 static void put_graph(gt_varint_writer *out, const gt_graph *g) {
     const int32_t counts[] = {g->count,         g->inputs.count, g->targets.count,
                               g->outputs.count, g->stream_count, g->block_count};
-    gt_put_varint(out, (g->unordered ? FLAG_REWIRED : 0) | (g->runs.count > 0 ? FLAG_DOTS : 0));
+    gt_put_varint(out, (g->unordered ? FLAG_REWIRED : 0) | (g->runs.count > 0 ? FLAG_DOTS : 0) | (g->repeats.count > 0 ? FLAG_REPEATS : 0));
     for (size_t i = 0; i < GT_LENGTH(counts); i++)
         gt_put_varint(out, (uint64_t)counts[i]);
     for (int32_t slot = 0; slot < g->slot_count; slot++)
@@ -56,6 +61,8 @@ static void put_graph(gt_varint_writer *out, const gt_graph *g) {
         for (int which = 0; which < field_count(op); which++)
             gt_put_difference(out, &previous[op][which],
                               op == GT_OP_REMOVED ? gt_resolve(g, node) : gt_operand(g, node, which));
+        if (is_of_repeat(op))
+            gt_put_difference(out, &previous[op][1], g->second[node]);
     }
     if (g->runs.count > 0)
         gt_put_dot_runs(out, g);
@@ -63,6 +70,8 @@ static void put_graph(gt_varint_writer *out, const gt_graph *g) {
         gt_put_difference(out, &last, g->outputs.at[i]);
     for (int32_t i = 0; i < g->block_count; i++)
         put_block(out, &g->blocks[i]);
+    if (g->repeats.count > 0)
+        gt_put_repeats(out, g);
     gt_varint_writer_flush(out, true);
 }
 
@@ -100,7 +109,7 @@ typedef struct {
     gt_varint_reader *in;
     gt_error *err;
     int32_t nodes, inputs, targets, outputs, streams, blocks;
-    bool has_dots;
+    bool has_dots, has_repeats;
 } unpacking;
 
 #define DAMAGED(u, format, ...) GT_FAIL((u)->err, GT_EIO, "the wiring is damaged: " format, __VA_ARGS__)
@@ -129,8 +138,9 @@ static gt_status get_difference(const unpacking *u, const char *what, int32_t le
 static gt_status get_counts(unpacking *u) {
     /* Every item takes a byte or more, so a short stream cannot claim many. */
     int64_t flags, most = (int64_t)gt_raw_bytes(u->packed) * GT_DEFLATE_MOST_RATIO;
-    GT_TRY(get_number(u, "the set of flags", FLAG_REWIRED | FLAG_DOTS, &flags));
+    GT_TRY(get_number(u, "the set of flags", FLAG_REWIRED | FLAG_DOTS | FLAG_REPEATS, &flags));
     u->has_dots = flags & FLAG_DOTS;
+    u->has_repeats = flags & FLAG_REPEATS;
     u->graph->unordered = flags & FLAG_REWIRED;
     GT_TRY(get_count(u, "the number of nodes", most, &u->nodes));
     GT_TRY(get_count(u, "the number of inputs", u->nodes, &u->inputs));
@@ -194,6 +204,13 @@ static gt_status get_nodes(const unpacking *u) {
         GT_TRY(get_number(u, "an op", INT64_MAX, &op));
         if (u->has_dots && op == GT_OP_LIST) {
             GT_TRY(get_list(u, &builder, &members, fields[op]));
+            continue;
+        }
+        if (u->has_repeats && is_of_repeat(op)) {
+            for (int which = 0; which < 2; which++)
+                GT_TRY(get_difference(u, "a place in a repeat", 0, GT_MAX_NODES, &fields[op][which]));
+            gt_add_binary(&builder, (gt_op)op, fields[op][0], fields[op][1]);
+            GT_TRY(builder.status);
             continue;
         }
         if (op >= GT_OP_COUNT && !(u->has_dots && op == GT_OP_DOT))
@@ -306,6 +323,8 @@ static gt_status unpack(gt_arena *arena, void *context, gt_error *err) {
     GT_TRY(get_outputs(u));
     for (int32_t i = 0; i < u->blocks; i++)
         GT_TRY(get_block(u));
+    if (u->has_repeats)
+        GT_TRY(gt_get_repeats(arena, u->in, u->graph, err));
     return gt_varint_reader_is_done(u->in) ? GT_OK : DAMAGED(u, "%s", "it does not end after its last block");
 }
 

@@ -6,7 +6,7 @@
  * otherwise as -2d - 1, and is taken from 0 the first time.
  *
  *   flags           the sum of 1 if the graph has been rewired, so that ids may not be an order of
- *                   evaluation, and 2 if it has dots
+ *                   evaluation, 2 if it has dots or repeats, and 4 if it has repeats
  *   counts          nodes, inputs, targets, outputs, random streams, blocks
  *   each parameter  its role: 0 constant, 1 trainable, 2 frozen
  *   each node       its code in gt.ops, then each field as a difference from that field of the last node with
@@ -15,6 +15,7 @@
  *   each output     its id, as a difference from the last output's
  *   each block      its kind, size and number of entries. Then for each entry, how many positions it skips,
  *                   and its id (-1 for none) as a difference from the block's last.
+ *   with repeats    those, as in repeat_records.h
  *
  * The fields of a node:
  *   with operands   their ids, in order. None is a removed node, and they form no cycle.
@@ -23,6 +24,7 @@
  *   random          its stream
  *   training        none
  *   removed         the const node that it was tied to, or -1
+ *   argument, result  its repeat's number, and its own place there
  *
  * A block is a row-major array of nodes, in which entries may be absent. Its kind is 0 for parameters, 1 for
  * a layer's units, 2 for a layer's sources and 3 for a named parameter. */

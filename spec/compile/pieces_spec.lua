@@ -1,0 +1,111 @@
+-- Graphs whose repeats are compiled as they are, against their plain loops on the reference engine.
+local engines = require "spec.support.engines"
+local gt = require "gtrain"
+local random = require "spec.support.random_graphs"
+local random_repeats = require "spec.support.random_repeats"
+local support = require "spec.support"
+
+local function observe(g, data, loss)
+  gt.seed(1)
+  local outputs = g:predict(data.x)
+  local history = g:fit(data, {
+    loss = loss or "mse", epochs = 2, batch_size = 4, progress = false,
+    optimizer = gt.optim.sgd { lr = 0.02, weight_decay = 0.5 }, -- which shows what counts as trained
+  })
+  return { outputs:totable(), { history[2].loss, g:evaluate(data, loss or "mse").loss }, g:get_params():totable() }
+end
+
+local function assert_alike(build, device, loss, targets)
+  local looped <close> = build(random_repeats.loops)
+  local repeated <close> = random_repeats.make_large(random_repeats.stored(build, gt))
+  local data = { x = random.matrix(7, #looped:inputs()), y = targets or random.matrix(7, #looped:outputs()) }
+  local precision, slack = device == "cpu" and "f64" or "f32", device == "cpu" and 1e-4 or 20
+  local expected = observe(looped:configure { engine = "reference", precision = precision }, data, loss)
+  for i, actual in ipairs(observe(repeated:configure { device = device, precision = precision }, data, loss)) do
+    engines.assert_rounded(({ "outputs", "losses", "parameters" })[i], expected[i], actual, slack)
+  end
+end
+
+local function count_steps(g, kind)
+  local count = 0
+  for _, step in ipairs(g:plan()) do count = count + (step.kind == kind and 1 or 0) end
+  return count
+end
+
+support.each_device(function(device)
+  describe("a large graph of repeats", function()
+    for seed = 1, (device == "cpu" and 60 or 4) * random.ROUNDS do
+      it("trains as its loops do, for seed " .. seed, function()
+        assert_alike(function(using) return random_repeats.model(seed, using) end, device)
+      end)
+    end
+
+    it("keeps a NaN of an item that nothing reads out of the gradients", function()
+      assert_alike(function(using)
+        gt.seed(1)
+        local g, layer = gt.graph { device = "cpu" }, gt.DenseMat { units = 8, activation = "gelu" }
+        local x = g:input { 2, 8 }
+        return g:output(using.map(function(row) return layer(row) end, gt.list { x:at(1), (x:at(2) - 2):log() }):at(1))
+      end, device)
+    end)
+
+    it("keeps a NaN of a branch that a later node does not take out of the gradients", function()
+      assert_alike(function(using)
+        gt.seed(1)
+        local g, layer = gt.graph { device = "cpu" }, gt.DenseMat { units = 8, activation = "gelu" }
+        local x = g:input { 3, 8 }
+        local y = using.map(function(row) return layer(row * row[1]:sqrt()) end, x)
+        return g:output(random.list(3, function(i) return gt.select(gt.less(0, x:at(i)[1]), y:at(i)[2], 0) end))
+      end, device)
+    end)
+
+    it("finds the logits of a softmax and of a sigmoid", function()
+      for loss, last in pairs { cross_entropy = gt.Softmax, bce = function() return gt.Activation "sigmoid" end } do
+        assert_alike(function(using)
+          gt.seed(1)
+          local g, layer, squash = gt.graph { device = "cpu" }, gt.DenseMat { units = 8, activation = "gelu" }, last()
+          return g:output(using.map(function(row) return squash(layer(row) * 30) end, g:input { 2, 8 }))
+        end, device, loss, gt.rand { 7, 16 })
+      end
+    end)
+  end)
+end)
+
+describe("the plan of a large graph of repeats", function()
+  it("has one product for a layer in nested maps, and one a step in a scan", function()
+    local g, layer = gt.graph { device = "cpu" }, gt.DenseMat { units = 64, activation = "gelu" }
+    local y = gt.map(function(rows) return gt.map(layer, rows) end, g:input { 20, 30, 64 })
+    random_repeats.make_large(g:output(y))
+    assert.equal(1, count_steps(g, "dense"))
+    assert.equal(600, g:plan()[1].positions)
+    g:output((gt.scan(function(state, item) return layer(state + item) end, y:at(1):at(1), y:at(2))))
+    assert.equal(2 + 30, count_steps(g, "dense")) -- the first state is needed otherwise than the items
+  end)
+
+  it("has one map for a chain of operations on long lists, in any order of their items", function()
+    local g = gt.graph { device = "cpu" }
+    local x, row = g:input { 200, 200 }, gt.rand { 1, 40000 }
+    local sums = gt.map(gt.sum, ((x * 2):sin():transpose() + x):exp())
+    random_repeats.make_large(g:output(sums))
+    assert.equal(1, count_steps(g, "map"))
+    local square = row:reshape { 200, 200 }
+    local sines = gt.tensor(random.list(40000, function(i) return math.sin(2 * row:get(1, i)) end)):reshape { 200, 200 }
+    support.assert_close((sines:transpose() + square):exp():sum(2), g:predict(row)[1], { rtol = 1e-5 })
+  end)
+
+  it("unrolls a map over weights, which is one product too", function()
+    local g = gt.graph { device = "cpu" }
+    local x, weights = g:input(64), gt.list(random.list(512 * 64, function() return g:param(1) end), { 512, 64 })
+    g:output(random_repeats.stored(gt.map, function(row) return gt.dot(row, x):tanh() end, weights))
+    assert.equal(1, count_steps(random_repeats.make_large(g), "dense"))
+  end)
+
+  it("follows a constant that is set", function()
+    local g = gt.graph { device = "cpu" }
+    local y = random_repeats.stored(gt.map, function(row) return gt.sum((row * 2):sin() * 3) end, g:input { 2, 8 })
+    local x = gt.ones { 1, 16 }
+    support.assert_close({ { 24 * math.sin(2), 24 * math.sin(2) } }, random_repeats.make_large(g:output(y)):predict(x))
+    y[2]:operands()[2]:operands()[2]:set(1)
+    support.assert_close({ { 8 * math.sin(2), 8 * math.sin(2) } }, g:predict(x))
+  end)
+end)
