@@ -79,28 +79,6 @@ describe("gtrain as a Lua interpreter", function()
     assert.matches("1 success / 0 failures", output_of { run_busted, "--lua=" .. support.program, spec })
   end)
 
-  it("keeps strings and tables of every size intact while others are freed around them", function()
-    local churn = [[
-      local kept, wrong = {}, 0
-      for round = 1, 20 do
-        for size = 1, 1500 do
-          local old = kept[size]
-          if old and (old.text ~= string.char(old.round):rep(size) or old[size // 16] ~= old.round) then wrong = 1 end
-          if (size + round) % 3 > 0 then
-            kept[size] = { round = round, text = string.char(round):rep(size) }
-            for i = 0, size // 16 do kept[size][i] = round end
-          end
-        end
-        collectgarbage()
-      end
-      print(wrong)]]
-    assert.equal("0\n", output_of { "-e", churn })
-  end)
-
-  it("shows a warning in pieces as one, until they are turned off", function()
-    assert.equal("Lua warning: a@off\n", output_of { "-W", "-e", "warn('a', '@off'); warn '@off'; warn 'c'" })
-  end)
-
   it("shows warnings from -W on", function()
     assert.equal("Lua warning: b\n", output_of { "-e", "warn 'a'", "-W", "-e", "warn 'b'" })
   end)

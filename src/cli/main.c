@@ -9,7 +9,6 @@
 #include "bind/module.h"
 #include "cli/devices.h"
 #include "cli/ending.h"
-#include "cli/lua_heap.h"
 #include "cli/options.h"
 #include "cli/protected.h"
 #include "cli/ranks.h"
@@ -176,7 +175,7 @@ static int protected_main(lua_State *L) {
 }
 
 int main(int argc, char **argv) {
-    lua_State *L = gt_new_lua_state();
+    lua_State *L = luaL_newstate();
     if (!L) {
         fputs("gtrain: not enough memory to start Lua\n", stderr);
         return EXIT_FAILURE;
