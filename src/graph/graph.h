@@ -235,6 +235,12 @@ static inline bool gt_holds_zero_constant(const gt_graph *g, int32_t slot) {
     return g->roles[slot] == GT_CONSTANT && gt_slot_value(g, slot) == 0;
 }
 
+enum { GT_NODE_BYTES = sizeof(uint8_t) + 2 * sizeof(gt_node) };
+
+static inline int64_t gt_slot_bytes(const gt_graph *g) {
+    return (int64_t)(gt_element_bytes(g->dtype) + sizeof *g->roles);
+}
+
 bool gt_has_op(const gt_graph *g, gt_op op);
 
 /* Leaves the graph empty. */

@@ -47,6 +47,8 @@ gt_lua_graph *gt_check_graph(lua_State *L, int index, const char *what);
 /* The same, with the newest parameter values in the graph. */
 gt_lua_graph *gt_check_graph_values(lua_State *L, int index, const char *what);
 /* The same, with its device open. */
+gt_lua_graph *gt_check_graph_device(lua_State *L, int index, const char *what);
+/* That, outside the function of a gt.map or gt.scan. */
 gt_lua_graph *gt_check_runnable(lua_State *L, int index, const char *what);
 /* For a call that adds nodes or edits. Raises in a finaliser, which may have interrupted another call. */
 gt_lua_graph *gt_check_editable(lua_State *L, int index, const char *what);

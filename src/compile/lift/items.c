@@ -488,27 +488,3 @@ void gt_find_items(gt_lifter *l, const gt_node *roots, int32_t count) {
         find_items(l, roots, count);
     }
 }
-
-void gt_write_out_dots(gt_lifter *l, gt_item *const *items, int32_t count) {
-    for (int32_t i = 0; i < count; i++) {
-        gt_item *item = items[i];
-        if (item->hidden_terms == 0)
-            continue;
-        GT_RESERVE(l->arena, l->terms, (int64_t)item->count + item->hidden_terms);
-        gt_term *first = l->terms.at + l->terms.count, *next = first;
-        for (const gt_term *term = l->terms.at + item->first, *end = term + item->count; term < end; term++) {
-            if (!gt_is_dot_term(l, *term)) {
-                *next++ = *term;
-                continue;
-            }
-            const gt_node_list *weights = gt_referred_list(l, term->weight),
-                               *sources = gt_referred_list(l, term->source);
-            for (int32_t k = 0; k < sources->count; k++)
-                *next++ = (gt_term){gt_refer_to_member(l, weights, k), gt_refer_to_member(l, sources, k)};
-        }
-        item->first = l->terms.count;
-        item->count = (int32_t)(next - first);
-        item->hidden_terms = 0;
-        l->terms.count += item->count;
-    }
-}

@@ -163,14 +163,6 @@ static void write_sums(gt_lifter *l, group g) {
     place_group(l, g, gt_write_rows(w, &rows), GT_STEP_REDUCE);
 }
 
-/* Gives each batch-invariant value an activation in which all rows hold it. */
-static int32_t write_broadcast(gt_lifter *l, const gt_ints *offsets) {
-    gt_rows rows = {0};
-    for (int32_t i = 0; i < offsets->count; i++)
-        gt_begin_row(&l->writer, &rows, GT_NONE, offsets->at[i]);
-    return gt_write_rows(&l->writer, &rows);
-}
-
 static void write_min_max(gt_lifter *l, group g) {
     const gt_writer *w = &l->writer;
     bool invariant = g.items[0]->invariant;
@@ -185,7 +177,7 @@ static void write_min_max(gt_lifter *l, group g) {
         }
     }
     GT_PUSH(l->arena, start, sources.count);
-    for (int32_t e = 0, next = write_broadcast(l, &invariants); e < sources.count; e++)
+    for (int32_t e = 0, next = gt_write_broadcast(l, &invariants); e < sources.count; e++)
         if (sources.at[e] == GT_NONE)
             sources.at[e] = next++;
     gt_min_max min_max = {.op = gt_op_of(l->graph, g.items[0]->node),
@@ -215,35 +207,9 @@ static void place_columns(gt_lifter *l, group g) {
         gt_node last = gt_operand(l->graph, g.items[i]->node, 1);
         int32_t offset = gt_value_offset(l, last);
         bool is_alike = g.items[i]->invariant || gt_node_varies(l, last);
-        gt_set_offset(l, g.items[i]->node, is_alike ? offset : write_broadcast(l, &(gt_ints){&offset, 1, 1}));
+        gt_set_offset(l, g.items[i]->node,
+                      is_alike ? offset : gt_write_broadcast(l, &(gt_ints){&offset, 1, 1}));
     }
-}
-
-void gt_find_offsets(gt_lifter *l, int32_t *nodes, int32_t count, bool invariant) {
-    gt_rows broadcast = {0};
-    for (int32_t i = 0; i < count; i++)
-        if (!invariant && !gt_node_varies(l, nodes[i]))
-            gt_begin_row(&l->writer, &broadcast, GT_NONE, gt_value_offset(l, nodes[i]));
-    for (int32_t i = 0, next = gt_write_rows(&l->writer, &broadcast); i < count; i++)
-        nodes[i] = !invariant && !gt_node_varies(l, nodes[i]) ? next++ : gt_value_offset(l, nodes[i]);
-}
-
-void gt_write_batch_sums(gt_lifter *l, const gt_node *sums, int32_t count) {
-    const gt_writer *w = &l->writer;
-    int32_t *in = GT_TAKE(l->arena, int32_t, count);
-    for (int32_t i = 0; i < count; i++)
-        in[i] = gt_operand(l->graph, sums[i], 0);
-    gt_find_offsets(l, in, count, false);
-    gt_batch_sum task = {count,
-                         gt_write_index(w, in, count),
-                         gt_reserve_values(w, true, count),
-                         {gt_consecutive(gt_reserve_values(w, false, count)), GT_OVERWRITE}};
-    gt_write_task(w, (gt_task){GT_TASK_BATCH_SUM, .batch_sum = task});
-    for (int32_t i = 0; i < count; i++)
-        gt_set_offset(l, sums[i], task.out.at.base + i);
-    GT_PUSH(l->arena, w->program->steps, (gt_plan_step){GT_STEP_BATCH_SUM, count, .lanes = count});
-    w->program->has_batch_sums = true;
-    gt_arena_drop(l->arena, in);
 }
 
 /* For the kinds that the scalar engine writes in the same way. */

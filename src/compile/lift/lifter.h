@@ -205,6 +205,8 @@ void gt_write_lookups(gt_lifter *l, const gt_node *lookups, int32_t count, bool 
 
 /* Likewise for batch sums. */
 void gt_write_batch_sums(gt_lifter *l, const gt_node *sums, int32_t count);
+/* Gives each batch-invariant value an activation in which all rows hold it, and gives the first. */
+int32_t gt_write_broadcast(gt_lifter *l, const gt_ints *offsets);
 /* Turns nodes into their offsets in the parameters, or else in the activations, where batch-invariant ones
  * are broadcast. */
 void gt_find_offsets(gt_lifter *l, int32_t *nodes, int32_t count, bool invariant);

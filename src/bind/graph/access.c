@@ -1,0 +1,100 @@
+/* Takes a graph as an argument, in the state that a call needs. */
+#include "bind/graph/graph.h"
+#include "graph/expand.h"
+#include "graph/unroll.h"
+
+gt_lua_graph *gt_check_graph(lua_State *L, int index, const char *what) {
+    gt_lua_graph *graph = luaL_testudata(L, index, GT_GRAPH);
+    if (!graph)
+        gt_raise(L, "%s: expected a graph, got %s (methods are called with a colon)", what,
+                 gt_type_name(L, index));
+    if (!graph->open)
+        gt_raise(L, "%s: the graph is closed", what);
+    return graph;
+}
+
+static void refuse_in_finaliser(lua_State *L, const char *what) {
+    if (gt_in_finaliser(L))
+        gt_raise(L, "%s: a finaliser (__gc) may not build or edit a graph", what);
+}
+
+gt_lua_graph *gt_check_editable(lua_State *L, int index, const char *what) {
+    refuse_in_finaliser(L, what);
+    return gt_check_graph(L, index, what);
+}
+
+void gt_check_outside_body(lua_State *L, const gt_lua_graph *graph, const char *what) {
+    if (graph->open_bodies > 0)
+        gt_raise(L, "%s: the function of a gt.map or gt.scan may only add nodes; do this before or after it",
+                 what);
+}
+
+void gt_unroll_graph(lua_State *L, gt_lua_graph *graph, const char *what) {
+    if (graph->model.graph.repeats.count == 0)
+        return;
+    refuse_in_finaliser(L, what);
+    GT_CHECK(L, what, gt_unroll(&graph->model.graph, &err));
+    graph->numbering++;
+    gt_account_graph(L, graph);
+}
+
+void gt_expand_graph(lua_State *L, gt_lua_graph *graph, gt_id first, const char *what) {
+    if (gt_has_repeats_from(&graph->model.graph, gt_nodes_before(&graph->model.graph, first))) {
+        GT_CHECK(L, what, gt_check_expandable(&graph->model.graph, first, &err));
+        gt_unroll_graph(L, graph, what);
+    }
+    gt_node node = gt_nodes_before(&graph->model.graph, first);
+    if (!gt_has_dots_from(&graph->model.graph, node))
+        return;
+    refuse_in_finaliser(L, what);
+    GT_CHECK(L, what, gt_expand(&graph->model.graph, node, &err));
+    graph->numbering++;
+    gt_account_graph(L, graph);
+}
+
+gt_lua_graph *gt_check_rewirable(lua_State *L, const char *what) {
+    gt_lua_graph *graph = gt_check_editable(L, 1, what);
+    gt_check_outside_body(L, graph, what);
+    gt_expand_graph(L, graph, 0, what);
+    return graph;
+}
+
+gt_lua_graph *gt_check_graph_values(lua_State *L, int index, const char *what) {
+    gt_lua_graph *graph = gt_check_graph(L, index, what);
+    GT_CHECK(L, what, gt_model_pull(&graph->model, &err));
+    return graph;
+}
+
+gt_lua_graph *gt_check_graph_device(lua_State *L, int index, const char *what) {
+    gt_lua_graph *graph = gt_check_graph(L, index, what);
+    if (graph->model.settings.device)
+        return graph;
+    if (!graph->chosen.device && graph->chosen.engine != GT_REFERENCE)
+        GT_CHECK(L, what, gt_registry_default(&gt_context_of(L)->devices, &graph->chosen.device, &err));
+    graph->model.settings.device =
+        graph->chosen.engine == GT_REFERENCE ? gt_host_device(L) : graph->chosen.device;
+    return graph;
+}
+
+gt_lua_graph *gt_check_runnable(lua_State *L, int index, const char *what) {
+    gt_check_outside_body(L, gt_check_graph(L, index, what), what);
+    return gt_check_graph_device(L, index, what);
+}
+
+void gt_account_graph(lua_State *L, gt_lua_graph *graph) {
+    int64_t change = (int64_t)gt_model_bytes(&graph->model) - graph->accounted;
+    graph->accounted += change;
+    gt_account(L, change);
+}
+
+gt_builder gt_start_building(lua_State *L, gt_graph *g, const char *what, gt_error *err) {
+    refuse_in_finaliser(L, what);
+    return gt_build(g, err);
+}
+
+void gt_finish_building(lua_State *L, gt_builder *builder, const char *what) {
+    if (gt_build_finish(builder) != GT_OK)
+        gt_raise(L, "%s: %s", what, builder->err->text);
+    if (builder->graph->capacity != builder->before.capacity)
+        gt_account_graph(L, (gt_lua_graph *)builder->graph); /* the graph is its first member */
+}
