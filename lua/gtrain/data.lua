@@ -37,7 +37,7 @@ function data.fashion_mnist(dir) return require "gtrain.data.fashion_mnist"(dir)
 ---@field encoding? string A name that iconv knows, such as "CP1251".
 ---@field quiet? boolean Prints no notices.
 
----A column's name or position, or a list of them.
+---A column's name or position, or a list of them. Names match whatever their case, spaces and underscores.
 ---@alias gtrain.Columns string|integer|(string|integer)[]
 
 ---@class gtrain.CsvOptions: gtrain.LayoutOptions

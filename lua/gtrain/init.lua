@@ -229,7 +229,8 @@ gt.evaluate_all = population.evaluate_all
 gt.data = require "gtrain.data"
 
 ---Reads a tensor from `.npy`, IDX, Matrix Market or a `.csv` of numbers, or a table of tensors from `.safetensors` or
----`.npz`. All but the last may be gzipped. Floats become float32 and integers int32, unless `dtype` is given.
+---`.npz`. All but the last may be gzipped. Floats of any width become float32, and integers and booleans int32, unless
+---`dtype` is given.
 ---@param path string
 ---@param options? table `dtype`, "float32" or "float64". For a `.csv` also `decimal`, and those of `gt.data.rows`.
 ---@return any value
@@ -238,6 +239,9 @@ function gt.read(path, options) return require("gtrain.data.files").read(path, o
 
 ---Writes, by extension: a tensor to `.npy`; a table of tensors to `.safetensors`; a tensor or rows of strings and
 ---numbers to `.csv` or `.tsv`. A further `.gz` compresses. On any failure the previous file stays whole.
+---
+---A tensor keeps every bit, whereas a Lua table is written as float32. In CSV, text that a spreadsheet would run as a
+---formula gets a leading apostrophe, which gtrain's readers remove.
 ---@param path string|file* An open file, such as `io.stdout`, gets CSV.
 ---@param value gtrain.TensorLike
 ---@param options? { header?: string[], metadata?: table<string, string> }

@@ -100,9 +100,18 @@ function makers.cross_entropy(options)
 end
 
 ---A loss from a function that gets one row as two lists of nodes and gives a node; the loss is its mean over rows. The
----function is called once a graph, and again after an edit, when it gets back the parameters and layers that it made.
----It may use any node of the graph, and `gt.grad`. Losses that come to the same nodes share them. Losses of one
----function share the parameters and layers that it makes, and those with a name also pass to other functions.
+---function may use any node of the graph, and `gt.grad`. It is called once a graph, and again after an edit. After
+---`g:replace(w, f(w))`, a handle that it captured from outside still means `w`.
+---
+---A loss that is made anew at each step reuses the nodes of the one before. Its function runs again only if an upvalue,
+---global, table or tensor that it reads has changed, or if it calls something like `predict`, `print` or `math.random`.
+---A handle that you keep from it expires at the next step, unless another node reads it, or it is an input or output of
+---the graph or of a view.
+---
+---Parameters and layers that the function makes belong to it, and it gets them back each time that it runs. Those with
+---a name, as in `g:param(0, "log_variance")`, also pass to any other function. The rest pass to the next function with
+---the same code, if the last took one step and was dropped, and their initial values are equal. A warning says when
+---parameters keep being added.
 ---@param build fun(y_true: gtrain.node[], y_pred: gtrain.node[]): gtrain.Scalar
 ---@return gtrain.loss
 function makers.custom(build)

@@ -8,7 +8,11 @@ local turns = require "gtrain.population.turns"
 local metrics = {}
 
 ---Names among "accuracy", "auc", "f1", "mae", "r2" and "rmse", and functions under names of your own. A function gets
----the targets and the rows x outputs of predictions, as tensors on the CPU; and then the rows' weights, if any.
+---the targets and the rows x outputs of predictions, as tensors on the CPU; and then the rows' weights, if any. The
+---targets keep the shape that they have in the data.
+---
+---The predicted class is the largest output. A binary output is positive above 0.5, or above 0 under "bce_with_logits".
+---A built-in metric is NaN if any prediction is, and one that does not suit the loss or targets raises before training.
 ---@alias gtrain.Metrics table<integer|string, string|fun(y: gtrain.tensor, predicted: gtrain.tensor, w?: any): number>
 
 ---Whether the best value of each built-in metric is its largest or its smallest.

@@ -12,20 +12,21 @@ local optimizers = {}
 ---@class gtrain.OptimizerOptions
 ---@field lr? number The learning rate.
 ---@field weight_decay? number Adds this times each value to its gradient; `adamw` shrinks the value instead.
----@field clip_norm? number Gradients are scaled down to this norm, taken over all parameters.
----@field schedule? "cosine"|fun(step: integer, total_steps: integer?): number A factor on the learning rate.
----`step` counts from 0.
+---@field clip_norm? number Gradients are scaled down to this norm, taken over all parameters that train.
+---@field schedule? "cosine"|fun(step: integer, total_steps: integer?): number A factor on the learning rate. "cosine"
+---  anneals it from 1 to `min_factor`, where it stays. A function's `step` counts from 0.
 ---@field total_steps? integer The schedule's length. With it, the schedule runs on over `step` and several fits.
----@field warmup? integer The rate first rises in a line for this many steps. A cosine begins after them.
+---@field warmup? integer For this many steps the factor is `(step + 1) / warmup`, times the result of a schedule
+---  function. A cosine begins after them.
 ---@field min_factor? number The factor at which the cosine ends; 0 by default.
----@field params? gtrain.Params Only these train.
+---@field params? gtrain.Params Only these train. A layer includes the weights that it grows later.
 ---@field groups? gtrain.ParameterGroup[] Other settings for some parameters. None may be in two groups.
 
 ---@class gtrain.ParameterGroup
----@field params gtrain.Params
----@field lr? number In place of the optimizer's. The schedule applies to it too.
+---@field params gtrain.Params A layer includes the weights that it grows later.
+---@field lr? number In place of the optimizer's. It follows the schedule, but not changes to `optimizer.lr`.
 ---@field weight_decay? number In place of the optimizer's.
----@field min? number A parameter that an update leaves below this is set to it.
+---@field min? number A parameter that an update leaves below this is set to it, unless it is frozen.
 ---@field max? number Likewise.
 
 local metatable = { __name = "gtrain.optimizer" }

@@ -95,7 +95,7 @@ function tensor:expand(shape) end
 ---@return gtrain.tensor
 function tensor:transpose() end
 
----A copy of rows `from` to `to`, or of the listed rows.
+---A copy of rows `from` to `to`, or of the listed rows. In a loop of `step` on CUDA, it needs no extra launch.
 ---@param from integer|gtrain.TensorLike
 ---@param to? integer
 ---@return gtrain.tensor

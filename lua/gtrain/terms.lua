@@ -9,6 +9,10 @@ local Term = require "gtrain.term"
 local terms = {}
 
 ---One of several losses that train together. The loss of the run is the weighted sum of theirs.
+---
+---A record's `loss` is the mean of that sum over the epoch's steps. `NAME_loss` is unweighted, and comes from an extra
+---pass after the epoch. Metrics are computed on the first term. If a function gives the terms, a run that is resumed
+---within an epoch finishes it with the losses and views of epoch 1.
 ---@class gtrain.Term: gtrain.Examples
 ---@field loss? gtrain.LossLike By default that of the run.
 ---@field weight? number 1 by default.

@@ -1,4 +1,5 @@
--- Times a training step of one square layer as its density falls, and plots the times.
+-- Times a training step of one square layer as its density falls, and plots the times. This checks that
+-- each threshold is a little below the density at which the dense and sparse forms take the same time.
 package.path = arg[0]:gsub("[^/]*$", "?.lua;", 1) .. package.path
 local gt = require "gtrain"
 local timing = require "timing"

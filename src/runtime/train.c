@@ -11,7 +11,8 @@
 #include "runtime/stream.h"
 
 /* Irregular wiring, and the sizes of a model that is pruned again and again, are likely to change. A program
- * has to last this long before it is worth kernels with those built in. Both kinds give the same bits. */
+ * has to last this long before it is worth kernels with those built in. Both kinds give the same bits. Even
+ * before that, changing a layer's size to or from 1 or 2 compiles, as does any size of a fused bf16 MLP. */
 enum { SPECIALISING_STEPS = 100000 };
 
 /* A program that is run in short calls starts to compile its own kernels by the first count of steps. They

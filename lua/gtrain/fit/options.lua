@@ -12,13 +12,16 @@ local terms = require "gtrain.terms"
 ---@field epochs? integer 1 by default.
 ---@field batch_size? integer 32 by default.
 ---@field shuffle? boolean True by default.
----@field validation? gtrain.Data Evaluated after each epoch.
+---@field validation? gtrain.Data Evaluated after each epoch. A NaN or an infinity in it raises, with its row and
+---  column, unless that row has the weight 0.
 ---@field metrics? gtrain.Metrics Of the validation data. Each is in the history as `val_NAME`.
 ---@field patience? integer Early stopping: ends after this many epochs with no better `monitor`, on the best weights.
 ---@field monitor? string What `patience` follows: "val_loss" by default, a term's, or a metric, as "val_auc".
 ---@field mode? "min"|"max" Which value of `monitor` is best. Only a function of your own needs it.
 ---@field on_epoch? fun(record: gtrain.EpochRecord, g: gtrain.graph): boolean? A callback. May edit; false stops.
 ---@field on_step? fun(step: integer, g: gtrain.graph): boolean? A callback with the steps taken. May edit; false stops.
+---  If that is within an epoch, the last record covers the rows so far, `on_epoch` is skipped, and the checkpoint
+---  resumes from that step.
 ---@field every? integer The steps from one `on_step` to the next; 1 by default.
 ---@field rewire? gtrain.RewireOptions Dynamic sparse training by RigL or SET, or gradual pruning.
 ---@field progress? boolean False for silence. Otherwise a bar on a terminal, else a line an epoch, on stderr.

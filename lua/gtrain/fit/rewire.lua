@@ -10,6 +10,9 @@ local rewire = {}
 local WHAT = "fit: rewire"
 local METHODS = { rigl = "rigl", set = "set", gradual = "gradual" }
 
+---A round leaves out frozen layers and weights, but ranks the weights that reach no output too. RigL takes its gradient
+---before it drops anything, on the last `batch_size` rows trained. A grown weight starts at 0 with no optimizer state,
+---even if it was just dropped. Under `--mpi`, rank 0 chooses the edges.
 ---@class gtrain.RewireOptions
 ---@field method "rigl"|"set"|"gradual" Drops the smallest weights, and grows as many by gradient, at random, or none.
 ---@field layers? (gtrain.layer|string|integer)[] By default the sparse ones; for "gradual", all with "weights".

@@ -54,9 +54,11 @@ end
 ---@field count? integer That many of them, or all if there are fewer.
 ---@field layers? (gtrain.layer|string|integer)[] All by default. Their weights are ranked together.
 ---@field scores? fun(layer: gtrain.layer): gtrain.TensorLike One for each of `layer:edges()`. By default, magnitudes.
+---  Among equal scores, the earlier layer or edge goes first. Tied weights take their largest score.
 
 ---Removes parameters, as if they were 0, with the products and adds that served them and any function that `replace`
----put in between. Given options, it takes the weights with the lowest scores.
+---put in between. Given options, it takes the weights with the lowest scores. A shared weight is removed from every
+---position and call. After `g:replace(w, f(w))` a weight is ranked by `f(w)`, or by `w` if `f` depends on the inputs.
 ---@param what gtrain.node|gtrain.node[]|gtrain.PruneOptions
 ---@return integer count
 function Graph:prune(what, ...)
@@ -132,8 +134,9 @@ function Graph:replace(old, new)
 end
 
 ---`target` gains the term `weight * source`, and its handle means the new sum. From a layer's source to its unit, where
----the layer has no such weight, the new one becomes that entry, in every call. Also takes one list of
----`{ source, target, weight }`, and then gives a list.
+---the layer has no such weight, the new one becomes that entry of "weights". It then applies in every call, position
+---and time step, and trains even in a frozen layer. Also takes one list of `{ source, target, weight }`, and then gives
+---a list.
 ---@param source gtrain.Scalar|gtrain.Scalar[][]
 ---@param target? gtrain.node
 ---@param weight? number 0 by default.

@@ -13,7 +13,8 @@ function Graph:save(path) require("gtrain.model_file").write(self, path, "save")
 ---@field x? gtrain.TensorLike One row. Each node then shows its value and, under a single output, that one's gradient.
 ---@field y? gtrain.TensorLike|number That row's target: gradients are then the loss's.
 ---@field loss? gtrain.LossLike By default the last one fitted.
----@field by? "nodes"|"steps" Node by node up to 200 live nodes, by default. Steps show no values but the outputs.
+---@field by? "nodes"|"steps" By default, up to 200 live nodes are drawn one by one, and a larger graph as the steps of
+---  its plan. Steps show no values but the outputs.
 
 ---Writes the model for other programs, by extension: `.onnx` (input "x" and output "y", any number of rows); `.c` (C99
 ---that needs only libm, with `void STEM_predict(const float *x, float *y)` for one row); `.safetensors`

@@ -14,6 +14,9 @@ local minimize = require "gtrain.minimize"
 local Graph = require "gtrain.graph.class"
 
 ---A graph with other inputs and outputs. It shares the graph's parameters and optimizers, and follows its edits.
+---
+---It raises if its outputs or loss need an input that it lacks. It survives `compact` and `resume`, and its outputs and
+---computed inputs follow `replace`. Model files do not store views.
 ---@class gtrain.view
 local View = {}
 

@@ -47,6 +47,9 @@ end
 ---Brings each channel of an image, or else each item, to mean 0 and variance 1 over the batch, then applies "scale" and
 ---"bias". Outside training it uses the running "mean" and "variance", which each training step updates. They are
 ---saved and counted as parameters. `backward` leaves them alone, and several calls in one step make one update.
+---
+---The statistics are updated even in a frozen layer, and under `--mpi` they cover all ranks, as in `SyncBatchNorm`. A
+---training batch of one row is refused, even if that is only the last batch.
 ---@param options? gtrain.BatchNormOptions
 ---@return gtrain.layer
 function batch_norm.BatchNorm(options)

@@ -183,13 +183,18 @@ end
 
 ---@class gtrain.GrowOptions
 ---@field edges? gtrain.TensorLike Pairs, as `layer:edges()` gives them. A Network also takes pairs of names.
+---  One that is out of range, present or repeated raises.
 ---@field count? integer In their place: that many, at random unless there is a batch.
 ---@field x? gtrain.TensorLike With `y` and `loss`, as for `backward`: takes those whose gradients are largest in size.
+---  Ties go to the lower input, then the lower unit.
 ---@field y? gtrain.TensorLike
 ---@field loss? gtrain.LossLike
 
 ---Adds absent connections of a DenseMat, SparseMat, Conv2d or Network, with weight 0, in every call of it. A number
 ---stands for `{ count = }`. At random, units that feed nothing get them last. In a frozen layer they are frozen.
+---
+---In a Network, a new edge is appended to "weights", and without `steps` it may not make a cycle. A Conv2d or Network
+---that the first release saved cannot grow.
 ---@param what integer|gtrain.GrowOptions
 ---@return integer added Fewer than `count` when fewer are absent.
 function Layer:grow(what)
@@ -215,7 +220,8 @@ local function matrices_of(g)
 end
 
 ---Removes units of a DenseMat or SparseMat, filters of a Conv2d or neurons of a Network: their weights and biases, and
----the weights of any layer that multiply only what is computed from them alone. The layer keeps its shape.
+---the weights of any layer that multiply only what is computed from them alone. An outgoing weight that also reads
+---other values, as after a residual sum, stays. The layer keeps its shape.
 ---@param list gtrain.TensorLike|string[] Their numbers; for a Network, neurons as `grow` takes them.
 ---@return integer count Of the parameters that went.
 function Layer:prune_units(list)

@@ -6,6 +6,7 @@ local initializers = {}
 
 ---First values. "he" is normal with variance 2 / in, "xavier" normal with variance 1 / in, and "glorot" uniform with
 ---variance 2 / (in + out). A function gets an entry's indices; in `layer:param` it may give false for an absent one.
+---The named ones draw in float32, so a seed gives the same model in "f32" and "f64".
 ---@alias gtrain.Initializer "he"|"xavier"|"glorot"|"zeros"|number|gtrain.TensorLike|fun(...: integer): number|false
 
 local function scaled(values, factor)

@@ -185,12 +185,14 @@ end
 
 ---@class gtrain.NetworkOptions
 ---@field edges gtrain.TensorLike `{ from, to }` or `{ from, to, first weight }`. A name is a string or a number.
+---  In a tensor, the numbers name the neurons.
 ---@field inputs (string|number)[] The neurons that take the layer's inputs. Edges into them are absent.
 ---@field outputs (string|number)[]
 ---@field neurons? (string|number)[] All names, also those with no edge. By default, as they first appear in `edges`.
 ---@field activation? gtrain.Activation|table<string|number, gtrain.Activation> For all, or by name. None by default.
 ---@field update? fun(state: gtrain.node, drive: gtrain.node, neuron: integer): gtrain.Scalar In place of the
 ---  activation: a neuron's next value, from its present one, its bias plus weighted sum, and its index in "bias".
+---  Create any parameters that it reads beforehand.
 ---@field steps? integer All neurons update together this many times, from zero.
 ---@field initializer? gtrain.Initializer "he" by default, by each neuron's own edges. A function gets `from, to`.
 ---@field bias? boolean False leaves it out.
@@ -198,8 +200,11 @@ end
 
 ---Named neurons, each `activation(bias + weighted sum)`. "weights" has one entry an edge, in order; "bias" and the
 ---units follow the neurons that are not inputs. A cycle needs `steps`. A call also gives every neuron's node, by name;
----`brain(x, state)` continues from that, in place of zeros. A flat `x` is held over the steps; one with the shape
----`{ steps, inputs }` has a row for each, and gives `{ steps, outputs }`.
+---`brain(x, state)` starts from that in place of zeros, or from any table of nodes and numbers by name.
+---
+---A flat `x` is held over the steps. One with the shape `{ steps, inputs }` has a row for each, and gives
+---`{ steps, outputs }`. The option `steps` must then be that length, or 1 for any length. Without the option, each time
+---step passes through the whole network.
 ---@param options gtrain.NetworkOptions
 ---@return gtrain.layer
 function network.Network(options)

@@ -10,7 +10,10 @@ local selection = require "gtrain.selection"
 ---@field residuals? fun(y_true: gtrain.node[], y_pred: gtrain.node[]): any One row's; the loss is their mean square.
 ---@field params? gtrain.Params Only these move.
 ---@field iterations? integer The most that it takes; 10,000 by default.
----@field tolerance? number A share of the parameters or the loss. The default follows the method and the precision.
+---@field tolerance? number "lm" stops when the undamped step would change each parameter by less than this, or the loss
+---  by less than its square (both relative) or than rounding. The default is 1e-10 in "f64" and 1e-5 in "f32". "lbfgs"
+---  stops when each gradient times its parameter is below this times the loss, or rounding allows no further step. Its
+---  defaults are 1e-8 and 1e-4.
 ---@field on_step? fun(iteration: integer, g: gtrain.graph, loss: number): any It may edit; `false` stops the run.
 ---@field every? integer Iterations between calls of `on_step`, and of a function that gives the data. 1 by default.
 ---@field progress? boolean false hides the bar.

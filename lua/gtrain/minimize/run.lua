@@ -10,7 +10,10 @@ local terms = require "gtrain.terms"
 ---@field reason string Why it ended.
 ---@field iterations integer
 ---@field loss number
----@field errors? table<gtrain.node, number> For "lm": the standard error of each parameter that could move.
+---@field errors? table<gtrain.node, number> For "lm": the standard error of each parameter that could move. These are
+---  the roots of the diagonal of s²(JᵀJ)⁻¹, where s² is the sum of squares over the degrees of freedom, so row weights
+---  are relative. An error is infinite if the data does not determine the parameter, and NaN without degrees of
+---  freedom.
 
 ---Also the request that `core.minimize` takes, and answers in the fields from `has_run` on.
 ---@class gtrain.minimize.Run

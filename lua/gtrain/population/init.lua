@@ -23,10 +23,12 @@ local function remember_run(member)
 end
 
 ---Trains each member as `fit` would have, had it been called in place of this. A member whose loss stops being finite
----keeps the parameters of its last whole epoch and gets `history.error`; the others go on.
+---keeps the parameters of its last whole epoch and gets `history.error`; the others go on. There must be at least one
+---member. All are checked before any trains, and an error names the member.
 ---@param list gtrain.Member[] All on one device.
 ---@param data? gtrain.Data|fun(epoch: integer, member: integer): gtrain.Data For those without their own.
 ---@param options gtrain.FitOptions Without `checkpoint`, `resume` and `log`. The optimizer is copied for each.
+---  `progress` shows one bar, and a record's `seconds` include waiting for other members.
 ---@return gtrain.History[] histories
 function population.fit_all(list, data, options)
   ---@type any

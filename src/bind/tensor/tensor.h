@@ -47,7 +47,8 @@ gt_tensor *gt_push_kept_copy(lua_State *L, int index);
  */
 
 /* Pushes the mirror of a checked tensor that rows are being taken from, or gives NULL and pushes nothing. It
- * is made once the waits that it could have spared have cost as much as to read the whole tensor. */
+ * is made once the waits that it could have spared have cost as much as to read the whole tensor. Only an
+ * int32 or one-column tensor of up to 16 MB gets one. */
 const gt_tensor *gt_push_mirror(lua_State *L, int index);
 /* Pops the mirror of the tensor at `index`, which is not a view. */
 void gt_set_mirror(lua_State *L, int index);

@@ -1,5 +1,6 @@
 /* member_records.h: turns a member's sums and narrow maps into records, in rounds that each need only a
- * barrier. A block then looks up no index and no task for them. kernels/shared/members.h has their form. */
+ * barrier. A block then looks up no index and no task for them, since a branch costs more than a term.
+ * kernels/shared/members.h has their form. */
 #ifndef GT_MEMBER_RECORDS_H
 #define GT_MEMBER_RECORDS_H
 #include "ir/program.h"

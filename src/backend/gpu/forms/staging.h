@@ -1,5 +1,5 @@
 /* staging.h: lays out the terms of large SpMMs and SDDMMs for kernels/cuda/sparse/staging.cu; see
- * gt_staging. */
+ * gt_staging. The terms are ordered so that few reads share a bank. */
 #ifndef GT_STAGING_H
 #define GT_STAGING_H
 #include "backend/gpu/schedule/scheduler.h"

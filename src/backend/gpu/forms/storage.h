@@ -1,4 +1,5 @@
-/* storage.h: what passes between the library's GEMMs and the long maps beside them, and in what form. */
+/* storage.h: what passes between the library's GEMMs and the long maps beside them, and in what form. In
+ * bf16 those maps read and write bf16. */
 #ifndef GT_STORAGE_H
 #define GT_STORAGE_H
 #include "backend/gpu/schedule/scheduler.h"

@@ -46,7 +46,8 @@ static gt_schedule_kind most_fused(const gt_scheduler *s) {
     return s->run->is_long ? GT_RESIDENT_SCHEDULE : GT_STEPS_SCHEDULE;
 }
 
-/* A program's maps compile together, so nothing is gained by interpreting only some. */
+/* OpenCL's compilers are slow, so small maps are interpreted, except in a long run on a GPU. A program's maps
+ * compile together, so nothing is gained by interpreting only some. */
 static bool suits_interpreter(const gt_scheduler *s) {
     const gt_program *p = s->program;
     double work = 0;
