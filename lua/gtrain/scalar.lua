@@ -6,10 +6,39 @@ local loss_scope = require "gtrain.loss_scope"
 
 local scalar = {}
 
----A chain of adds. The sum of an empty list is 0.
+-- Whether it was meant as a dimension. Anything else may be a layer's second result, as in `gt.sum(lstm(x))`.
+local function is_dim(value)
+  if type(value) ~= "table" then return type(value) == "number" or type(value) == "string" end
+  return type(value[1]) == "number" and not lists.has_nodes(value) or type(value.dim or value.axis) == "number"
+end
+
+-- `reduce` of each run of items along `dim`, in the shape that is left.
+local function along(reduce, list, dim, what, ...)
+  if ... ~= nil then check.fail("%s takes only a list and a dimension", what) end
+  local items, shape = lists.read(list, what)
+  local whole = type(dim) == "number" and math.tointeger(dim) or 0
+  local fits = whole ~= 0 and whole >= -#shape and whole <= #shape
+  check.that(fits, dim, what .. ": dim", ("from 1 to %d"):format(#shape))
+  dim = whole < 0 and #shape + 1 + whole or whole
+  local length, stride, results = table.remove(shape, dim), 1, {}
+  if #shape == 0 then return reduce(items) end
+  for d = dim, #shape do stride = stride * shape[d] end
+  for k = 0, #items // length - 1 do
+    local first, run = k // stride * stride * length + k % stride + 1, {}
+    for i = 1, length do run[i] = items[first + (i - 1) * stride] end
+    results[k + 1] = reduce(run)
+  end
+  return lists.shaped(results, shape)
+end
+
+---The sum of a list's items, as a chain of adds. That of an empty list is 0.
 ---@param list gtrain.Nodes
----@return gtrain.node
-function scalar.sum(list) return core.sum(list) end
+---@param dim? gtrain.Dim Sums along this dimension only, and gives a list with the other dimensions.
+---@return any sum
+function scalar.sum(list, dim, ...)
+  if is_dim(dim) then return along(core.sum, list, dim, "gt.sum", ...) end
+  return core.sum(list)
+end
 
 local function read_some(list, what)
   local items = lists.read(list, what)
@@ -19,16 +48,20 @@ end
 
 ---The mean of a list's items.
 ---@param list gtrain.Nodes
----@return gtrain.node
-function scalar.mean(list)
+---@param dim? gtrain.Dim As for `gt.sum`.
+---@return any mean
+function scalar.mean(list, dim, ...)
+  if is_dim(dim) then return along(scalar.mean, list, dim, "gt.mean", ...) end
   local items = read_some(list, "gt.mean")
   return core.sum(items) / #items
 end
 
 ---The logarithm of the sum of the items' exponentials, without overflow.
 ---@param list gtrain.Nodes
----@return gtrain.node
-function scalar.logsumexp(list)
+---@param dim? gtrain.Dim As for `gt.sum`.
+---@return any logarithm
+function scalar.logsumexp(list, dim, ...)
+  if is_dim(dim) then return along(scalar.logsumexp, list, dim, "gt.logsumexp", ...) end
   local items, node = read_some(list, "gt.logsumexp"), core.node_metatable.__index
   local largest = node.detach(core.max(items))
   local shift = core.select(core.less(node.abs(largest), math.huge), largest, 0) -- infinity less itself is NaN
@@ -41,30 +74,70 @@ end
 ---@return gtrain.node
 function scalar.dot(a, b) return core.dot(a, b) end
 
+-- PyTorch would take the number for a dimension, and NumPy's `maximum` for a bound.
+local function check_not_ambiguous(a, b, what)
+  if type(a) ~= "table" or type(b) ~= "number" then return end
+  check.fail("%s: a list takes no number; use gt.map(%s, x) for each row, or gt.map(%s, x:transpose()) for each " ..
+    "column, and gt.select to bound each item", what, what, what)
+end
+
 ---The larger of two nodes, or the largest of one list. In a tie the first gets the gradient.
 ---@param a gtrain.Scalar|gtrain.Nodes
 ---@param b? gtrain.Scalar
 ---@return gtrain.node
-function scalar.max(a, b, ...) return core.max(a, b, ...) end
+function scalar.max(a, b, ...)
+  check_not_ambiguous(a, b, "gt.max")
+  return core.max(a, b, ...)
+end
 
 ---The smaller of two nodes, or the smallest of one list. In a tie the first gets the gradient.
 ---@param a gtrain.Scalar|gtrain.Nodes
 ---@param b? gtrain.Scalar
 ---@return gtrain.node
-function scalar.min(a, b, ...) return core.min(a, b, ...) end
+function scalar.min(a, b, ...)
+  check_not_ambiguous(a, b, "gt.min")
+  return core.min(a, b, ...)
+end
 
----1 where `a` is less than `b`, else 0.
----@param a gtrain.Scalar
----@param b gtrain.Scalar
----@return gtrain.node
-function scalar.less(a, b) return core.less(a, b) end
+local function is_list(value) return type(value) == "table" or core.type_name(value) == "gtrain.tensor" end
+
+-- `operate` of the items at each place of the lists, with the other operands as they are.
+local function itemwise(operate, what, ...)
+  local operands, flats, shape, results = table.pack(...), {}, nil, {}
+  for k = 1, operands.n do
+    if is_list(operands[k]) then
+      local flat, own = lists.read(operands[k], what)
+      flats[k], shape = flat, shape or own
+      local first, this = lists.name_shape(shape), lists.name_shape(own)
+      if this ~= first then check.fail("%s: the lists have the shapes %s and %s", what, first, this) end
+    end
+  end
+  for i = 1, #select(2, next(flats)) do
+    for k, flat in pairs(flats) do operands[k] = flat[i] end
+    results[i] = operate(table.unpack(operands, 1, operands.n))
+  end
+  return lists.shaped(results, shape --[[@as table]])
+end
+
+---1 where `a` is less than `b`, else 0. Lists of one shape are compared item by item, with each other or with a scalar.
+---@param a gtrain.Scalar|gtrain.Nodes
+---@param b gtrain.Scalar|gtrain.Nodes
+---@return any mask
+function scalar.less(a, b)
+  if is_list(a) or is_list(b) then return itemwise(core.less, "gt.less", a, b) end
+  return core.less(a, b)
+end
 
 ---`a` where the condition is not 0, else `b`. The branch not taken adds nothing to any gradient, not even a NaN.
----@param condition gtrain.Scalar
----@param a gtrain.Scalar
----@param b gtrain.Scalar
----@return gtrain.node
-function scalar.select(condition, a, b) return core.select(condition, a, b) end
+---Lists of one shape are taken item by item, and a scalar serves for all items.
+---@param condition gtrain.Scalar|gtrain.Nodes
+---@param a gtrain.Scalar|gtrain.Nodes
+---@param b gtrain.Scalar|gtrain.Nodes
+---@return any selected
+function scalar.select(condition, a, b)
+  if is_list(condition) or is_list(a) or is_list(b) then return itemwise(core.select, "gt.select", condition, a, b) end
+  return core.select(condition, a, b)
+end
 
 ---The mean of a node, or of each item of a list, over the rows of the batch on all ranks. Gradients pass through it.
 ---Outside training, the batch is all the rows of the call, which must fit in device memory at once. Through it,

@@ -107,12 +107,15 @@ return {
   },
   ["gt.conn"] = function() return 3, { { 1, 3 }, { 2, 3 } } end,
   ["gt.erk"] = function() return { { 2, 3 }, { 3, 1 } }, 0.5 end,
-  ["gt.sum"] = function(s) return { s.input, s.weight } end,
+  ["gt.sum"] = { function(s) return { s.input, s.weight } end, function(s) return matrix(s), 2 end },
   ["gt.dot"] = function(s) return { s.input, 2 }, { s.weight, s.output } end,
   ["gt.max"] = { two_nodes, function(s) return { s.input, 1 } end },
   ["gt.min"] = two_nodes,
-  ["gt.less"] = two_nodes,
-  ["gt.select"] = function(s) return s.input, s.weight, 1 end,
+  ["gt.less"] = { two_nodes, function(s) return matrix(s), 1 end },
+  ["gt.select"] = {
+    function(s) return s.input, s.weight, 1 end,
+    function(s) return s.input, matrix(s), matrix(s) end,
+  },
   ["gt.grad"] = function(s) return s.output, { s.input, s.weight } end,
   ["gt.list"] = function(s) return { { s.input, 1 }, { 2, s.weight } }, { 4, -1 } end,
   ["gt.map"] = {

@@ -108,7 +108,7 @@ local function input_of(named, first)
   return input or check.fail "gt.sequential: give input_dim or input_shape, or input_dim to the first layer"
 end
 
----A graph of layers in a row.
+---A graph of layers in a row. A function from a list of nodes to another may stand for a layer.
 ---@param options gtrain.SequentialOptions
 ---@return gtrain.graph
 function graph.sequential(options)
