@@ -30,6 +30,7 @@ lists.List = List
 -- A long list that gtrain makes is lazy: it has only the ids of its nodes, until it is written to or much is read.
 local metatable, lazy_metatable = core.list_metatable, core.lazy_list_metatable
 metatable.__index, lazy_metatable.__len = List, core.list_length
+lazy_metatable.__metatable = lazy_metatable -- under another, it would be empty without a word
 
 function lazy_metatable.__index(x, key)
   if type(key) == "number" then return (core.list_item(x, key)) end

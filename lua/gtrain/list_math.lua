@@ -50,14 +50,14 @@ local function with_scalar(operate, x, scalar, is_left, what)
 end
 
 local function with_list(operate, a, b, what)
-  local left, shape = lists.read(a, what)
-  local right, right_shape = lists.read(b, what)
+  local left, shape, g = lists.read(a, what)
+  local right, right_shape, right_graph = lists.read(b, what)
   if lists.name_shape(shape) ~= lists.name_shape(right_shape) then
     check.fail("%s: the lists have the shapes %s and %s; use reshape, or gt.map to repeat one of them", what,
       lists.name_shape(shape), lists.name_shape(right_shape))
   end
   if rawequal(a, b) then return each(function(item) return operate(item, item) end, a, what) end
-  local left_nodes = repeated(left, what)
+  local left_nodes = g == right_graph and repeated(left, what)
   local right_nodes = left_nodes and repeated(right, what)
   if left_nodes and right_nodes then return lists.shaped(repeats.map(operate, left_nodes, right_nodes), shape) end
   local y = {}

@@ -2,6 +2,7 @@
 -- survived. One with `on_device` allocates there, and one with `only_lua` nowhere but in Lua.
 -- `keeps_epoch` says that a failure may come after the epoch is done.
 local gt = require "gtrain"
+local random_repeats = require "spec.support.random_repeats"
 
 local X, Y = { { 0.5, -1, 2 }, { 1, 0.25, -0.75 }, { 0, 1, 1 } }, { 1, 2, 2 }
 -- Batches of 2 give a call in which a short batch follows a full one.
@@ -13,6 +14,13 @@ local function network()
   return gt.sequential {
     input_dim = 3, gt.SparseMat { units = 3, fan_in = 2, activation = "tanh" }, gt.DenseMat { units = 2 },
   }
+end
+
+local function repeated_network()
+  local g, layer = gt.graph(), gt.DenseMat { units = 2 }
+  return g:output((random_repeats.stored(gt.scan, function(state, item)
+    return gt.map(function(v) return (v * item):tanh() end, layer(state))
+  end, { 0, 1 }, g:input(3))))
 end
 
 local function step(s) return s.g:step(X, Y, { loss = "cross_entropy", optimizer = s.optimizer }) end
@@ -169,6 +177,24 @@ operations.all = {
     local x = s.g:inputs()
     local last = gt.scan(function(state) return gt.grad(gt.sum(s.g:layer(1)(state)), state) * x[1] end, x, 2)
     s.g:output(last:slice(1, 2))
+  end },
+  { name = "stored repeats", run = function(s)
+    local g <close> = repeated_network()
+    g:save(s.folder .. "/repeats.gtrain")
+    local loaded <close> = gt.load(s.folder .. "/repeats.gtrain")
+    return { loaded:stats(), loaded:predict(X) }
+  end },
+  { name = "a stored map", run = function(s)
+    s.g:output(random_repeats.stored(gt.map, function(v) return v:sin() * s.g:param(2) end, s.g:outputs()))
+  end },
+  { name = "unrolling", prepare = function(s) s.repeated = repeated_network() end,
+    run = function(s) return { s.repeated:layer(1):unit(1):id(), s.repeated:predict(X) } end },
+  { name = "lazy lists", run = function()
+    local g <close> = gt.graph()
+    local x = g:input { 64, 64 }:transpose()
+    local y = gt.cat { x:at(2), x:at(3) }
+    y[2] = gt.sum(y)
+    return { y[1]:id(), y[2]:id(), y[128]:id() }
   end },
   { name = "prune", run = function(s) return s.g:prune { fraction = 0.5 } end },
   { name = "a step after pruning", prepare = prune_twice, run = step },

@@ -227,6 +227,14 @@ describe("a long list", function()
     assert_close({ { 2 * row:get(1, 40000) } }, g:output { y[40001] }:predict(row))
   end)
 
+  it("is refused where it would look empty", function()
+    local g, x = long_list()
+    assert_raises("the table must hold numbers, got a list of nodes", function() g:output(x[1]):predict(x) end)
+    assert_raises("element [1] must hold numbers, got a list of nodes", function() gt.tensor { x, x } end)
+    assert_raises("+: node 1 belongs to another graph", function() return g:input(40000) + gt.graph():input(40000) end)
+    assert.error_matches(function() setmetatable(x, {}) end, "protected metatable")
+  end)
+
   it("ends where its handles would", function()
     local g, x = long_list()
     local inside

@@ -60,6 +60,9 @@ static void check_list_ends(table_reader *reader, int depth, int64_t size) {
         lua_pushnil(L);
     for (; lua_next(L, -2); lua_pop(L, 1)) {
         lua_Integer key = lua_isinteger(L, -2) ? lua_tointeger(L, -2) : 0;
+        if (size == 0 && lua_islightuserdata(L, -2)) /* where a lazy list has its ids */
+            gt_raise(L, "%s: %s must hold numbers, got a list of nodes", reader->what,
+                     push_place(reader, depth));
         if (lua_type(L, -2) == LUA_TNUMBER ? key < 1 || key > size : size == 0) {
             const char *name = luaL_tolstring(L, -2, NULL);
             gt_raise(L, "%s: %s has the key '%s'; expected a list that counts from 1, without holes",
