@@ -71,6 +71,36 @@ support.each_device(function(device)
   end)
 end)
 
+describe("a resumed run of repeats", function()
+  local large = random_repeats.make_large
+
+  local function run(prepare, change, path, last)
+    local g <close> = random_repeats.stored(random_repeats.model, 104, gt)
+    prepare(g)
+    pcall(g.fit, g, { x = gt.rand { 7, #g:inputs() }, y = gt.rand { 7, #g:outputs() } }, {
+      loss = "mse", epochs = 4, batch_size = 4, progress = false, checkpoint = path, resume = path and true,
+      on_epoch = function(record)
+        if record.epoch == 1 then change(g) end
+        assert(record.epoch ~= last)
+      end,
+    })
+    return g:get_params():totable()
+  end
+
+  for name, case in pairs {
+    ["unrolled a large graph"] = { large, function(g) g:prune {} end },
+    ["made a small graph large"] = { function() end, large },
+  } do
+    it("has the same bits after on_epoch has " .. name, function()
+      local path = support.temporary_file "run.gtrain"
+      local stopped = run(case[1], case[2], path, 3)
+      local whole = run(case[1], case[2])
+      assert.not_same(whole, stopped)
+      assert.same(whole, run(case[1], case[2], path))
+    end)
+  end
+end)
+
 describe("the plan of a large graph of repeats", function()
   it("has one product for a layer in nested maps, and one a step in a scan", function()
     local g, layer = gt.graph { device = "cpu" }, gt.DenseMat { units = 64, activation = "gelu" }
@@ -98,6 +128,23 @@ describe("the plan of a large graph of repeats", function()
     local x, weights = g:input(64), gt.list(random.list(512 * 64, function() return g:param(1) end), { 512, 64 })
     g:output(random_repeats.stored(gt.map, function(row) return gt.dot(row, x):tanh() end, weights))
     assert.equal(1, count_steps(random_repeats.make_large(g), "dense"))
+  end)
+
+  it("interprets a narrow scan in one task, however long its body, unless a map widens it", function()
+    local g = gt.graph { device = "cpu" }
+    local x, stiffness = g:input { 50, 2 }, g:param(1)
+    local function swing(start)
+      return (gt.scan(function(state)
+        local angle, speed = state[1], state[2]
+        for _ = 1, 12 do
+          speed = speed - (stiffness * angle:sin() + speed) * 0.01
+          angle = angle + speed * 0.01
+        end
+        return { angle, speed }
+      end, start, 200))
+    end
+    assert.equal(1, #random_repeats.make_large(g:output(swing(x:at(1)))):plan())
+    assert.is_true(count_steps(g:output(gt.map(swing, x)), "map") > 200)
   end)
 
   it("follows a constant that is set", function()

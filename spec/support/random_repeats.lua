@@ -27,13 +27,14 @@ function random_repeats.stored(build, ...)
   return build(...)
 end
 
----Adds a scan that nothing reads, and that is too long for the compiler to unroll the graph.
+---Adds a map that nothing reads, and that is too long for the compiler to unroll the graph.
 function random_repeats.make_large(g)
   local x = g:inputs()[1]
-  gt.scan(function(state, item)
-    for _ = 1, 1000 do state = state * item end
-    return state
-  end, x, random.list(5000, function() return x end))
+  gt.map(function(item)
+    local power = item
+    for _ = 1, 1000 do power = power * item end
+    return power
+  end, random.list(5000, function() return x end))
   return g
 end
 

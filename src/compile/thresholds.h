@@ -89,7 +89,7 @@ enum {
     GT_NODES_A_PLAIN_READ = 4,
     /* a map that reads this many more outside values than its item has, */
     GT_FEW_OUTSIDE_READS = 16,
-    /* and a long scan of fewer nodes a step than this. */
+    /* and a long scan of fewer nodes a step than this, or with narrow levels. */
     GT_NARROW_BODY = 64,
 
     /* The allocator gives up the smallest hole past this many, so that its time stays linear. */

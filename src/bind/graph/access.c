@@ -1,5 +1,6 @@
 /* Takes a graph as an argument, in the state that a call needs. */
 #include "bind/graph/graph.h"
+#include "compile/repeats/choose.h"
 #include "graph/expand.h"
 #include "graph/unroll.h"
 
@@ -29,11 +30,18 @@ void gt_check_outside_body(lua_State *L, const gt_lua_graph *graph, const char *
                  what);
 }
 
+void gt_follow_repeats(gt_lua_graph *graph, bool were_large) {
+    if (gt_has_large_repeats(&graph->model.graph) != were_large)
+        graph->model.cache_revision = -1;
+}
+
 void gt_unroll_graph(lua_State *L, gt_lua_graph *graph, const char *what) {
     if (graph->model.graph.repeats.count == 0)
         return;
     refuse_in_finaliser(L, what);
+    bool were_large = gt_has_large_repeats(&graph->model.graph);
     GT_CHECK(L, what, gt_unroll(&graph->model.graph, &err));
+    gt_follow_repeats(graph, were_large);
     graph->numbering++;
     gt_account_graph(L, graph);
 }

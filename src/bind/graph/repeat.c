@@ -2,6 +2,7 @@
  * innermost first. */
 #include "bind/graph/handle.h"
 #include "bind/module.h"
+#include "compile/repeats/choose.h"
 #include "graph/block.h"
 #include "graph/body.h"
 
@@ -163,7 +164,9 @@ static int l_repeat_body(lua_State *L) {
 
     shape.names = name_values(L, g, self, results, what);
     gt_end_body_handles(L, 1, self->first_id, false);
+    bool were_large = gt_has_large_repeats(g);
     (is_stored(g, self, shape.names, results) ? push_stored : push_inlined)(L, g, self, &shape, what);
+    gt_follow_repeats(owner.graph, were_large);
     gt_account_graph(L, owner.graph);
     lua_pushvalue(L, places);
     lua_pushinteger(L, call_count);

@@ -13,6 +13,7 @@ typedef struct {
 } facts;
 
 typedef struct {
+    gt_arena *arena;
     const gt_graph *graph;
     bool *varies, *is_read; /* by node */
     facts *repeats;
@@ -91,16 +92,44 @@ static bool has_varying_ends(const chooser *c, const gt_repeat *r, const facts *
     return invariant * GT_INVARIANT_ARGUMENT_SHARE <= varying;
 }
 
+/* Whether a body without repeats has few terms a level, over all the items of the maps around it. As in the
+ * lifter, a chain of adds is one level, and so is one of maxima or minima. */
+static bool is_narrow(const chooser *c, const gt_repeat *r) {
+    const gt_graph *g = c->graph;
+    int32_t *levels = GT_TAKE(c->arena, int32_t, r->end - r->first), depth = 0;
+    double terms = 0;
+    for (gt_node node = r->first; node < r->end; node++) {
+        const gt_op op = gt_op_of(g, node);
+        const bool is_chain = op == GT_OP_ADD || op == GT_OP_MAX || op == GT_OP_MIN;
+        int32_t *level = &levels[node - r->first];
+        for (int which = 0, arity = c->varies[node] ? gt_arity_of(g, node) : 0; which < arity; which++) {
+            const gt_node operand = gt_operand(g, node, which);
+            const bool joins = op == GT_OP_LIST || (is_chain && gt_op_of(g, operand) == op);
+            *level = GT_MAX(*level, operand < r->first ? 0 : levels[operand - r->first] + !joins);
+            terms++;
+        }
+        terms += op == GT_OP_DOT && c->varies[node] ? gt_dot_length(g, node) : 0;
+        depth = GT_MAX(depth, *level);
+    }
+    gt_arena_drop(c->arena, levels);
+    while (r->parent != GT_NO_REPEAT) {
+        r = &g->repeats.at[r->parent];
+        terms *= r->state_size == 0 ? r->count : 1;
+    }
+    return terms < (double)depth * GT_NARROW_WORK;
+}
+
 static bool may_stay(const chooser *c, int32_t number) {
     const gt_repeat *r = &c->graph->repeats.at[number];
     const facts *known = &c->repeats[number];
     if (!has_varying_ends(c, r, known) ||
         (double)r->own_nodes * r->count <= (double)known->plain_reads * GT_NODES_A_PLAIN_READ)
         return false;
-    /* The interpreter takes a long, narrow recurrence in one task. Items that all read the same values may be
-     * one matrix product. */
-    return r->state_size > 0 ? r->own_nodes >= GT_NARROW_BODY || r->count < GT_LONG_NARROW_RUN
-                             : known->outside_reads <= r->item_size + GT_FEW_OUTSIDE_READS;
+    if (r->state_size == 0) /* items that all read the same values may be one matrix product */
+        return known->outside_reads <= r->item_size + GT_FEW_OUTSIDE_READS;
+    /* The interpreter takes a long, narrow recurrence in one task. */
+    return r->count < GT_LONG_NARROW_RUN ||
+           (r->own_nodes >= GT_NARROW_BODY && (r->depth > 1 || !is_narrow(c, r)));
 }
 
 static void note_plain_read(const chooser *c, gt_value_name name) {
@@ -125,12 +154,16 @@ static bool choose(const chooser *c) {
     return any_stays;
 }
 
+bool gt_has_large_repeats(const gt_graph *g) {
+    return gt_count_unrolled(g) > GT_MOST_UNROLLED_NODES;
+}
+
 const bool *gt_choose_repeats(gt_arena *arena, const gt_graph *g) {
-    if (gt_count_unrolled(g) <= GT_MOST_UNROLLED_NODES || gt_has_op(g, GT_OP_ASSIGN))
+    if (!gt_has_large_repeats(g) || gt_has_op(g, GT_OP_ASSIGN))
         return NULL;
     gt_graph before = *g;
     before.count = gt_start_of_repeats(g);
-    chooser c = {g, .is_read = GT_TAKE(arena, bool, g->count), GT_TAKE(arena, facts, g->repeats.count),
+    chooser c = {arena, g, .is_read = GT_TAKE(arena, bool, g->count), GT_TAKE(arena, facts, g->repeats.count),
                  GT_TAKE(arena, bool, g->repeats.count)};
     for (int32_t number = 0; number < g->repeats.count; number++) {
         c.repeats[number].results_vary = GT_TAKE(arena, bool, gt_result_count(&g->repeats.at[number]));

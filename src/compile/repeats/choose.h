@@ -5,6 +5,8 @@
 #include "base/arena.h"
 #include "graph/repeat.h"
 
+/* Without that, none stays. */
+bool gt_has_large_repeats(const gt_graph *g);
 /* By repeat, whether it stays; NULL if none does. */
 const bool *gt_choose_repeats(gt_arena *arena, const gt_graph *g);
 #endif
