@@ -238,6 +238,7 @@ INLINE void add_indexed_terms(vector sums[][DOT_ROWS], const dot_product *p, con
         for (; i + LANES <= run; i += LANES) {
             __builtin_prefetch(later + i, 0, 2);
             add_dot_terms(sums, a, k + i, b, i, columns, LANES);
+            __asm__("" : "+r"(i)); /* unrolled, the loop would not fit the registers */
         }
         if (i < run)
             add_dot_terms(sums, a, k + i, b, i, columns, (int)(run % LANES));
