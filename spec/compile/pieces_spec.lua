@@ -72,11 +72,11 @@ support.each_device(function(device)
 end)
 
 describe("a resumed run of repeats", function()
-  local large = random_repeats.make_large
+  local function small() return random_repeats.stored(random_repeats.model, 104, gt) end
+  local function expand(g) g:prune {} end
 
-  local function run(prepare, change, path, last)
-    local g <close> = random_repeats.stored(random_repeats.model, 104, gt)
-    prepare(g)
+  local function run(build, change, path, last)
+    local g <close> = build()
     pcall(g.fit, g, { x = gt.rand { 7, #g:inputs() }, y = gt.rand { 7, #g:outputs() } }, {
       loss = "mse", epochs = 4, batch_size = 4, progress = false, checkpoint = path, resume = path and true,
       on_epoch = function(record)
@@ -88,8 +88,9 @@ describe("a resumed run of repeats", function()
   end
 
   for name, case in pairs {
-    ["unrolled a large graph"] = { large, function(g) g:prune {} end },
-    ["made a small graph large"] = { function() end, large },
+    ["unrolled a large graph"] = { function() return random_repeats.make_large(small()) end, expand },
+    ["made a small graph large"] = { small, random_repeats.make_large },
+    ["expanded its dots"] = { function() return random_repeats.model(111, random_repeats.loops) end, expand },
   } do
     it("has the same bits after on_epoch has " .. name, function()
       local path = support.temporary_file "run.gtrain"

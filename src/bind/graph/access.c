@@ -30,9 +30,23 @@ void gt_check_outside_body(lua_State *L, const gt_lua_graph *graph, const char *
                  what);
 }
 
+/* How a graph is stored decides how it is compiled. A resumed run compiles it anew, so older programs would
+ * give other bits. */
+static void outdate_programs(gt_model *model) {
+    model->cache_revision = -1;
+}
+
 void gt_follow_repeats(gt_lua_graph *graph, bool were_large) {
     if (gt_has_large_repeats(&graph->model.graph) != were_large)
-        graph->model.cache_revision = -1;
+        outdate_programs(&graph->model);
+}
+
+/* Those of a loss that is still being built are in none. The graph has no repeats. */
+static bool has_compiled_dots(const gt_model *model) {
+    for (const gt_compiled *c = model->cache; c; c = c->next)
+        if (model->graph.runs.count > 0 && model->graph.runs.at[0].id < c->id_count)
+            return true;
+    return false;
 }
 
 void gt_unroll_graph(lua_State *L, gt_lua_graph *graph, const char *what) {
@@ -55,6 +69,8 @@ void gt_expand_graph(lua_State *L, gt_lua_graph *graph, gt_id first, const char 
     if (!gt_has_dots_from(&graph->model.graph, node))
         return;
     refuse_in_finaliser(L, what);
+    if (first == 0 && has_compiled_dots(&graph->model))
+        outdate_programs(&graph->model);
     GT_CHECK(L, what, gt_expand(&graph->model.graph, node, &err));
     graph->numbering++;
     gt_account_graph(L, graph);

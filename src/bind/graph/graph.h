@@ -59,8 +59,7 @@ void gt_check_outside_body(lua_State *L, const gt_lua_graph *graph, const char *
 void gt_expand_graph(lua_State *L, gt_lua_graph *graph, gt_id first, const char *what);
 /* The same for all its repeats, and no dots. */
 void gt_unroll_graph(lua_State *L, gt_lua_graph *graph, const char *what);
-/* After its repeats have changed, with what gt_has_large_repeats gave before. That decides how it is
- * compiled, and a resumed run compiles it anew, so older programs would give other bits. */
+/* After its repeats have changed, with what gt_has_large_repeats gave before. */
 void gt_follow_repeats(gt_lua_graph *graph, bool were_large);
 /* The graph at 1, for an edit of its wiring: both of those checks, and then it is expanded. */
 gt_lua_graph *gt_check_rewirable(lua_State *L, const char *what);
