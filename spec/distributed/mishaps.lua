@@ -61,6 +61,11 @@ mishap("edit", function()
   fit(network(), examples(), { epochs = 2, on_epoch = function(_, g) g:prune { fraction = fraction } end })
 end)
 
+mishap("derivative", function()
+  local function on_epoch(_, g) return is_odd and gt.grad(g:outputs()[1], g:inputs()) or nil end
+  fit(network { units = 8 }, examples(), { epochs = 2, on_epoch = on_epoch })
+end)
+
 mishap("set", function()
   fit(network(), examples(), { epochs = 2, on_epoch = function(_, g) if is_odd then g:params()[1]:set(9) end end })
 end)

@@ -140,6 +140,7 @@ describe("when one of three ranks goes its own way", function()
     activation = "ranks 0 and 2 have different graphs",
     frozen = "ranks 0 and 2 have different graphs",
     edit = "ranks 0 and 2 have different graphs",
+    derivative = "ranks 0 and 2 have different graphs",
     seed = "ranks 0 and 2 have different parameter values",
     set = "ranks 0 and 2 have different parameter values",
     rows = "ranks 0 and 2 have different data",

@@ -31,9 +31,10 @@ void gt_check_outside_body(lua_State *L, const gt_lua_graph *graph, const char *
 }
 
 /* How a graph is stored decides how it is compiled. A resumed run compiles it anew, so older programs would
- * give other bits. */
+ * give other bits. Ranks add their gradients in their programs' order, so they must compare graphs again. */
 static void outdate_programs(gt_model *model) {
     model->cache_revision = -1;
+    model->shared.is_known = false;
 }
 
 void gt_follow_repeats(gt_lua_graph *graph, bool were_large) {
