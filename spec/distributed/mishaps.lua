@@ -62,8 +62,11 @@ mishap("edit", function()
 end)
 
 mishap("derivative", function()
-  local function on_epoch(_, g) return is_odd and gt.grad(g:outputs()[1], g:inputs()) or nil end
-  fit(network { units = 8 }, examples(), { epochs = 2, on_epoch = on_epoch })
+  local function on_epoch(_, own) return is_odd and gt.grad(own:outputs()[1], own:inputs()) or nil end
+  local g = gt.sequential {
+    input_dim = 2, gt.DenseMat { units = 8 }, gt.DenseMat { units = 2 }, gt.DenseMat { units = 1 },
+  }
+  fit(g, examples(), { epochs = 2, on_epoch = on_epoch })
 end)
 
 mishap("set", function()
