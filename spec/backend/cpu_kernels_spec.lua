@@ -207,6 +207,25 @@ describe("rows that only fill a vector", function()
   end)
 end)
 
+describe("a sum of products of two varying factors", function()
+  for _, rows in ipairs { 5, 32 } do
+    it(("passes no NaN back from a row that does not take it, among %d"):format(rows), function()
+      local g <close> = gt.graph { device = "cpu" }
+      local inputs, weights, products = g:input(41), {}, {}
+      for i = 1, 20 do
+        weights[i] = g:param(1)
+        products[i] = (weights[i] + inputs[i]) * inputs[20 + i]
+      end
+      g:output(gt.select(inputs[41], gt.sum(products), 0))
+      local x = gt.ones { rows, 41 }
+      x:set(3, 27, INF)
+      x:set(3, 41, 0)
+      g:backward(x, gt.zeros(rows), gt.loss.custom(function(_, y) return y[1] end))
+      for _, weight in ipairs(weights) do assert.near((rows - 1) / rows, weight:grad(), 1e-6) end
+    end)
+  end
+end)
+
 describe("loads and stores", function()
   for _, format in ipairs(FORMATS) do
     it("keep every number in its place in " .. format.precision, function()

@@ -24,6 +24,7 @@ enum {
 typedef enum {
     GT_ANY_SPMM,
     GT_COPIES,    /* a gather: one entry a row, and no factor or bias */
+    GT_PRODUCTS,  /* of activations alone, with no factor or a varying one in every entry */
     GT_LONG_ROWS, /* sources from a table, and batch-invariant factors */
     GT_SHORT_ROWS /* the same, added to what is there, with too few entries a row for a loop over them */
 } gt_spmm_form;

@@ -13,21 +13,26 @@ static int32_t entry_count(const gt_program *p, const gt_spmm *spmm) {
     return gt_at(p, spmm->start, spmm->count);
 }
 
-static bool lacks_a_source(const gt_program *p, const gt_spmm *spmm) {
+static bool lacks_an_entry(const gt_program *p, const gt_spmm *spmm, gt_index index) {
     int32_t signs = 0;
     for (int32_t e = 0, count = entry_count(p, spmm); e < count; e++)
-        signs |= p->tables.at[spmm->source.table + e];
+        signs |= gt_at(p, index, e);
     return signs < 0;
 }
 
 static gt_spmm_form form_of(const gt_program *p, const gt_task *task) {
     const gt_spmm *spmm = &task->spmm;
     bool unweighted = gt_index_is_none(spmm->factor), unbiased = gt_index_is_none(spmm->bias);
+    if (!task->invariant && unbiased &&
+        (unweighted ? spmm->source.table < 0
+                    : !spmm->invariant_factors && !lacks_an_entry(p, spmm, spmm->factor)) &&
+        !lacks_an_entry(p, spmm, spmm->source))
+        return GT_PRODUCTS;
     if (spmm->source.table < 0)
         return GT_ANY_SPMM;
     if (gt_has_single_entries(spmm) && unweighted && unbiased && !spmm->accumulate)
         return GT_COPIES;
-    if (task->invariant || !(unweighted || spmm->invariant_factors) || lacks_a_source(p, spmm))
+    if (task->invariant || !(unweighted || spmm->invariant_factors) || lacks_an_entry(p, spmm, spmm->source))
         return GT_ANY_SPMM;
     return spmm->accumulate && unbiased && entry_count(p, spmm) / SHORT_ROW < spmm->count ? GT_SHORT_ROWS
                                                                                           : GT_LONG_ROWS;

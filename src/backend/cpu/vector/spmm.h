@@ -65,6 +65,54 @@ INLINE void sum_anything(const gt_job *job, size_t row, int vectors, int lanes) 
     }
 }
 
+OUTLINE void sum_one_with_care(gt_job job, int32_t r, size_t row, size_t rows) {
+    job.part = (gt_range){r, r + 1};
+    for (size_t end = row + rows; row < end; row += LANES)
+        sum_anything(&job, row, 1, lanes_from(row, end));
+}
+
+INLINE size_t offset_at(const int32_t *tables, gt_index index, int32_t i) {
+    return (size_t)(index.table < 0 ? index.base + i * index.stride : tables[index.table + i]);
+}
+
+/* As in the statistics of a normalization and their adjoints. Such a task most often goes through memory in
+ * order, and does little with it. The guard only matters when something is not finite, which the plain sum
+ * shows. */
+INLINE void sum_products(const gt_job *job, size_t row, int vectors, int lanes, bool has_factors) {
+    const gt_spmm spmm = job->task->spmm;
+    const int32_t *tables = job->program->tables.at, last = job->part.end;
+    const size_t width = job->width, ahead = 24 * width;
+    real *v = activations_of(job) + row;
+    for (int32_t r = job->part.begin, e = gt_at(job->program, spmm.start, r); r < last; r++) {
+        vector totals[SUM_VECTORS] = {0}, any = splat(0);
+        for (const int32_t end = (int32_t)offset_at(tables, spmm.start, r + 1); e < end; e++) {
+            const real *in = v + offset_at(tables, spmm.source, e) * width,
+                       *other = has_factors ? v + offset_at(tables, spmm.factor, e) * width : in;
+            UNROLLED
+            for (int j = 0; j < vectors; j++) {
+                __builtin_prefetch(other + ahead + j * LANES, 0, 2);
+                totals[j] =
+                    multiply_add(load_up_to(in + j * LANES, lanes),
+                                 has_factors ? load_up_to(other + j * LANES, lanes) : splat(1), totals[j]);
+            }
+        }
+        UNROLLED
+        for (int j = 0; j < vectors; j++)
+            any += totals[j];
+        if (has_factors && spmm.guarded && has_nan(any)) {
+            sum_one_with_care(*job, r, row, (size_t)(vectors * lanes));
+            continue;
+        }
+        real *out = v + offset_at(tables, spmm.out, r) * width;
+        UNROLLED
+        for (int j = 0; j < vectors; j++) {
+            __builtin_prefetch(out + ahead + j * LANES, 0, 2);
+            store_up_to(out + j * LANES,
+                        spmm.accumulate ? load_up_to(out + j * LANES, lanes) + totals[j] : totals[j], lanes);
+        }
+    }
+}
+
 INLINE void add_multiple(vector *totals, const real *in, real weight, int vectors, int lanes) {
     UNROLLED
     for (int j = 0; j < vectors; j++)
@@ -148,6 +196,10 @@ INLINE void sum_vectors(const gt_job *job, gt_spmm_form form, size_t *row, int v
             sum_long_rows(job, *row, vectors, lanes, job->prepared->weights);
         else if (form == GT_LONG_ROWS)
             sum_long_rows(job, *row, vectors, lanes, NULL);
+        else if (form == GT_PRODUCTS && gt_index_is_none(job->task->spmm.factor))
+            sum_products(job, *row, vectors, lanes, false);
+        else if (form == GT_PRODUCTS)
+            sum_products(job, *row, vectors, lanes, true);
         else
             sum_anything(job, *row, vectors, lanes);
 }
