@@ -195,19 +195,20 @@ static bool has_partials(const planner *p, const gt_cpu_task *t) {
     return p->tiling->partials[t - p->tasks] >= 0;
 }
 
-/* Partial sums are made while their operands are still in the cache, unless padding must be cleared first. */
+/* Partial sums are made while their operands are still in the cache, unless padding must be cleared first or
+ * later tasks have joined them. */
 static void plan_rows(planner *p) {
     bool padded = p->rows % p->tiling->width != 0, adds_over_rows = false;
     p->chain = p->schedule->calls.count;
     for (gt_cpu_task *t = p->tasks; t < p->tasks_end; t++) {
         adds_over_rows |= gt_adds_over_rows(t->task);
-        if (t->stage == GT_BY_ROW || (has_partials(p, t) && !padded))
+        if (t->stage == GT_BY_ROW || (has_partials(p, t) && !padded && !t->next_joined))
             add_row_task(p, t);
     }
     if (padded && adds_over_rows)
         add_call(p, p->kernels->clear_padding, p->tasks);
-    for (gt_cpu_task *t = p->tasks; padded && t < p->tasks_end; t++)
-        if (has_partials(p, t))
+    for (gt_cpu_task *t = p->tasks; t < p->tasks_end; t++)
+        if (has_partials(p, t) && (padded || t->next_joined))
             add_row_task(p, t);
     carry_tiles(p, 1);
     p->schedule->keeps_tiles |=

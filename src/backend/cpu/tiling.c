@@ -98,16 +98,17 @@ static int32_t trim_width(const gt_program *p, const gt_cpu_task *tasks, int32_t
  * them would cost more than coming back for its operands. */
 static int64_t partials_of(const gt_cpu_task *prepared, const gt_tiling *t) {
     const gt_task *task = prepared->task;
-    if (prepared->is_joined || prepared->next_joined || t->tiles == 1 || t->width == 1 ||
+    if (prepared->is_joined || t->tiles == 1 || t->width == 1 ||
         (task->kind != GT_TASK_SDDMM && task->kind != GT_TASK_GEMM_GRADIENT))
         return 0;
     if (task->kind == GT_TASK_SDDMM)
         return task->spmm.count;
     const gt_gemm *p = &task->gemm;
     int64_t weights = (int64_t)p->units * p->sources;
-    bool recurs = p->accumulate && p->positions == 1 && weights > GT_FEW_PARTIALS;
-    return !recurs && (double)weights <= 2.0 * (p->units + p->sources) * p->positions * t->width ? weights
-                                                                                                 : 0;
+    int64_t depth = 0;
+    for (const gt_cpu_task *term = prepared; term; term = term->next_joined)
+        depth += (int64_t)p->positions * t->width;
+    return (double)weights <= 2.0 * (p->units + p->sources) * (double)depth ? weights : 0;
 }
 
 gt_tiling gt_choose_tiling(gt_arena *arena, const gt_program *program, const gt_cpu_task *tasks, int32_t rows,
