@@ -23,8 +23,6 @@ typedef struct {
     /* From this many sources at all positions on, a convolution reads them through a table and stores no
      * copy. 0 for never. */
     int32_t least_patches;
-    /* Its adjoint may add to one value several times. Otherwise that is a transposed convolution. */
-    bool adds_to_patches;
     /* One more GEMM costs less than copying weights, so matrices with the same sources are not stacked. */
     bool has_cheap_gemms;
     /* A map's adjoint adds up the gradients that its lanes give to one operand, within runs of this many. */

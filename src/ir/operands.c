@@ -46,9 +46,7 @@ static void visit_gemm(const visitor *v, bool is_gradient) {
     offer(v,
           (gt_task_operand){is_gradient ? "out" : "weights", is_gradient ? written(p->accumulate) : GT_READS,
                             gt_weights_view(p), .first = &p->weights});
-    if (gt_adds_to_patches(v->task))
-        indexed(v, "out", GT_ADDS_TO, false, patches, outputs);
-    else if (!is_gradient)
+    if (!is_gradient)
         range(v, "out", written(p->accumulate), false, &p->out, outputs);
 }
 

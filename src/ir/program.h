@@ -172,11 +172,6 @@ static inline bool gt_weights_run_by_source(const gt_gemm *p) {
     return p->source_stride == 1 && p->unit_stride >= p->sources;
 }
 
-/* Whether it is a convolution's adjoint, which may add to one value several times. */
-static inline bool gt_adds_to_patches(const gt_task *task) {
-    return task->kind == GT_TASK_GEMM && task->gemm.out < 0;
-}
-
 static inline int32_t gt_pairwise_results(const gt_pairwise *p) {
     return p->by_source ? p->sources : p->units;
 }

@@ -89,7 +89,7 @@ gt_status gt_verify(gt_arena *arena, const gt_program *p, int32_t given, const c
             begin_allocation(&v, &p->allocations.at[order[begun++]]);
         const gt_task *task = &p->tasks.at[v.task++];
         v.time = gt_time_of(p, task);
-        v.is_sequential = gt_has_scattered_operands(task) || gt_adds_to_patches(task);
+        v.is_sequential = gt_has_scattered_operands(task);
         gt_visit_operands(p, task, check_operand, &v);
     }
     gt_arena_drop(arena, order);

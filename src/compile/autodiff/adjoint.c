@@ -115,15 +115,12 @@ static void write_source_gradients(const gt_gradients *g, const gt_task *task, g
                             .bias = GT_NONE,
                             .accumulate = true},
                            .patches = {0}};
-    bool collects = forward->in == GT_NONE && !g->costs->adds_to_patches;
+    bool collects = forward->in == GT_NONE;
     if (collects && gt_try_transposed_convolution(g, task))
         return;
     if (collects) {
         back.gemm.out = gt_reserve_values(w, false, sources.count);
         back.gemm.accumulate = false;
-    } else if (forward->in == GT_NONE) {
-        gt_complete_gradients(g, sources);
-        back.patches = gradient_index(g, sources);
     } else {
         back.gemm.out = gt_gradient_offset(g, false, forward->in);
         back.gemm.accumulate = gt_prepare_gradients(g, sources);
