@@ -148,6 +148,19 @@ describe("the plan of a large graph of repeats", function()
     assert.is_true(count_steps(g:output(gt.map(swing, x)), "map") > 200)
   end)
 
+  it("has one task for the squared distances in a map, until their exponent is set", function()
+    local g = gt.graph { device = "cpu" }
+    local centres, exponent = gt.list(random.list(256, function() return g:param(1) end), { 16, 16 }), g:const(2)
+    local y = random_repeats.stored(gt.map, function(row)
+      return random.list(16, function(j) return gt.sum((row - centres:at(j)) ^ exponent) end)
+    end, g:input { 4, 16 })
+    local x = gt.ones { 1, 64 } * 3
+    assert.equal(1, #random_repeats.make_large(g:output(y)):plan())
+    support.assert_close(gt.ones { 1, 64 } * 16 * 4, g:predict(x))
+    exponent:set(3)
+    support.assert_close(gt.ones { 1, 64 } * 16 * 8, g:predict(x))
+  end)
+
   it("follows a constant that is set", function()
     local g = gt.graph { device = "cpu" }
     local y = random_repeats.stored(gt.map, function(row) return gt.sum((row * 2):sin() * 3) end, g:input { 2, 8 })

@@ -15,6 +15,11 @@ bool gt_is_worth_zeros(const gt_lifter *l, double terms, double cells, int32_t p
     if (is_whole_level && l->padding == GT_PAD_ALWAYS && cells <= GT_SMALL_MODEL)
         return true;
     bool gathers = !is_whole_level || l->padding == GT_PAD_RARELY;
+    /* A piece's lanes share its weights, as positions do. */
+    int32_t lanes = l->more_lanes + 1;
+    terms *= lanes;
+    cells *= lanes;
+    positions = GT_MAX(positions, lanes);
     double dense =
         dense_term(request, cells, positions) * cells + (gathers ? GT_GATHERING_GEMM_COST : GT_GEMM_COST);
     return terms + (gathers ? 0 : gt_first_table_cost(request)) >= dense || 2 * terms >= cells;

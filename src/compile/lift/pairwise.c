@@ -24,11 +24,11 @@ static bool is_shared(const gt_lifter *l, gt_node node) {
     return l->marks[node] & GT_MARK_READ_TWICE;
 }
 
-/* Where activations may not move, each constant is owed its gradient, and an exponent would get none. */
+/* `backward` owes each constant its gradient, and an exponent would get none. */
 static bool is_square_exponent(const gt_lifter *l, gt_node node) {
     const gt_graph *g = l->graph;
-    return l->may_move_slots && gt_op_of(g, node) == GT_OP_CONST && !gt_is_parameter(g, node) &&
-           gt_const_value(g, node) == 2;
+    return l->request->purpose != GT_BACKWARD && gt_op_of(g, node) == GT_OP_CONST &&
+           !gt_is_parameter(g, node) && gt_const_value(g, node) == 2;
 }
 
 static formula formula_of(const gt_lifter *l, gt_node node) {
