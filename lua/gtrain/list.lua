@@ -218,6 +218,11 @@ local function check_index(index, least, most, what)
   return whole --[[@as integer]]
 end
 
+local function check_place(index, count, what)
+  local is_from_end = type(index) == "number" and index < 0 and index >= -count
+  return check_index(is_from_end and count + 1 + index or index, 1, count, what)
+end
+
 ---Items `from` to `to` of the first dimension, both included.
 ---@param from integer
 ---@param to integer
@@ -232,11 +237,11 @@ function List:slice(from, to)
 end
 
 ---Item `index` of the first dimension, without that dimension. Of a list with one dimension, it is a node.
----@param index integer
+---@param index integer -1 is the last.
 ---@return any
 function List:at(index)
   local shape = shape_of_self(self, "at")
-  index = check_index(index, 1, shape[1], "at: the index")
+  index = check_place(index, shape[1], "at: the index")
   if #shape == 1 then return self[index] end
   local width = #self // table.remove(shape, 1)
   return lists.shaped(lists.part(self, (index - 1) * width, width), shape)
@@ -282,10 +287,7 @@ end
 ---@return boolean
 function lists.has_nodes(value) return type(value) == "table" and has_nodes(value, {}, 1) end
 
-local function check_dim(dim, count, what)
-  local is_from_end = type(dim) == "number" and dim < 0 and dim >= -count
-  return check_index(dim == nil and 1 or is_from_end and count + 1 + dim or dim, 1, count, what .. ": dim")
-end
+local function check_dim(dim, count, what) return check_place(dim == nil and 1 or dim, count, what .. ": dim") end
 
 ---@param parts table[]
 ---@param dim? gtrain.Dim
@@ -294,7 +296,7 @@ function lists.cat(parts, dim)
   local what, flats, shape, total = "gt.cat", {}, nil, 0
   if #parts == 0 then check.fail "gt.cat: there is nothing to join" end
   for k = 1, #parts do
-    local flat, own = lists.read(parts[k], what)
+    local flat, own = lists.read(core.type_name(parts[k]) == "gtrain.node" and { parts[k] } or parts[k], what)
     flats[k], shape = flat, shape or own
     dim = check_dim(dim, #shape, what)
     for d = 1, math.max(#own, #shape) do

@@ -141,6 +141,12 @@ describe("a list", function()
     assert_raises("gt.mean: the list is empty", function() gt.mean {} end)
   end)
 
+  it("counts from the end in at, and takes a lone node in gt.cat", function()
+    local x = inputs { 3, 2 }
+    assert.same({ x[5]:id(), x[6]:id(), x[2]:id() }, { table.unpack(ids(gt.cat { x:at(-1), x:at(-3):at(-1) })) })
+    assert_raises("at: the index must be from 1 to 3, got -4", function() x:at(-4) end)
+  end)
+
   it("refuses a bad index or shape", function()
     local x = inputs { 3, 2 }
     assert_raises("at: the index must be from 1 to 3, got 4", function() x:at(4) end)
