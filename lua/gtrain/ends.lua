@@ -35,6 +35,16 @@ end
 ---@return integer?
 function ends.steps(g, view, what) return (view and view.outputs and view or core.check_graph(g, what)).output_steps end
 
+---What a custom loss's nodes depend on.
+---@param g gtrain.graph
+---@param what string
+---@return integer wiring Changes with each edit.
+---@return integer switches A hash of the outputs, their shape and what is frozen.
+function ends.structure(g, what)
+  local wiring, switches = core.structure(g, what)
+  return wiring, switches ~ (core.state(g).output_steps or 0)
+end
+
 ---The ends as the core takes them.
 ---@param view? gtrain.ends.View
 ---@param what string

@@ -99,10 +99,10 @@ function makers.cross_entropy(options)
   })
 end
 
----A loss from a function that gets one row as two lists of nodes and gives a node; the loss is its mean over rows. Both
----lists are flat, whatever the shape of the outputs, so `reshape` them before `at` or `slice`. The function may use any
----node of the graph, and `gt.grad`. It is called once a graph, and again after an edit. After `g:replace(w, f(w))`, a
----handle that it captured from outside still means `w`.
+---A loss from a function that gets one row as two lists of nodes and gives a node; the loss is its mean over rows.
+---Outputs of two dimensions keep their shape, which targets of the same length share; other lists are flat. The
+---function may use any node of the graph, and `gt.grad`. It is called once a graph, and again after an edit. After
+---`g:replace(w, f(w))`, a handle that it captured from outside still means `w`.
 ---
 ---A loss that is made anew at each step reuses the nodes of the one before. Its function runs again only if an upvalue,
 ---global, table or tensor that it reads has changed, or if it calls something like `predict`, `print` or `math.random`.

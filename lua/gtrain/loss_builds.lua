@@ -1,6 +1,7 @@
 -- The nodes of custom losses. A loss has a build for each set of ends, width of y and set of frozen parameters that it
 -- has met since the wiring last changed, so going back to an earlier one costs nothing.
 local core = require "gtrain.core"
+local ends = require "gtrain.ends"
 local formulas = require "gtrain.loss_formulas"
 local heirs = require "gtrain.loss_heirs"
 local loss_scope = require "gtrain.loss_scope"
@@ -13,7 +14,7 @@ local builds = {}
 ---@field kind "custom"
 ---@field node gtrain.node
 ---@field width integer Of y.
----@field wiring integer From `core.structure`, as is the next.
+---@field wiring integer From `ends.structure`, as is the next.
 ---@field switches integer
 ---@field view? gtrain.ends.View
 ---@field key? table
@@ -45,7 +46,7 @@ local function has_own_constants(build) return not build.formula or build.formul
 
 -- Gives the build, or else whether one has lost its constants to another loss.
 local function find(record, g, view, width, what)
-  local wiring, switches = core.structure(g, what)
+  local wiring, switches = ends.structure(g, what)
   local list = list_of(record, view, wiring)
   for i, build in ipairs(list) do
     if build.switches == switches and build.width == width then
@@ -57,7 +58,7 @@ local function find(record, g, view, width, what)
 end
 
 local function build_for(g, view, node, width, formula, saved_switches)
-  local wiring, switches = core.structure(g, "loss")
+  local wiring, switches = ends.structure(g, "loss")
   switches = saved_switches or switches
   local build = formula and formula.last_build
   local is_alike = build and build.width == width and build.switches == switches and build.view == view

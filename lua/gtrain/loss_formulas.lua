@@ -1,6 +1,7 @@
 -- A custom loss that is written inside a loop adds the same nodes again and again. Each time they are taken back, and
 -- the first ones serve, so the graph does not grow and its programs stay.
 local core = require "gtrain.core"
+local ends = require "gtrain.ends"
 local layers = require "gtrain.layers"
 
 local formulas = {}
@@ -22,7 +23,7 @@ local COPIES = 3 -- of one formula with different constants; further ones take t
 ---@return { [integer]: gtrain.loss.Formula, runs: table }
 ---@return integer switches
 local function remembered(g)
-  local state, wiring, switches = core.state(g), core.structure(g, "loss")
+  local state, wiring, switches = core.state(g), ends.structure(g, "loss")
   if not state.formulas or state.formulas.wiring ~= wiring then state.formulas = { wiring = wiring, runs = {} } end
   return state.formulas, switches
 end
@@ -97,7 +98,7 @@ end
 ---A table for what is known of the runs that gave the formulas, which lasts as long as those do.
 ---@param g gtrain.graph
 ---@return table
----@return integer switches From `core.structure`.
+---@return integer switches From `ends.structure`.
 function formulas.runs(g)
   local list, switches = remembered(g)
   return list.runs, switches

@@ -4,6 +4,7 @@ local closures = require "gtrain.closures"
 local core = require "gtrain.core"
 local ends = require "gtrain.ends"
 local formulas = require "gtrain.loss_formulas"
+local lists = require "gtrain.list"
 local loss_scope = require "gtrain.loss_scope"
 
 local runs = {}
@@ -33,6 +34,12 @@ local LEAST_VALUES, VALUES_PER_NODE = 100, 8
 
 local function run(g, loss, view, width, what, call)
   local y_true, y_pred = core.targets(g, width), ends.nodes(g, view, "outputs", what)
+  local steps = ends.steps(g, view, what)
+  if steps then
+    local shape = { steps, #y_pred // steps }
+    lists.shaped(y_pred, shape)
+    if width == #y_pred then lists.shaped(y_true, shape) end
+  end
   return formulas.add(g, loss_scope.run, g, loss.build, call, loss, g, y_true, y_pred)
 end
 

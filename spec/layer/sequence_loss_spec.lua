@@ -119,3 +119,27 @@ describe("pos_weight", function()
       function() gt.loss.bce_with_logits { pos_weight = { 1, 2, 3 } }({ { 1, 0 } }, { { 0, 0 } }) end)
   end)
 end)
+
+describe("a custom loss on a sequence", function()
+  local x = { { 1, 2, 3, 4, 5, 6 } }
+
+  it("gets the outputs' shape, also when only that changes", function()
+    local g = gt.graph { device = "cpu" }
+    local inputs = g:input(6)
+    local function last_step(y, p) return gt.sum((p - y):at(-1)) end
+    local kept, data = gt.loss.custom(last_step), { x = x, y = gt.ones { 1, 6 } }
+    for _ = 1, 4 do
+      for steps, expected in pairs { [2] = 3 + 4 + 5, [3] = 4 + 5, [6] = 5 } do
+        g:output(inputs:reshape { steps, -1 })
+        assert_close(expected, g:evaluate(data, kept).loss)
+        assert_close(expected, g:evaluate(data, gt.loss.custom(last_step)).loss)
+      end
+    end
+    assert_close(4 + 5, g:view { outputs = inputs:reshape { 3, 2 } }:evaluate(data, kept).loss)
+  end)
+
+  it("can hand them to cross_entropy", function()
+    local loss = gt.loss.custom(function(y, p) return gt.compute_loss(y, p, "cross_entropy") end)
+    assert_close(math.log(1 + math.exp(1)), model { 3, 2 }:evaluate({ x = x, y = { { 1, 1, 1 } } }, loss).loss)
+  end)
+end)
