@@ -51,6 +51,7 @@
 ---@field describe_block fun(g: gtrain.graph, block: any): string?, integer? Its kind and size, if there is one.
 ---@field fingerprint fun(g: gtrain.graph): integer Of all but its values.
 ---@field signature fun(g: gtrain.graph, others?: gtrain.node[], slots?: boolean): integer, integer, gtrain.tensor
+---@field hash_untrained fun(g: gtrain.graph): integer
 ---@field carry_values fun(g: gtrain.graph, values: any, from: any, to: any, renumbered: boolean): gtrain.tensor?
 ---@field checksum fun(values: gtrain.TensorLike, what: string, dtype: string): integer
 ---@field find_not_finite fun(values: gtrain.TensorLike, what: string): integer?, number Its place from 0, and itself.

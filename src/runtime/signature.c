@@ -14,14 +14,16 @@ typedef struct {
     gt_signature signature;
 } signing;
 
+static uint64_t hash_value(const gt_graph *g, int32_t slot, uint64_t hash) {
+    return gt_hash_bytes(hash, gt_element_address(g->dtype, g->values, slot), gt_element_bytes(g->dtype));
+}
+
 static void sign_value(signing *job, int32_t slot, int32_t place) {
     const gt_graph *g = job->graph;
     gt_signature *s = &job->signature;
     s->wiring = gt_mix(s->wiring, g->roles[slot] == GT_CONSTANT);
     if (g->roles[slot] != GT_TRAINABLE)
-        s->constants =
-            gt_hash_bytes(gt_mix(s->constants, (uint64_t)place),
-                          gt_element_address(g->dtype, g->values, slot), gt_element_bytes(g->dtype));
+        s->constants = hash_value(g, slot, gt_mix(s->constants, (uint64_t)place));
     if (job->slots)
         job->slots[s->slot_count] = slot;
     s->slot_count++;
@@ -100,4 +102,12 @@ gt_status gt_graph_signature(const gt_graph *g, const gt_node *others, int32_t c
     gt_graph_free(&job.unrolled);
     *out = job.signature;
     return status;
+}
+
+uint64_t gt_hash_untrained(const gt_graph *g) {
+    uint64_t hash = 0;
+    for (int32_t slot = 0; slot < g->slot_count; slot++)
+        if (g->roles[slot] != GT_TRAINABLE)
+            hash = hash_value(g, slot, gt_mix(hash, (uint64_t)slot));
+    return hash;
 }

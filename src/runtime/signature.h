@@ -14,4 +14,8 @@ typedef struct {
  */
 gt_status gt_graph_signature(const gt_graph *g, const gt_node *others, int32_t count, gt_signature *out,
                              int32_t *slots, gt_error *err);
+
+/* Of the values that do not train, by slot. While neither this nor the graph's revision changes, nor does a
+ * signature, which is far dearer. */
+uint64_t gt_hash_untrained(const gt_graph *g);
 #endif

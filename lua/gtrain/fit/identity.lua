@@ -110,16 +110,25 @@ local function checksums(run)
   }
 end
 
+local function sign(g, loss)
+  local wiring, constants = core.signature(g)
+  if not loss then return { wiring = wiring, constants = constants } end
+  local loss_wiring, loss_constants = core.signature(g, loss)
+  return { wiring = wiring, constants = constants, loss = loss_wiring ~ loss_constants }
+end
+
 ---`loss` covers the views and custom losses, if there are any and all are built.
 ---@param run table
 ---@return { wiring: integer, constants: integer, loss?: integer }
 function identity.of_graph(run)
   local g = run.graph
   local loss = terms.roots(run.feed.terms, g)
-  local wiring, constants = core.signature(g)
-  if not loss then return { wiring = wiring, constants = constants } end
-  local loss_wiring, loss_constants = core.signature(g, loss)
-  return { wiring = wiring, constants = constants, loss = loss_wiring ~ loss_constants }
+  local parts = { core.revision(g, "fit"), core.generation(g), core.dtype(g), core.hash_untrained(g) }
+  for _, node in ipairs(loss or {}) do parts[#parts + 1] = node:id() end
+  local state = table.concat(parts, " ")
+  -- Signing unrolls every map and scan, which can take longer than an epoch.
+  if state ~= run.signed_state then run.signature, run.signed_state = sign(g, loss), state end
+  return run.signature
 end
 
 -- The two settings that a resumed run may change.

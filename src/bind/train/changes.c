@@ -100,6 +100,11 @@ static int l_signature(lua_State *L) {
     return 3;
 }
 
+static int l_hash_untrained(lua_State *L) {
+    lua_pushinteger(L, (lua_Integer)gt_hash_untrained(&gt_check_graph(L, 1, WHAT)->model.graph));
+    return 1;
+}
+
 /* (graph, values, old slots, new slots, renumbered), the slots from two signatures of one wiring. Gives the
  * values by the graph's present slots, or nothing if an edit has put another value in the place of one. */
 static int l_carry_values(lua_State *L) {
@@ -128,8 +133,12 @@ static int l_carry_values(lua_State *L) {
 }
 
 void gt_open_changes(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"checksum", l_checksum},   {"find_not_finite", l_find_not_finite}, {"count_writes", l_count_writes},
-        {"signature", l_signature}, {"carry_values", l_carry_values},       {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"checksum", l_checksum},
+                                         {"find_not_finite", l_find_not_finite},
+                                         {"count_writes", l_count_writes},
+                                         {"signature", l_signature},
+                                         {"carry_values", l_carry_values},
+                                         {"hash_untrained", l_hash_untrained},
+                                         {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);
 }
