@@ -100,7 +100,8 @@ describe("the CPU's threads", function()
       local data = { x = gt.randn { rows, #g:inputs() }, y = gt.randn { rows, #g:outputs() } }
       local optimizer = gt.optim.adam { clip_norm = 0.1 }
       local history = g:fit(data, { loss = "mse", batch_size = batch_size, optimizer = optimizer, progress = false })
-      for _, values in ipairs { g:matrices().param_values, g:predict(data.x), data.x:transpose():matmul(data.x) } do
+      local columns = data.x:transpose():rows(1, math.min(#g:inputs(), 301))
+      for _, values in ipairs { g:matrices().param_values, g:predict(data.x), columns:matmul(columns:transpose()) } do
         local hash, shape = 0, values:shape()
         for _, value in ipairs(values:reshape(shape[1] * (shape[2] or 1)):totable()) do
           hash = hash * 31 + string.unpack("i4", string.pack("f", value))

@@ -11,5 +11,6 @@
 #endif
 
 #include "backend/cpu/job.h"
+#include "base/poison.h"
 #include "graph/lookup.h"
 #endif

@@ -3,10 +3,15 @@
 #define GT_CPU_VECTOR_H
 #include "backend/cpu/vector/prelude.h"
 
-#define INLINE static inline __attribute__((always_inline, unused))
 #define OUTLINE static __attribute__((noinline))
+#ifdef GT_SANITIZED /* with a check at each access, every variant written out takes minutes to compile */
+#define INLINE static inline __attribute__((unused))
+#define UNROLLED
+#else
+#define INLINE static inline __attribute__((always_inline, unused))
 /* For loops over registers, whose counts are constants once inlined. */
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 #ifdef GT_IN_DOUBLES
 typedef double real;
