@@ -105,6 +105,9 @@ local function dense(units) return gt.DenseMat { units = units, activation = "ta
 
 local function sparse(units, fan_in) return gt.SparseMat { units = units, fan_in = fan_in, activation = "tanh" } end
 
+-- With many rows it would take ten seconds under the sanitizers.
+local function slow_case(title, rows) return title:format(rows) .. (rows > 15 and " #unsanitized" or "") end
+
 describe("the lifted engine agrees with the reference", function()
   for _, rows in ipairs { 1, 2, 3, 8, 15, 16, 24, 33, 100, 257, 1030 } do
     it(("on odd widths and %d rows"):format(rows), function()
@@ -149,7 +152,7 @@ describe("the lifted engine agrees with the reference", function()
       assert.equal(3 * 3 - 1, through_tables) -- the inputs need no gradient
     end)
 
-    it(("on a recurrence of two wide layers and %d rows"):format(rows), function()
+    it(slow_case("on a recurrence of two wide layers and %d rows", rows), function()
       gt.seed(rows)
       local g = gt.graph { device = "cpu" }
       g:output(gt.LSTM { units = 67 }((gt.LSTM { units = 66 }(g:input { 4, 60 }))):at(4))
@@ -158,7 +161,7 @@ describe("the lifted engine agrees with the reference", function()
   end
 
   for _, rows in ipairs { 1, 3, 12, 21, 32 } do
-    it(("on causal attention over more tokens than a panel holds, and %d rows"):format(rows), function()
+    it(slow_case("on causal attention over more tokens than a panel holds, and %d rows", rows), function()
       assert_lifted_agrees(case_of(rows, {
         input_shape = { 70, 10 },
         gt.SelfAttention { heads = 2, causal = true },
@@ -168,7 +171,7 @@ describe("the lifted engine agrees with the reference", function()
   end
 
   for _, rows in ipairs { 7, 25, 50, 67 } do
-    it(("on a recurrence whose weight gradient fills several strips, and %d rows"):format(rows), function()
+    it(slow_case("on a recurrence whose weight gradient fills several strips, and %d rows", rows), function()
       assert_lifted_agrees(case_of(rows, { input_shape = { 12, 3 }, gt.LSTM { units = 65 } }))
     end)
   end
