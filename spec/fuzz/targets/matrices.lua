@@ -5,7 +5,7 @@ local gt = require "gtrain"
 local harness = require "spec.fuzz.harness"
 
 local OPERANDS, CONN, DENSE, TRAINABLE, EXTRA_EDGES = 1, 2, 4, 8, 16
-local NODE_BYTES = 5
+local NODE_BYTES, MOST_NODES = 5, 126
 local EXTREMES = { [127] = 0x7fffffff, [-128] = -0x80000000 }
 
 local function spell(m, flags)
@@ -21,7 +21,7 @@ local function seeds()
   local all = {}
   for _, g in ipairs(graphs.all()) do
     for _, flags in ipairs { OPERANDS, OPERANDS | CONN | TRAINABLE, CONN, CONN | DENSE } do
-      all[#all + 1] = spell(g:matrices(), flags)
+      if g:size().nodes <= MOST_NODES then all[#all + 1] = spell(g:matrices(), flags) end
     end
   end
   return all
