@@ -116,8 +116,9 @@ static int l_block_node(lua_State *L) {
     int32_t number = gt_check_block(L, 2, g);
     int64_t position = luaL_checkinteger(L, 3) - 1;
     gt_node node = gt_block_find(g, &g->blocks[number], position);
-    bool is_in_repeat = node == GT_NO_NODE ? gt_block_is_of_call(&g->blocks[number]) && g->blocks[number].count == 0
-                                           : gt_op_of(g, node) == GT_OP_ARGUMENT;
+    bool is_in_repeat = node == GT_NO_NODE
+                            ? gt_block_is_of_call(&g->blocks[number]) && g->blocks[number].count == 0
+                            : gt_op_of(g, node) == GT_OP_ARGUMENT;
     if (is_in_repeat) {
         gt_unroll_graph(L, graph, "node");
         node = gt_block_find(g, &g->blocks[number], position);

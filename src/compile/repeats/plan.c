@@ -95,7 +95,8 @@ static gt_status find_region(planner *p, gt_region_part *part, gt_map *by_marks,
     if (marks[0] == 0 && memcmp(marks, marks + 1, width - 1) == 0)
         return GT_OK;
     int32_t *known = gt_map_entry(arena, by_marks, gt_hash_bytes(0, marks, width));
-    if (*known >= 0 && memcmp(marks, part->regions.at[*known]->result_marks, width) == 0) {
+    if (*known >= 0 && *known < part->regions.count &&
+        memcmp(marks, part->regions.at[*known]->result_marks, width) == 0) {
         *found = *known;
         return GT_OK;
     }

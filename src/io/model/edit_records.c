@@ -1,7 +1,7 @@
 #include "io/model/edit_records.h"
 
-#include "graph/repeat.h"
 #include "graph/block.h"
+#include "graph/repeat.h"
 #include "graph/walk.h"
 
 gt_bytes gt_pack_edit_records(gt_arena *arena, const gt_graph *g) {

@@ -8,8 +8,9 @@ void gt_put_repeats(gt_varint_writer *out, const gt_graph *g) {
     gt_put_varint(out, (uint64_t)g->repeats.count);
     int32_t number = 0, index = 0;
     for (const gt_repeat *r = g->repeats.at; r < g->repeats.at + g->repeats.count; r++) {
-        const int32_t fields[] = {r->first,       r->end,         r->count,     r->state_size,    r->item_size,
-                                  r->output_size, r->first_block, r->end_block, r->has_even_items};
+        const int32_t fields[] = {r->first,       r->end,       r->count,
+                                  r->state_size,  r->item_size, r->output_size,
+                                  r->first_block, r->end_block, r->has_even_items};
         for (size_t i = 0; i < GT_LENGTH(fields); i++)
             gt_put_varint(out, (uint64_t)fields[i]);
         for (const gt_value_name *name = r->names; name < r->names + gt_name_count(r); name++) {
@@ -26,7 +27,7 @@ typedef struct {
     GT_LIST(gt_repeat) shapes;
     GT_LIST(gt_dot_run) runs; /* those of dots, until they have their ids */
     int32_t next_run;
-    gt_node start; /* of the first body */
+    gt_node start;   /* of the first body */
     bool *is_hidden; /* by node: by a body that has ended */
     int32_t next_block;
     gt_error *err;
@@ -37,8 +38,9 @@ static gt_status refuse(const reader *in) {
 }
 
 static bool get_fields(reader *in, gt_repeat *r) {
-    int32_t is_even, *fields[] = {&r->first,       &r->end,         &r->count,     &r->state_size, &r->item_size,
-                                  &r->output_size, &r->first_block, &r->end_block, &is_even};
+    int32_t is_even,
+        *fields[] = {&r->first,       &r->end,         &r->count,     &r->state_size, &r->item_size,
+                     &r->output_size, &r->first_block, &r->end_block, &is_even};
     for (size_t i = 0; i < GT_LENGTH(fields); i++) {
         uint64_t number = gt_get_varint(in->in);
         *fields[i] = (int32_t)GT_MIN(number, (uint64_t)GT_MAX_NODES);
@@ -136,9 +138,10 @@ static void hide_body(const reader *in, const gt_repeat *r) {
     const gt_graph *g = in->graph;
     const gt_node *last = gt_find_last_sources(in->arena, g, r->first, r->end);
     for (gt_node node = r->first; node < r->end; node++)
-        in->is_hidden[node] = gt_op_of(g, node) == GT_OP_RESULT ? g->repeats.at[g->first[node]].first > r->first
-                              : gt_op_of(g, node) == GT_OP_ARGUMENT ||
-                                  gt_is_own(g, node, r->first, last[node - r->first]);
+        in->is_hidden[node] =
+            gt_op_of(g, node) == GT_OP_RESULT
+                ? g->repeats.at[g->first[node]].first > r->first
+                : gt_op_of(g, node) == GT_OP_ARGUMENT || gt_is_own(g, node, r->first, last[node - r->first]);
 }
 
 static gt_status read_repeat(reader *in, int32_t number, gt_node first, gt_node end, int depth) {
@@ -182,7 +185,8 @@ static gt_status read_range(reader *in, gt_node first, gt_node end, gt_node body
 }
 
 gt_status gt_get_repeats(gt_arena *arena, gt_varint_reader *numbers, gt_graph *g, gt_error *err) {
-    reader in = {arena, numbers, g, .start = g->count, .is_hidden = GT_TAKE(arena, bool, g->count), .err = err};
+    reader in = {arena,     numbers, g, .start = g->count, .is_hidden = GT_TAKE(arena, bool, g->count),
+                 .err = err};
     if (!get_shapes(&in))
         return refuse(&in);
     for (int32_t i = 0; i < g->runs.count; i++)

@@ -47,7 +47,8 @@ static void put_block(gt_varint_writer *out, const gt_block *block) {
 static void put_graph(gt_varint_writer *out, const gt_graph *g) {
     const int32_t counts[] = {g->count,         g->inputs.count, g->targets.count,
                               g->outputs.count, g->stream_count, g->block_count};
-    gt_put_varint(out, (g->unordered ? FLAG_REWIRED : 0) | (g->runs.count > 0 ? FLAG_DOTS : 0) | (g->repeats.count > 0 ? FLAG_REPEATS : 0));
+    gt_put_varint(out, (g->unordered ? FLAG_REWIRED : 0) | (g->runs.count > 0 ? FLAG_DOTS : 0) |
+                           (g->repeats.count > 0 ? FLAG_REPEATS : 0));
     for (size_t i = 0; i < GT_LENGTH(counts); i++)
         gt_put_varint(out, (uint64_t)counts[i]);
     for (int32_t slot = 0; slot < g->slot_count; slot++)

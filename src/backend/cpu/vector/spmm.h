@@ -100,7 +100,7 @@ INLINE void sum_products(const gt_job *job, size_t row, int vectors, int lanes, 
         for (int j = 0; j < vectors; j++)
             any += totals[j];
         if (has_factors && spmm.guarded && has_nan(any)) {
-            sum_one_with_care(*job, r, row, (size_t)(vectors * lanes));
+            sum_one_with_care(*job, r, row, (size_t)vectors * lanes);
             continue;
         }
         real *out = v + offset_at(tables, spmm.out, r) * width;
