@@ -1,4 +1,4 @@
--- Compiles the static CUDA kernels, and up to 300 that a run with GTRAIN_KERNEL_DIR=FOLDER wrote. Needs no
+-- Compiles the static CUDA kernels, and up to 150 that a run with GTRAIN_KERNEL_DIR=FOLDER wrote. Needs no
 -- card, but an NVRTC 12 for sm_61, and 12.8 or later for sm_120.
 -- usage: gtrain scripts/tools/compile_kernels.lua FOLDER [PART PARTS]
 -- With PART from 1 to PARTS, that many processes share the work.
@@ -9,7 +9,7 @@ local ARCHITECTURES = { 61, 75, 80, 86, 90, 120 }
 -- The optimiser takes two thirds of the time, so it sees the static kernels and one generated module in this many.
 local OPTIMISED_EVERY = 7
 -- The modules are variants of a few kernels. Their names are hashes, so the first ones are a fair sample.
-local MOST_GENERATED = 300
+local MOST_GENERATED = 150
 local folder = arg[1] or error("usage: gtrain scripts/tools/compile_kernels.lua FOLDER [PART PARTS]", 0)
 local part, parts = tonumber(arg[2] or 1), tonumber(arg[3] or 1)
 

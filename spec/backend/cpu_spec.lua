@@ -126,7 +126,7 @@ describe("the CPU's threads", function()
     train(12, { input_shape = { 40, 64 }, gt.SelfAttention { heads = 4, causal = true }, gt.LayerNorm {} })
   ]]
 
-  it("change no bit of a result", function()
+  it("change no bit of a result #unsanitized", function()
     local function train(threads)
       local output, status = support.run({ "--device", "cpu", "-" }, TRAINING, { GTRAIN_THREADS = threads })
       assert.equal(0, status, output)
