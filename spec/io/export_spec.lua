@@ -2,6 +2,7 @@ local consumers = require "spec.support.consumers"
 local gt = require "gtrain"
 local networks = require "spec.support.random_networks"
 local random = require "spec.support.random_graphs"
+local repeats = require "spec.support.random_repeats"
 local support = require "spec.support"
 
 local with_onnx, with_c = consumers.with "onnxruntime", consumers.with "a C compiler"
@@ -95,6 +96,40 @@ local function batch_normalised()
   return g
 end
 
+local function stored(make) return function() return repeats.stored(make) end end
+
+-- The statistics of a map's body, and those of the nodes before it, are used only while training.
+local function normalised_in_a_loop()
+  local g = gt.graph()
+  local inner, x = gt.BatchNorm {}, gt.BatchNorm {}(g:input { 4, 3 })
+  g:output(gt.scan(function(state, item) return inner(state + item):tanh() end, { 0, 0, 0 }, x))
+  g:step(gt.randn { 6, 12 } + 2, gt.randn { 6, 3 }, { loss = "mse", optimizer = gt.optim.sgd { lr = 0.1 } })
+  return g
+end
+
+-- A state whose entries change places, items that nothing reads, counted steps, and weights that a map computes.
+local function odd_loops()
+  local g = gt.graph()
+  local x = g:input(30)
+  local weights = gt.map(function(step) return (step * g:param(0.3)):sin() end, g:range(30))
+  local turned = gt.scan(function(s) return { s[2], s[3], (s[1] + gt.dot(weights, x)):cos() } end, x:slice(1, 3), 5)
+  local _, counted = gt.scan(function(s, step) return s, s * step end, x[4], 4)
+  local alike = gt.map(function() return x[5]:exp() end, x:slice(1, 3))
+  local wide = gt.map(function(item) return gt.max(x * item) end, x:slice(6, 9))
+  return g:output(gt.cat { turned, counted, alike, wide, weights:slice(1, 2) })
+end
+
+-- Only the instance that nothing reads depends on the batch.
+local function half_read()
+  local g = gt.graph()
+  local x = g:input(2)
+  return g:output { gt.map(function(item) return item:sin() end, { x[1], gt.batch_mean(x[2]) })[1] }
+end
+
+local function lstm(steps)
+  return gt.sequential { input_shape = { steps, 8 }, gt.LSTM { units = 24 }, gt.LSTM { units = 24 } }
+end
+
 local MODELS = {
   { name = "dense", make = dense },
   { name = "lightly pruned", make = function() return pruned(0.1) end },
@@ -105,6 +140,12 @@ local MODELS = {
   { name = "sequence", make = sequence },
   { name = "lookup", make = looked_up },
   { name = "batch-normalised", make = batch_normalised },
+  { name = "looped sequence", make = stored(sequence) },
+  { name = "looped lookup", make = stored(looked_up) },
+  { name = "looped batch-normalised", make = stored(normalised_in_a_loop) },
+  { name = "oddly looped", make = stored(odd_loops) },
+  { name = "half-read", make = stored(half_read) },
+  { name = "100-step", make = function() return lstm(100) end },
   { name = "deep and narrow", make = chain },
   { name = "long-rowed", make = long_rows },
   { name = "reference-engine", make = function() return dense():configure { engine = "reference" } end },
@@ -136,10 +177,20 @@ local function random_cases()
   return cases
 end
 
--- To 1e-5 of the largest output.
+local function nested_cases()
+  local cases = {}
+  for seed = 1, 6 * random.ROUNDS do
+    local g = repeats.stored(repeats.model, seed, gt, true)
+    cases[seed] = { graph = g, x = gt.randn { 3, #g:inputs() }, tolerance = 2e-4 } -- they magnify rounding
+  end
+  return cases
+end
+
+-- By default to 1e-5 of the largest output.
 local function assert_predicts(case, y)
   local expected = case.graph:predict(case.x)
-  support.assert_close(expected, y, { rtol = 0, atol = 1e-5 * math.max(expected:max(), -expected:min()) })
+  local largest = math.max(expected:max(), -expected:min())
+  support.assert_close(expected, y, { rtol = 0, atol = (case.tolerance or 1e-5) * largest })
 end
 
 local function run_onnx(cases)
@@ -216,6 +267,22 @@ for format, consumer in pairs { [".onnx"] = { with_onnx, run_onnx }, [".c"] = { 
     spec("predicts as random graphs do", function()
       local drawn = random_cases()
       for i, result in ipairs(run(drawn)) do assert_predicts(drawn[i], result.y) end
+    end)
+
+    spec("predicts as random nested maps and scans do", function()
+      local drawn = nested_cases()
+      for i, result in ipairs(run(drawn)) do assert_predicts(drawn[i], result.y) end
+    end)
+
+    it("is no larger for a longer loop", function()
+      local sizes = {}
+      for i, steps in ipairs { 100, 3000 } do
+        local path = support.temporary_file("model" .. format)
+        gt.seed(1)
+        lstm(steps):export(path)
+        sizes[i] = #support.read_file(path)
+      end
+      assert.near(sizes[1], sizes[2], sizes[1] / 200) -- some numbers have more digits
     end)
 
     support.each_device(function(device)
@@ -301,6 +368,10 @@ describe("an export to .onnx", function()
 
   with_onnx("has a MatMul for each convolution", function()
     assert.equal(2, run_onnx { case_of(convolutional) }[1].ops.MatMul)
+  end)
+
+  with_onnx("has a Scan for each recurrent layer", function()
+    assert.equal(2, run_onnx { case_of(function() return lstm(100) end) }[1].ops.Scan)
   end)
 
   with_onnx("takes any number of rows", function()

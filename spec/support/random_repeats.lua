@@ -62,8 +62,9 @@ local STEPS = {
   function() return gt.LayerNorm { eps = 0.1 } end,
   function() return gt.Softmax() end,
   function() return gt.Dropout { rate = 0.3 } end,
-  function(g)
+  function(g, is_exportable)
     local outside = random.pick(g:inputs())
+    if is_exportable then return function(row) return row * outside:sin() end end
     return function(row) return row * g:random() + outside * g:normal():sin() end
   end,
   function(g) -- a weight that is computed, outside and inside
@@ -98,7 +99,9 @@ local STEPS = {
       return gt.list(sums):sin()
     end
   end,
-  function() return function(row) return row - gt.batch_mean(row):tanh() end end,
+  function(_, is_exportable)
+    return is_exportable and gt.BatchNorm {} or function(row) return row - gt.batch_mean(row):tanh() end
+  end,
   function(g)
     local gain = g:param(0.7)
     return function(row) return row + (row * gain):detach():sin() end
@@ -155,20 +158,23 @@ local NESTINGS = {
   end,
 }
 
-local function make_step(g, using, depth)
+local function make_step(g, using, depth, is_exportable)
   if depth == 0 or random.chance(0.2) then
-    local step = random.pick(STEPS)(g)
+    local step = random.pick(STEPS)(g, is_exportable)
     return function(row) return step(row) end
   end
-  return random.pick(NESTINGS)(using, make_step(g, using, depth - 1), make_step(g, using, depth - 1))
+  local function inner() return make_step(g, using, depth - 1, is_exportable) end
+  return random.pick(NESTINGS)(using, inner(), inner())
 end
 
 ---Both kinds of `using`, which is `gt` or `loops`, give the same function and the same order of parameters.
-function random_repeats.model(seed, using)
+---The predictions of an exportable one depend on neither random numbers nor other rows.
+function random_repeats.model(seed, using, is_exportable)
   gt.seed(seed)
   local g = gt.graph { device = "cpu" }
   local x = g:input { 3, WIDTH }
-  local first, second = make_step(g, using, math.random(0, 2)), make_step(g, using, math.random(0, 2))
+  local first = make_step(g, using, math.random(0, 2), is_exportable)
+  local second = make_step(g, using, math.random(0, 2), is_exportable)
   local y = using.map(second, using.map(dense { activation = "tanh" }, using.map(first, x)) + x)
   return g:output(random.chance(0.5) and y or y:at(2))
 end

@@ -1,26 +1,26 @@
 /* Exports, for lua/gtrain/export. */
-#include "bind/io/export.h"
-
+#include "io/export/export.h"
 #include "bind/graph/graph.h"
 #include "bind/module.h"
 #include "bind/tensor/tensor.h"
 #include "graph/block.h"
 
 #define WHAT "export"
-#define PREDICTOR "gtrain.predictor"
+#define OUTLINE "gtrain.outline"
 
-static int l_release_predictor(lua_State *L) {
-    gt_predictor_free(luaL_checkudata(L, 1, PREDICTOR));
+static int l_release_outline(lua_State *L) {
+    gt_outline_free(luaL_checkudata(L, 1, OUTLINE));
     return 0;
 }
 
-const gt_predictor *gt_push_predictor(lua_State *L) {
-    gt_predictor *predictor = gt_push_scratch(L, 1, sizeof *predictor);
-    luaL_setmetatable(L, PREDICTOR);
+/* Of the graph at 1. It is released when the calling function ends. */
+static const gt_outline *push_outline(lua_State *L) {
+    gt_outline *outline = gt_push_scratch(L, 1, sizeof *outline);
+    luaL_setmetatable(L, OUTLINE);
     lua_toclose(L, -1);
     const gt_graph *g = &gt_check_graph_values(L, 1, WHAT)->model.graph;
-    GT_CHECK(L, WHAT, gt_predictor_new(g, gt_host_device(L), predictor, &err));
-    return predictor;
+    GT_CHECK(L, WHAT, gt_outline_new(g, gt_host_device(L), outline, &err));
+    return outline;
 }
 
 static gt_names check_names(lua_State *L, int index) {
@@ -41,8 +41,8 @@ static int l_export_c(lua_State *L) {
     columns.features = check_names(L, 4);
     columns.classes = check_names(L, 5);
     columns.targets = check_names(L, 6);
-    const gt_predictor *predictor = gt_push_predictor(L);
-    GT_CHECK(L, WHAT, gt_export_c(path, predictor, stem, columns, &err));
+    const gt_outline *outline = push_outline(L);
+    GT_CHECK(L, WHAT, gt_export_c(path, outline, stem, columns, &err));
     return 0;
 }
 
@@ -54,8 +54,8 @@ static int l_export_onnx(lua_State *L) {
     gt_metadata *metadata = gt_push_scratch(L, count, sizeof *metadata);
     for (size_t i = 0; i < count; i++)
         metadata[i] = (gt_metadata){texts.at[2 * i], texts.at[2 * i + 1]};
-    const gt_predictor *predictor = gt_push_predictor(L);
-    GT_CHECK(L, WHAT, gt_export_onnx(path, predictor, stem, metadata, count, &err));
+    const gt_outline *outline = push_outline(L);
+    GT_CHECK(L, WHAT, gt_export_onnx(path, outline, stem, metadata, count, &err));
     return 0;
 }
 
@@ -99,9 +99,9 @@ void gt_open_export(lua_State *L) {
                                          {"block_positions", l_block_positions},
                                          {NULL, NULL}};
     static const luaL_Reg releasers[] = {
-        {"__gc", l_release_predictor}, {"__close", l_release_predictor}, {NULL, NULL}};
+        {"__gc", l_release_outline}, {"__close", l_release_outline}, {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);
-    luaL_newmetatable(L, PREDICTOR);
+    luaL_newmetatable(L, OUTLINE);
     luaL_setfuncs(L, releasers, 0);
     lua_pop(L, 1);
 }

@@ -1,7 +1,10 @@
 /* Follows a prediction's values from step to step, for lua/gtrain/export/dot.lua. */
-#include "bind/io/export.h"
+#include "bind/graph/graph.h"
 #include "bind/module.h"
+#include "io/export/predictor.h"
 #include "ir/operands.h"
+
+#define PREDICTOR "gtrain.predictor"
 
 /* The step being described is on top of the stack, with its reads above it. */
 typedef struct {
@@ -108,9 +111,18 @@ static void push_step(const flow *f, const gt_task *task) {
     lua_setfield(L, -2, "reads");
 }
 
+static int l_release_predictor(lua_State *L) {
+    gt_predictor_free(luaL_checkudata(L, 1, PREDICTOR));
+    return 0;
+}
+
 /* What a prediction runs, with how many values each step reads from each earlier one. Copies are left out. */
 static int l_flow(lua_State *L) {
-    const gt_predictor *predictor = gt_push_predictor(L);
+    gt_predictor *predictor = gt_push_scratch(L, 1, sizeof *predictor);
+    luaL_setmetatable(L, PREDICTOR);
+    lua_toclose(L, -1);
+    const gt_graph *g = &gt_check_graph_values(L, 1, "export")->model.graph;
+    GT_CHECK(L, "export", gt_predictor_new(g, gt_host_device(L), predictor, &err));
     size_t offsets = (size_t)predictor->program->activation_count;
     int32_t *by_slot = gt_push_scratch(L, 3 * offsets, sizeof *by_slot);
     flow f = {L, predictor->program, by_slot, by_slot + offsets, by_slot + 2 * offsets, 0};
@@ -133,4 +145,9 @@ static int l_flow(lua_State *L) {
 void gt_open_flow(lua_State *L) {
     lua_pushcfunction(L, l_flow);
     lua_setfield(L, -2, "flow");
+    static const luaL_Reg releasers[] = {
+        {"__gc", l_release_predictor}, {"__close", l_release_predictor}, {NULL, NULL}};
+    luaL_newmetatable(L, PREDICTOR);
+    luaL_setfuncs(L, releasers, 0);
+    lua_pop(L, 1);
 }

@@ -1,34 +1,35 @@
-/* Writes a predictor as C99: a function for each task, over one array `v` that holds one row's activations.
- */
+/* Writes an outline as C99: a function for each task, and a `for` for each loop, over one array `v` that
+ * holds one row's values. */
 #include <math.h>
 #include <string.h>
 
 #include "io/export/export.h"
+#include "io/export/index_formula.h"
 #include "io/number.h"
 #include "io/output.h"
 
 enum { ITEMS_A_LINE = 8, MOST_BYTES_ON_STACK = 64 << 10 };
 
 typedef struct {
-    const gt_predictor *predictor;
+    const gt_outline *outline;
     const char *stem;
     gt_column_names columns;
     FILE *out;
     gt_arena *arena;
+    const gt_predictor *predictor; /* of the present piece */
     const gt_program *program;
     const char *real; /* "float" or "double" */
-    int32_t array_count;
-    gt_interner matrices; /* a recurrence applies the same weights many times */
-    gt_ints matrix_arrays;
+    int32_t array_count, formula_count, step_count;
+    gt_map matrices; /* their arrays, by gt_hash_weights */
 } writer;
 
 /* A piece of C that stands for a value. */
 typedef struct {
-    char text[192];
+    char text[256];
 } phrase;
 
 static phrase real_literal(const writer *w, double value) {
-    bool is_float = w->program->dtype == GT_FLOAT32;
+    bool is_float = w->outline->dtype == GT_FLOAT32;
     phrase literal;
     gt_number_text number = gt_format_number(value, is_float);
     if (isfinite(value))
@@ -71,22 +72,53 @@ static void end_array(const writer *w) {
     fputs("\n};\n", w->out);
 }
 
-/* Entry `position` of an index with `count` entries. Any table that it needs is written now. */
-static phrase index_at(writer *w, gt_index index, int32_t count, const char *position) {
-    phrase entry;
-    if (index.table >= 0 && count > 0) {
-        entry = array_at(w, begin_array(w, "int32_t"), position);
-        for (int32_t i = 0; i < count; i++)
-            put_integer(w, i, gt_at(w->program, index, i));
-        end_array(w);
-    } else if (index.stride == 0) {
-        snprintf(entry.text, sizeof entry.text, "%d", index.base);
-    } else if (index.stride == 1) {
-        snprintf(entry.text, sizeof entry.text, "%d + %s", index.base, position);
-    } else {
-        snprintf(entry.text, sizeof entry.text, "%d + (%s) * %d", index.base, position, index.stride);
-    }
+static phrase table_at(writer *w, const int32_t *entries, int64_t count, const char *position) {
+    phrase entry = array_at(w, begin_array(w, "int32_t"), position);
+    for (int64_t i = 0; i < count; i++)
+        put_integer(w, i, entries[i]);
+    end_array(w);
     return entry;
+}
+
+static phrase run_at(int32_t first, int32_t stride, const char *position) {
+    phrase entry;
+    if (stride == 0)
+        snprintf(entry.text, sizeof entry.text, "%d", first);
+    else if (stride == 1)
+        snprintf(entry.text, sizeof entry.text, "%d + %s", first, position);
+    else
+        snprintf(entry.text, sizeof entry.text, "%d + (%s) * %d", first, position, stride);
+    return entry;
+}
+
+/* Any table or function that it needs is written now. */
+static phrase formula_at(writer *w, const gt_index_formula *f, const char *position) {
+    if (f->kind == GT_INDEX_RUN)
+        return run_at(f->first, f->stride, position);
+    if (f->kind == GT_INDEX_TABLE)
+        return table_at(w, f->table, f->count, position);
+    const bool is_periodic = f->kind == GT_INDEX_PERIODIC;
+    char place[32];
+    snprintf(place, sizeof place, is_periodic ? "i %% %d" : "(i - %d)", f->a->count);
+    phrase a = formula_at(w, f->a, is_periodic ? place : "i"), b = formula_at(w, f->b, place), call;
+    fprintf(w->out, "static int32_t %s_index%d(int32_t i) { return ", w->stem, ++w->formula_count);
+    if (is_periodic)
+        fprintf(w->out, "%s + i / %d * (%s); }\n", a.text, f->a->count, b.text);
+    else
+        fprintf(w->out, "i < %d ? %s : %s; }\n", f->a->count, a.text, b.text);
+    snprintf(call.text, sizeof call.text, "%s_index%d(%s)", w->stem, w->formula_count, position);
+    return call;
+}
+
+static phrase list_at(writer *w, const int32_t *entries, int32_t count, const char *position) {
+    return count > 0 ? formula_at(w, gt_find_index_formula(w->arena, entries, count), position)
+                     : run_at(0, 0, position);
+}
+
+/* Entry `position` of an index with `count` entries. */
+static phrase index_at(writer *w, gt_index index, int32_t count, const char *position) {
+    return index.table < 0 ? run_at(index.base, index.stride, position)
+                           : list_at(w, w->program->tables.at + index.table, count, position);
 }
 
 /* Likewise for the parameter that the entry points to. */
@@ -100,28 +132,26 @@ static phrase parameter_at(writer *w, gt_index index, int32_t count, const char 
     return value;
 }
 
-static void begin_step(const writer *w, const gt_task *task) {
-    fprintf(w->out, "static void %s_step%d(%s *v) {\n", w->stem, (int)(task - w->predictor->tasks), w->real);
+static void begin_step(writer *w) {
+    fprintf(w->out, "static void %s_step%d(%s *v) {\n", w->stem, ++w->step_count, w->real);
 }
 
 static int32_t write_matrix(writer *w, const gt_gemm *p) {
-    const int32_t key[] = {p->weights, p->source_stride, p->unit_stride, p->sources, p->units};
-    int32_t number = gt_intern(w->arena, &w->matrices, key, GT_LENGTH(key));
-    if (number == w->matrix_arrays.count) {
-        int32_t array = begin_array(w, w->real);
-        GT_PUSH(w->arena, w->matrix_arrays, array);
+    int32_t *array = gt_map_entry(w->arena, &w->matrices, gt_hash_weights(w->predictor, p));
+    if (*array < 0) {
+        *array = begin_array(w, w->real);
         for (int64_t i = 0; i < (int64_t)p->sources * p->units; i++)
             put_real(w, i, gt_weight_of(w->predictor, p, i % p->sources, i / p->sources));
         end_array(w);
     }
-    return w->matrix_arrays.at[number];
+    return *array;
 }
 
 static void write_gemm(writer *w, const gt_task *task) {
     const gt_gemm *p = &task->gemm;
     phrase weights = array_at(w, write_matrix(w, p), "m * sources");
     phrase bias = parameter_at(w, (gt_index){p->bias, p->bias >= 0, -1}, p->units, "m", 0);
-    begin_step(w, task);
+    begin_step(w);
     fprintf(w->out,
             "    const int32_t units = %d, sources = %d, positions = %d;\n"
             "    for (int32_t m = 0; m < units; m++)\n"
@@ -166,7 +196,7 @@ static void write_spmm(writer *w, const gt_task *task) {
            source = index_at(w, sum->source, entries, "e");
     phrase factor = fixed_factors ? parameter_at(w, sum->factor, entries, "e", 1)
                                   : index_at(w, sum->factor, entries, "e");
-    begin_step(w, task);
+    begin_step(w);
     fprintf(w->out, "    for (int32_t r = 0%s; r < %d; r++) {\n        double sum = %s;\n",
             entries ? ", e = 0" : "", sum->count, bias.text);
     if (entries > 0) {
@@ -194,7 +224,7 @@ static void write_gather(writer *w, const gt_task *task) {
                         cell);
     else
         snprintf(item.text, sizeof item.text, "v[%d + %s]", p->table, cell);
-    begin_step(w, task);
+    begin_step(w);
     fprintf(w->out,
             "    for (int32_t l = 0, width = %d; l < %d; l++) {\n"
             "        const %s index = v[%s];\n"
@@ -209,7 +239,7 @@ static void write_min_max(writer *w, const gt_task *task) {
     const gt_min_max *min_max = &task->min_max;
     phrase end = index_at(w, min_max->start, min_max->count + 1, "r + 1");
     phrase source = index_at(w, min_max->source, gt_at(w->program, min_max->start, min_max->count), "e");
-    begin_step(w, task);
+    begin_step(w);
     fprintf(w->out,
             "    for (int32_t r = 0, e = 0; r < %d; r++) {\n"
             "        %s best = %s;\n"
@@ -235,7 +265,7 @@ static void write_map(writer *w, const gt_task *task) {
             leaves[i] = parameter_at(w, operand->at, map->lanes, "lane", 0);
         operand += gt_op_arity[op] == 0;
     }
-    begin_step(w, task);
+    begin_step(w);
     fprintf(w->out, "    for (int32_t lane = 0; lane < %d; lane++) {\n", map->lanes);
     for (int32_t i = 0; i < length; i++) {
         gt_op op = gt_instruction_op(code[i]);
@@ -253,16 +283,14 @@ static void write_map(writer *w, const gt_task *task) {
     gt_arena_drop(w->arena, leaves);
 }
 
-static void mark_ops(const writer *w, const gt_task *task, bool used[GT_OP_COUNT]) {
+static void mark_ops(const gt_program *program, const gt_task *task, bool used[GT_OP_COUNT]) {
     int32_t length = 0;
-    const int32_t *code = task->kind == GT_TASK_MAP
-                              ? gt_interned(&w->program->expressions, task->map.expression, &length)
-                              : NULL;
+    const int32_t *code =
+        task->kind == GT_TASK_MAP ? gt_interned(&program->expressions, task->map.expression, &length) : NULL;
     for (int32_t i = 0; i < length; i++)
         used[gt_instruction_op(code[i])] = true;
-    for (int32_t i = 0; task->kind == GT_TASK_NODES && i < gt_instruction_count(w->program, &task->nodes);
-         i++)
-        used[gt_instruction_at(w->program, &task->nodes, i)[GT_CODE_OP]] = true;
+    for (int32_t i = 0; task->kind == GT_TASK_NODES && i < gt_instruction_count(program, &task->nodes); i++)
+        used[gt_instruction_at(program, &task->nodes, i)[GT_CODE_OP]] = true;
     if (task->kind == GT_TASK_MIN_MAX)
         used[task->min_max.op] = true;
 }
@@ -272,7 +300,7 @@ static void write_nodes(writer *w, const gt_task *task) {
     const gt_nodes_task *nodes = &task->nodes;
     int32_t count = gt_instruction_count(w->program, nodes), constant_count = 0;
     bool used[GT_OP_COUNT] = {0};
-    mark_ops(w, task, used);
+    mark_ops(w->program, task, used);
     phrase constant = {{0}};
     if (used[GT_OP_CONST]) {
         constant = array_at(w, begin_array(w, w->real), "constants++");
@@ -283,8 +311,9 @@ static void write_nodes(writer *w, const gt_task *task) {
         }
         end_array(w);
     }
-    phrase first = index_at(w, (gt_index){.table = nodes->code}, count * GT_CODE_SIZE, "i * size");
-    begin_step(w, task);
+    phrase first =
+        table_at(w, gt_instruction_at(w->program, nodes, 0), (int64_t)count * GT_CODE_SIZE, "i * size");
+    begin_step(w);
     fprintf(w->out,
             "    for (int32_t i = 0, size = %d%s; i < %d; i++) {\n"
             "        const int32_t *code = &%s;\n"
@@ -320,8 +349,11 @@ static void write_ops(const writer *w) {
 #define VALUE_TEXT(code, name, arity, value, ...) #value,
     static const char *const values[GT_OP_COUNT] = {GT_OPS(VALUE_TEXT)};
     bool used[GT_OP_COUNT] = {0};
-    for (int32_t i = 0; i < w->predictor->task_count; i++)
-        mark_ops(w, &w->predictor->tasks[i], used);
+    for (int32_t k = 0; k < w->outline->parts.count; k++) {
+        const gt_outline_part *part = &w->outline->parts.at[k];
+        for (int32_t i = 0; !part->is_loop && i < part->piece.predictor.task_count; i++)
+            mark_ops(part->piece.predictor.program, &part->piece.predictor.tasks[i], used);
+    }
     if (used[GT_OP_RANDOM])
         fprintf(w->out,
                 "#include <stdlib.h>\n"
@@ -355,12 +387,12 @@ static void write_names(const writer *w, const char *list, gt_names names) {
 }
 
 static bool fits_on_stack(const writer *w) {
-    return gt_bytes_in(w->program, w->program->activation_count) <= MOST_BYTES_ON_STACK;
+    return gt_bytes_of(w->outline->dtype, w->outline->value_count) <= MOST_BYTES_ON_STACK;
 }
 
 static void write_heading(const writer *w) {
     const char *stem = w->stem, *real = w->real;
-    int32_t work = w->program->activation_count;
+    int32_t work = w->outline->value_count;
     fprintf(w->out,
             "/* A model exported by gtrain " GT_VERSION ". C99; link with -lm.\n"
             " * Both functions read one row of %d values from x, and write %d to y.\n"
@@ -369,51 +401,120 @@ static void write_heading(const writer *w) {
             "enum { %s_inputs = %d, %s_outputs = %d, %s_work_floats = %d };\n"
             "void %s_predict(const %s *x, %s *y);\n"
             "void %s_predict_in(const %s *x, %s *y, %s *v);\n\n",
-            w->predictor->inputs, w->predictor->outputs, stem,
+            w->outline->inputs, w->outline->outputs.count, stem,
             fits_on_stack(w) ? "on the stack" : "in static memory, so for one thread at a time", stem, work,
-            real, stem, w->predictor->inputs, stem, w->predictor->outputs, stem, work, stem, real, real, stem,
-            real, real, real);
+            real, stem, w->outline->inputs, stem, w->outline->outputs.count, stem, work, stem, real, real,
+            stem, real, real, real);
     write_names(w, "features", w->columns.features);
     write_names(w, "classes", w->columns.classes);
     write_names(w, "targets", w->columns.targets);
 }
 
-static void write_entry_points(writer *w) {
-    const gt_task *first = w->predictor->tasks, *store = first + w->predictor->task_count - 1;
-    phrase result = index_at(w, store->store.offsets, store->store.columns, "i");
+/* What the function that runs a part refers to. */
+typedef struct {
+    int32_t first_step, end_step;
+    phrase inputs; /* of a piece, or a loop's first state */
+    phrase items, next_state, outputs;
+} definitions;
+
+static definitions define_piece(writer *w, const gt_outline_piece *piece) {
+    static void (*const step_writers[])(writer *, const gt_task *) = {
+        [GT_TASK_GEMM] = write_gemm,       [GT_TASK_SPMM] = write_spmm, [GT_TASK_GATHER] = write_gather,
+        [GT_TASK_MIN_MAX] = write_min_max, [GT_TASK_MAP] = write_map,   [GT_TASK_NODES] = write_nodes};
+    definitions d = {w->step_count + 1, .inputs = list_at(w, piece->inputs.at, piece->inputs.count, "i")};
+    w->predictor = &piece->predictor;
+    w->program = piece->predictor.program;
+    for (const gt_task *task = w->predictor->tasks; task->kind != GT_TASK_STORE; task++)
+        if (task->kind != GT_TASK_LOAD) {
+            step_writers[task->kind](w, task);
+            fputs("}\n\n", w->out);
+        }
+    d.end_step = w->step_count + 1;
+    return d;
+}
+
+/* A loop's counter is named after its part. */
+static definitions define_loop(writer *w, const gt_outline_loop *loop, int32_t part) {
+    char item[40];
+    snprintf(item, sizeof item, "k%d * %d + i", part, loop->item_size);
+    definitions d = {.inputs = list_at(w, loop->first_state.at, loop->first_state.count, "i")};
+    d.items = list_at(w, loop->items.at, loop->items.count, item);
+    d.next_state = list_at(w, loop->next_state.at, loop->next_state.count, "i");
+    d.outputs = list_at(w, loop->outputs.at, loop->outputs.count, "i");
+    return d;
+}
+
+static void print_copy(const writer *w, int indent, int32_t count, phrase to, phrase from) {
+    if (count > 0)
+        fprintf(w->out, "%*sfor (int32_t i = 0; i < %d; i++)\n%*s    v[%s] = v[%s];\n", indent, "", count,
+                indent, "", to.text, from.text);
+}
+
+static void print_parts(const writer *w, const definitions *all, int32_t first, int32_t end, int indent);
+
+/* The next state waits apart from the present one, of which it may have any entry. */
+static void print_loop(const writer *w, const definitions *all, int32_t part, int indent) {
+    const gt_outline_loop *loop = &w->outline->parts.at[part].loop;
+    const int32_t state_size = loop->first_state.count;
+    const phrase state = run_at(loop->last_state, 1, "i");
+    char output[40];
+    snprintf(output, sizeof output, "k%d * %d + i", part, loop->outputs.count);
+    print_copy(w, indent, state_size, state, all[part].inputs);
+    fprintf(w->out, "%*sfor (int32_t k%d = 0; k%d < %d; k%d++) {\n", indent, "", part, part, loop->count,
+            part);
+    print_copy(w, indent + 4, state_size, run_at(loop->arguments, 1, "i"), state);
+    print_copy(w, indent + 4, loop->item_size, run_at(loop->arguments + state_size, 1, "i"), all[part].items);
+    print_parts(w, all, part + 1, w->outline->parts.at[part].end, indent + 4);
+    print_copy(w, indent + 4, state_size, state, all[part].next_state);
+    print_copy(w, indent + 4, loop->outputs.count, run_at(loop->stack, 1, output), all[part].outputs);
+    fprintf(w->out, "%*s}\n", indent, "");
+}
+
+static void print_parts(const writer *w, const definitions *all, int32_t first, int32_t end, int indent) {
+    for (int32_t part = first; part < end; part = w->outline->parts.at[part].end) {
+        if (w->outline->parts.at[part].is_loop) {
+            print_loop(w, all, part, indent);
+            continue;
+        }
+        const gt_outline_piece *piece = &w->outline->parts.at[part].piece;
+        print_copy(w, indent, piece->has_inputs_in_place ? 0 : piece->inputs.count,
+                   run_at(gt_piece_input_offset(piece), 1, "i"), all[part].inputs);
+        for (int32_t step = all[part].first_step; step < all[part].end_step; step++)
+            fprintf(w->out, "%*s%s_step%d(v + %d);\n", indent, "", w->stem, step, piece->base);
+    }
+}
+
+static void write_entry_points(writer *w, const definitions *all) {
+    const gt_outline *outline = w->outline;
+    phrase result = list_at(w, outline->outputs.at, outline->outputs.count, "i");
     fprintf(w->out, "void %s_predict_in(const %s *x, %s *y, %s *v) {\n", w->stem, w->real, w->real, w->real);
-    if (first->kind == GT_TASK_LOAD)
-        fprintf(w->out, "    for (int32_t i = 0; i < %d; i++)\n        v[%d + i] = x[i];\n",
-                first->load.columns, first->load.out);
+    if (outline->inputs > 0)
+        fprintf(w->out, "    for (int32_t i = 0; i < %d; i++)\n        v[i] = x[i];\n", outline->inputs);
     else
         fputs("    (void)x;\n", w->out);
-    for (const gt_task *task = first + (first->kind == GT_TASK_LOAD); task < store; task++)
-        fprintf(w->out, "    %s_step%d(v);\n", w->stem, (int)(task - first));
+    print_parts(w, all, 0, outline->parts.count, 4);
     fprintf(w->out,
             "    for (int32_t i = 0; i < %d; i++)\n        y[i] = v[%s];\n}\n\n"
             "void %s_predict(const %s *x, %s *y) {\n"
             "    %s%s v[%s_work_floats] = {0};\n"
             "    %s_predict_in(x, y, v);\n}\n",
-            store->store.columns, result.text, w->stem, w->real, w->real, fits_on_stack(w) ? "" : "static ",
+            outline->outputs.count, result.text, w->stem, w->real, w->real, fits_on_stack(w) ? "" : "static ",
             w->real, w->stem, w->stem);
 }
 
 static gt_status write_source(gt_arena *arena, void *context, gt_error *err) {
-    static void (*const step_writers[])(writer *, const gt_task *) = {
-        [GT_TASK_GEMM] = write_gemm,       [GT_TASK_SPMM] = write_spmm, [GT_TASK_GATHER] = write_gather,
-        [GT_TASK_MIN_MAX] = write_min_max, [GT_TASK_MAP] = write_map,   [GT_TASK_NODES] = write_nodes};
     (void)err;
     writer *w = context;
     w->arena = arena;
     write_heading(w);
     write_ops(w);
     fputc('\n', w->out);
-    for (const gt_task *task = w->predictor->tasks; task->kind != GT_TASK_STORE; task++)
-        if (task->kind != GT_TASK_LOAD) {
-            step_writers[task->kind](w, task);
-            fputs("}\n\n", w->out);
-        }
-    write_entry_points(w);
+    definitions *all = GT_TAKE(arena, definitions, w->outline->parts.count);
+    for (int32_t i = 0; i < w->outline->parts.count; i++) {
+        const gt_outline_part *part = &w->outline->parts.at[i];
+        all[i] = part->is_loop ? define_loop(w, &part->loop, i) : define_piece(w, &part->piece);
+    }
+    write_entry_points(w, all);
     return GT_OK;
 }
 
@@ -423,12 +524,11 @@ static gt_status write_file(FILE *stream, const void *context, gt_error *err) {
     return gt_with_arena(write_source, &w, err);
 }
 
-gt_status gt_export_c(const char *path, const gt_predictor *predictor, const char *stem,
-                      gt_column_names columns, gt_error *err) {
+gt_status gt_export_c(const char *path, const gt_outline *outline, const char *stem, gt_column_names columns,
+                      gt_error *err) {
     if (strlen(stem) > GT_LONGEST_STEM)
         return GT_FAIL(err, GT_EINVAL, "the file's name starts C names, so it may have at most %d characters",
                        GT_LONGEST_STEM);
-    writer w = {predictor, stem, columns, .program = predictor->program,
-                .real = predictor->program->dtype == GT_FLOAT64 ? "double" : "float"};
+    writer w = {outline, stem, columns, .real = outline->dtype == GT_FLOAT64 ? "double" : "float"};
     return gt_write_output(path, write_file, &w, err);
 }

@@ -1,15 +1,19 @@
-/* Writes a predictor as ONNX. Each task gives matrices of batch x lanes, and each activation is a column of
+/* Writes an outline as ONNX. Each task gives matrices of batch x lanes, and each activation is a column of
  * one. Dense layers become Gemm, convolutions MatMul, and sparse layers Gather and ReduceSum. A pruned layer
  * that still runs dense takes three products, to keep NaNs and infinities from units that do not read them.
- */
+ * A scan becomes a Scan, and a map takes its instances as more rows. */
 #include <math.h>
 
 #include "io/export/export.h"
+#include "io/export/onnx_index.h"
 #include "io/export/onnx_math.h"
 
 /* In a list of activations, these stand for columns of zeros and of ones. */
 enum { ZEROS = -1, ONES = -2, FIXED_COLUMNS = 2 };
 enum { UNMADE = -1 };
+/* A map that reads this many more outside values than its item has is a Scan, so that those are not copied
+ * for each instance. */
+enum { FEW_OUTSIDE_READS = 16 };
 
 typedef struct {
     int32_t value, width;
@@ -21,18 +25,20 @@ typedef struct {
 } location;
 
 typedef struct {
-    const gt_predictor *predictor;
+    const gt_outline *outline;
+    const gt_predictor *predictor; /* of the present piece */
     const gt_program *program;
+    int32_t base; /* of its activations in the outline; 0 between pieces */
     const char *path;
     gt_onnx_heading heading;
     gt_arena *arena;
     gt_onnx model;
     gt_onnx_math math;
     GT_LIST(matrix) matrices;
-    location *locations; /* by activation, from ONES on */
-    gt_interner shared;  /* a recurrence applies the same weights many times */
-    gt_ints shared_values;
-    int32_t zeros; /* batch x 1 */
+    location *locations; /* by offset in the outline, from ONES on */
+    gt_map shared;       /* constant matrices, by gt_hash_weights */
+    int32_t rows;        /* a matrix with the present number of rows */
+    int32_t zeros;       /* rows x 1 */
 } writer;
 
 #define OP(w, ...) GT_ONNX_OP(&(w)->model, __VA_ARGS__)
@@ -44,8 +50,8 @@ static bool is_in_doubles(const writer *w) {
 /* A constant in the model's own type. */
 static int32_t reals(writer *w, gt_shape shape, const double *values) {
     int64_t count = gt_shape_count(&shape);
-    void *converted = gt_arena_take(w->arena, (size_t)count, gt_element_bytes(w->program->dtype));
-    gt_convert_elements(w->program->dtype, converted, GT_FLOAT64, values, count);
+    void *converted = gt_arena_take(w->arena, (size_t)count, gt_element_bytes(w->outline->dtype));
+    gt_convert_elements(w->outline->dtype, converted, GT_FLOAT64, values, count);
     int32_t value = gt_onnx_add_constant(&w->model, w->heading.type, shape, converted);
     gt_arena_drop(w->arena, converted);
     return value;
@@ -68,7 +74,7 @@ static int32_t along(writer *w, const char *op, int axis, const int32_t *inputs,
 
 static int32_t column_of_zeros(writer *w) {
     if (w->zeros == UNMADE) {
-        int32_t shape = OP(w, "Shape", GT_ONNX_INPUT), first = sizes(w, 1, &(int64_t){0});
+        int32_t shape = OP(w, "Shape", w->rows), first = sizes(w, 1, &(int64_t){0});
         int32_t batch = OP(w, "Gather", shape, first), one = sizes(w, 1, &(int64_t){1});
         int32_t column = along(w, "Concat", 0, (const int32_t[]){batch, one}, 2);
         w->zeros = OP(w, "ConstantOfShape", column);
@@ -99,26 +105,29 @@ static int32_t random_matrix(writer *w, int32_t width) {
     return OP(w, "RandomUniformLike", like);
 }
 
+static location *place_of(const writer *w, int32_t offset) {
+    return &w->locations[offset < 0 ? offset : w->base + offset];
+}
+
 static void store(writer *w, int32_t value, const int32_t *offsets, int32_t count) {
     for (int32_t i = 0; i < count; i++)
-        w->locations[offsets[i]] = (location){w->matrices.count, i};
+        *place_of(w, offsets[i]) = (location){w->matrices.count, i};
     GT_PUSH(w->arena, w->matrices, (matrix){value, count, -1});
 }
 
 static location location_of(writer *w, int32_t offset) {
-    location found = w->locations[offset];
+    location found = *place_of(w, offset);
     if (found.matrix != UNMADE)
         return found;
     store(w, repeat_row(w, (const double[]){0, 1}, FIXED_COLUMNS), (const int32_t[]){ZEROS, ONES},
           FIXED_COLUMNS);
-    return w->locations[offset];
+    return *place_of(w, offset);
 }
 
 /* A matrix with these activations as its columns. */
 static int32_t gather(writer *w, const int32_t *offsets, int32_t count) {
     int32_t *columns = GT_TAKE(w->arena, int32_t, count), width = 0;
     gt_ints joined = {0};
-    bool in_order = true;
     for (int32_t i = 0; i < count; i++) {
         location at = location_of(w, offsets[i]);
         matrix *from = &w->matrices.at[at.matrix];
@@ -128,15 +137,11 @@ static int32_t gather(writer *w, const int32_t *offsets, int32_t count) {
             GT_PUSH(w->arena, joined, from->value);
         }
         columns[i] = from->offset + at.column;
-        in_order &= columns[i] == i;
     }
     for (int32_t i = 0; i < count; i++)
-        w->matrices.at[w->locations[offsets[i]].matrix].offset = -1;
+        w->matrices.at[place_of(w, offsets[i])->matrix].offset = -1;
     int32_t value = joined.count == 1 ? joined.at[0] : along(w, "Concat", 1, joined.at, joined.count);
-    if (!in_order || count != width) {
-        int32_t indices = gt_onnx_add_constant(&w->model, GT_ONNX_INT32, (gt_shape){1, {count}}, columns);
-        value = along(w, "Gather", 1, (const int32_t[]){value, indices}, 2);
-    }
+    value = gt_onnx_take_columns(&w->model, value, width, columns, count);
     gt_arena_drop(w->arena, columns);
     gt_arena_drop(w->arena, joined.at);
     return value;
@@ -174,18 +179,16 @@ static int32_t invariants(writer *w, gt_index index, gt_shape shape) {
 
 /* Units x sources. */
 static int32_t weight_matrix(writer *w, const gt_gemm *p) {
-    const int32_t key[] = {p->weights, p->source_stride, p->unit_stride, p->sources, p->units};
-    int32_t number = gt_intern(w->arena, &w->shared, key, GT_LENGTH(key));
-    if (number == w->shared_values.count) {
+    int32_t *value = gt_map_entry(w->arena, &w->shared, gt_hash_weights(w->predictor, p));
+    if (*value < 0) {
         int64_t count = (int64_t)p->units * p->sources;
         double *weights = GT_TAKE(w->arena, double, count);
         for (int64_t i = 0; i < count; i++)
             weights[i] = gt_weight_of(w->predictor, p, i % p->sources, i / p->sources);
-        int32_t value = reals(w, (gt_shape){2, {p->units, p->sources}}, weights);
-        GT_PUSH(w->arena, w->shared_values, value);
+        *value = reals(w, (gt_shape){2, {p->units, p->sources}}, weights);
         gt_arena_drop(w->arena, weights);
     }
-    return w->shared_values.at[number];
+    return *value;
 }
 
 /* `bias` may be UNMADE. */
@@ -327,7 +330,7 @@ static void write_spmm(writer *w, const gt_task *task) {
     const gt_spmm *spmm = &task->spmm;
     if (gt_spmm_is_copy(w->program, spmm)) { /* its readers gather from the sources themselves */
         for (int32_t r = 0; r < spmm->count; r++)
-            w->locations[gt_at(w->program, spmm->out, r)] =
+            *place_of(w, gt_at(w->program, spmm->out, r)) =
                 location_of(w, gt_at(w->program, spmm->source, r));
         return;
     }
@@ -455,47 +458,163 @@ static void write_like_nodes(writer *w, const gt_nodes_task *nodes, int32_t leve
     gt_arena_drop(w->arena, out.at);
 }
 
-static void write_load(writer *w, const gt_task *task) {
-    store_index(w, GT_ONNX_INPUT, gt_offsets_from(task->load.out), task->load.columns);
-}
-
-static void write_store(writer *w, const gt_task *task) {
-    int32_t result = gather_index(w, task->store.offsets, task->store.columns);
-    gt_onnx_add_node(&w->model, &(gt_onnx_node){"Identity", &result, 1, .is_output = true});
-}
-
 static void write_nodes(writer *w, const gt_task *task) {
     for (int32_t level = 0; level < task->nodes.level_count; level++)
         for (int op = 0; op < GT_OP_COUNT; op++)
             write_like_nodes(w, &task->nodes, level, (gt_op)op);
 }
 
-/* A predictor has no other kinds. */
-static void write_task(writer *w, const gt_task *task) {
+/* A predictor has no other kinds than these, its load and its store. */
+static void write_piece(writer *w, const gt_outline_piece *piece) {
     static void (*const writers[])(writer *, const gt_task *) = {
-        [GT_TASK_LOAD] = write_load, [GT_TASK_STORE] = write_store,   [GT_TASK_GEMM] = write_gemm,
-        [GT_TASK_SPMM] = write_spmm, [GT_TASK_GATHER] = write_gather, [GT_TASK_MIN_MAX] = write_min_max,
-        [GT_TASK_MAP] = write_map,   [GT_TASK_NODES] = write_nodes};
-    writers[task->kind](w, task);
+        [GT_TASK_GEMM] = write_gemm,       [GT_TASK_SPMM] = write_spmm, [GT_TASK_GATHER] = write_gather,
+        [GT_TASK_MIN_MAX] = write_min_max, [GT_TASK_MAP] = write_map,   [GT_TASK_NODES] = write_nodes};
+    for (int32_t i = 0; i < piece->inputs.count; i++)
+        w->locations[gt_piece_input_offset(piece) + i] = w->locations[piece->inputs.at[i]];
+    w->predictor = &piece->predictor;
+    w->program = piece->predictor.program;
+    w->base = piece->base;
+    for (const gt_task *task = w->predictor->tasks; task->kind != GT_TASK_STORE; task++)
+        if (task->kind != GT_TASK_LOAD)
+            writers[task->kind](w, task);
+    w->base = 0;
+}
+
+static void store_range(writer *w, int32_t value, int32_t first, int32_t count) {
+    store_index(w, value, gt_offsets_from(first), count);
+}
+
+static int32_t gather_list(writer *w, gt_ints offsets) {
+    return offsets.count > 0 ? gather(w, offsets.at, offsets.count) : UNMADE;
+}
+
+/* The offsets below its arguments that a loop's body reads, each once. */
+static gt_ints list_outside_reads(const writer *w, const gt_outline_part *part) {
+    gt_ints found = {0};
+    gt_map seen = {0};
+    for (const gt_outline_part *inner = part; inner < w->outline->parts.at + part->end; inner++) {
+        const gt_ints none = {0}, *lists[] = {&none, &none, &none, &none};
+        if (inner != part)
+            lists[0] = inner->is_loop ? &inner->loop.first_state : &inner->piece.inputs;
+        if (inner->is_loop) {
+            lists[1] = inner != part ? &inner->loop.items : &none;
+            lists[2] = &inner->loop.next_state;
+            lists[3] = &inner->loop.outputs;
+        }
+        for (size_t k = 0; k < GT_LENGTH(lists); k++)
+            for (int32_t i = 0; i < lists[k]->count; i++) {
+                const int32_t offset = lists[k]->at[i];
+                if (offset < part->loop.arguments && ++*gt_map_entry(w->arena, &seen, (uint64_t)offset) == 0)
+                    GT_PUSH(w->arena, found, offset);
+            }
+    }
+    gt_map_drop(w->arena, &seen);
+    return found;
+}
+
+static int32_t with_columns(writer *w, int32_t value, int32_t columns) {
+    int32_t shape = sizes(w, 2, (const int64_t[]){-1, columns});
+    return OP(w, "Reshape", value, shape);
+}
+
+static void write_parts(writer *w, const gt_outline_part *first, const gt_outline_part *end);
+
+/* The matrices that a body starts from. */
+typedef struct {
+    int32_t state, item, outside;
+} body_inputs;
+
+/* Gives its outputs, and the next state in *state. Its rows need not be those around it, so it shares none of
+ * their matrices. */
+static int32_t write_body(writer *w, const gt_outline_part *part, gt_ints outside, body_inputs in,
+                          int32_t *state) {
+    const gt_outline_loop *loop = &part->loop;
+    const int32_t rows = w->rows, zeros = w->zeros;
+    const location fixed[] = {w->locations[ZEROS], w->locations[ONES]};
+    location *hidden = GT_TAKE(w->arena, location, outside.count);
+    for (int32_t i = 0; i < outside.count; i++)
+        hidden[i] = w->locations[outside.at[i]];
+    w->rows = in.item;
+    w->locations[ZEROS].matrix = w->locations[ONES].matrix = w->zeros = UNMADE;
+    store(w, in.outside, outside.at, outside.count);
+    store_range(w, in.state, loop->arguments, loop->first_state.count);
+    store_range(w, in.item, loop->arguments + loop->first_state.count, loop->item_size);
+    write_parts(w, part + 1, w->outline->parts.at + part->end);
+    *state = gather_list(w, loop->next_state);
+    const int32_t outputs = gather_list(w, loop->outputs);
+    for (int32_t i = 0; i < outside.count; i++)
+        w->locations[outside.at[i]] = hidden[i];
+    gt_arena_drop(w->arena, hidden);
+    w->locations[ZEROS] = fixed[0];
+    w->locations[ONES] = fixed[1];
+    w->rows = rows;
+    w->zeros = zeros;
+    return outputs;
+}
+
+/* The same matrix for each instance, as rows x count x columns. */
+static int32_t spread(writer *w, int32_t value, int32_t count, int32_t columns) {
+    int32_t once = split_columns(w, value, 1, columns), shape = sizes(w, 3, (const int64_t[]){1, count, 1});
+    return OP(w, "Expand", once, shape);
+}
+
+/* Zeros stand in for items that nothing reads, since they tell the count. */
+static void write_loop(writer *w, const gt_outline_part *part) {
+    const gt_outline_loop *loop = &part->loop;
+    const gt_ints outside = list_outside_reads(w, part);
+    const int32_t item_size = GT_MAX(loop->item_size, 1), stacked = loop->count * loop->outputs.count;
+    int32_t items =
+        loop->item_size > 0 ? gather_list(w, loop->items) : spread(w, column_of_zeros(w), loop->count, 1);
+    body_inputs in = {.outside = gather_list(w, outside)};
+    int32_t ends[2] = {gather_list(w, loop->first_state)}, next_state;
+    if (loop->first_state.count == 0 && outside.count <= item_size + FEW_OUTSIDE_READS) {
+        in.item = with_columns(w, items, item_size);
+        if (outside.count > 0)
+            in.outside = with_columns(w, spread(w, in.outside, loop->count, outside.count), outside.count);
+        ends[1] = write_body(w, part, outside, in, &next_state);
+    } else {
+        ends[1] = split_columns(w, items, loop->count, item_size);
+        gt_onnx_scan scan =
+            gt_onnx_begin_scan(&w->model, w->heading.type, loop->first_state.count, item_size);
+        in.state = scan.state.value;
+        in.item = scan.item.value;
+        const int32_t outputs = write_body(w, part, outside, in, &next_state);
+        gt_onnx_end_scan(&w->model, &scan, next_state, (gt_onnx_port){outputs, loop->outputs.count}, ends);
+    }
+    store_range(w, ends[0], loop->last_state, loop->first_state.count);
+    if (stacked > 0)
+        store_range(w, with_columns(w, ends[1], stacked), loop->stack, stacked);
+    gt_arena_drop(w->arena, outside.at);
+}
+
+static void write_parts(writer *w, const gt_outline_part *first, const gt_outline_part *end) {
+    for (const gt_outline_part *part = first; part < end; part = w->outline->parts.at + part->end)
+        if (part->is_loop)
+            write_loop(w, part);
+        else
+            write_piece(w, &part->piece);
 }
 
 static gt_status write_model(gt_arena *arena, void *context, gt_error *err) {
     writer *w = context;
+    const gt_outline *outline = w->outline;
     w->math = (gt_onnx_math){&w->model, w->heading.type};
     w->arena = w->model.arena = arena;
-    w->locations =
-        GT_TAKE(arena, location, (int64_t)w->program->activation_count + FIXED_COLUMNS) + FIXED_COLUMNS;
+    w->locations = GT_TAKE(arena, location, (int64_t)outline->value_count + FIXED_COLUMNS) + FIXED_COLUMNS;
     w->locations[ZEROS].matrix = w->locations[ONES].matrix = w->zeros = UNMADE;
-    for (int32_t i = 0; i < w->predictor->task_count; i++)
-        write_task(w, &w->predictor->tasks[i]);
+    w->rows = GT_ONNX_INPUT;
+    store_range(w, GT_ONNX_INPUT, 0, outline->inputs);
+    write_parts(w, outline->parts.at, outline->parts.at + outline->parts.count);
+    int32_t result = gather_list(w, outline->outputs);
+    gt_onnx_add_node(&w->model, &(gt_onnx_node){"Identity", &result, 1, .is_output = true});
     return gt_onnx_write(&w->model, &w->heading, w->path, err);
 }
 
-gt_status gt_export_onnx(const char *path, const gt_predictor *predictor, const char *stem,
+gt_status gt_export_onnx(const char *path, const gt_outline *outline, const char *stem,
                          const gt_metadata *metadata, size_t metadata_count, gt_error *err) {
-    writer w = {predictor, predictor->program, path,
-                .heading = {stem, predictor->inputs, predictor->outputs,
-                            predictor->program->dtype == GT_FLOAT64 ? GT_ONNX_DOUBLE : GT_ONNX_FLOAT,
-                            metadata, metadata_count}};
+    writer w = {outline, .path = path,
+                .heading = {stem, outline->inputs, outline->outputs.count,
+                            outline->dtype == GT_FLOAT64 ? GT_ONNX_DOUBLE : GT_ONNX_FLOAT, metadata,
+                            metadata_count}};
     return gt_with_arena(write_model, &w, err);
 }

@@ -20,9 +20,11 @@ enum { NODE_INPUT = 1, NODE_OUTPUT = 2, NODE_OP = 4, NODE_ATTRIBUTE = 5 };
 enum {
     ATTRIBUTE_NAME = 1,
     ATTRIBUTE_INT = 3,
+    ATTRIBUTE_GRAPH = 6,
     ATTRIBUTE_INTS = 8,
     ATTRIBUTE_KIND = 20,
     KIND_INT = 2,
+    KIND_GRAPH = 5,
     KIND_INTS = 7
 };
 enum { TENSOR_SIZE = 1, TENSOR_TYPE = 2, TENSOR_NAME = 8, TENSOR_DATA = 9 };
@@ -77,20 +79,23 @@ static void put_name(gt_onnx *model, gt_bytes *to, unsigned field, int32_t value
     put_text(model, to, field, value == GT_ONNX_INPUT ? "x" : value == GT_ONNX_OUTPUT ? "y" : name);
 }
 
+static void put_attribute(gt_onnx *model, gt_bytes *node, gt_onnx_attribute attribute) {
+    gt_bytes part = {0};
+    put_text(model, &part, ATTRIBUTE_NAME, attribute.name);
+    put_integer(model, &part, attribute.is_list ? ATTRIBUTE_INTS : ATTRIBUTE_INT, attribute.value);
+    put_integer(model, &part, ATTRIBUTE_KIND, attribute.is_list ? KIND_INTS : KIND_INT);
+    put_message(model, node, NODE_ATTRIBUTE, &part);
+}
+
 int32_t gt_onnx_add_node(gt_onnx *model, const gt_onnx_node *node) {
     int32_t result = node->is_output ? GT_ONNX_OUTPUT : model->value_count++;
-    gt_bytes message = {0}, part = {0};
+    gt_bytes message = {0};
     for (int32_t i = 0; i < node->input_count; i++)
         put_name(model, &message, NODE_INPUT, node->inputs[i]);
     put_name(model, &message, NODE_OUTPUT, result);
     put_text(model, &message, NODE_OP, node->op);
-    for (size_t i = 0; i < GT_LENGTH(node->attributes) && node->attributes[i].name; i++) {
-        const gt_onnx_attribute *attribute = &node->attributes[i];
-        put_text(model, &part, ATTRIBUTE_NAME, attribute->name);
-        put_integer(model, &part, attribute->is_list ? ATTRIBUTE_INTS : ATTRIBUTE_INT, attribute->value);
-        put_integer(model, &part, ATTRIBUTE_KIND, attribute->is_list ? KIND_INTS : KIND_INT);
-        put_message(model, &message, NODE_ATTRIBUTE, &part);
-    }
+    for (size_t i = 0; i < GT_LENGTH(node->attributes) && node->attributes[i].name; i++)
+        put_attribute(model, &message, node->attributes[i]);
     put_message(model, &model->graph, GRAPH_NODE, &message);
     return result;
 }
@@ -104,14 +109,15 @@ int32_t gt_onnx_add_constant(gt_onnx *model, gt_onnx_type type, gt_shape shape, 
     put_bytes(model, &message, TENSOR_DATA, data,
               (size_t)gt_shape_count(&shape) *
                   (type == GT_ONNX_INT64 || type == GT_ONNX_DOUBLE ? sizeof(int64_t) : sizeof(int32_t)));
-    put_message(model, &model->graph, GRAPH_INITIALIZER, &message);
+    put_message(model, &model->constants, GRAPH_INITIALIZER, &message);
     return model->value_count++;
 }
 
 static void declare_matrix(gt_onnx *model, unsigned field, int32_t value, gt_onnx_type element,
                            int32_t columns) {
     gt_bytes dimension = {0}, shape = {0}, tensor = {0}, type = {0}, declaration = {0};
-    put_text(model, &dimension, DIMENSION_NAME, "batch");
+    if (value == GT_ONNX_INPUT || value == GT_ONNX_OUTPUT)
+        put_text(model, &dimension, DIMENSION_NAME, "batch");
     put_message(model, &shape, SHAPE_DIMENSION, &dimension);
     put_integer(model, &dimension, DIMENSION_SIZE, columns);
     put_message(model, &shape, SHAPE_DIMENSION, &dimension);
@@ -121,6 +127,45 @@ static void declare_matrix(gt_onnx *model, unsigned field, int32_t value, gt_onn
     put_name(model, &declaration, VALUE_NAME, value);
     put_message(model, &declaration, VALUE_TYPE, &type);
     put_message(model, &model->graph, field, &declaration);
+}
+
+gt_onnx_scan gt_onnx_begin_scan(gt_onnx *model, gt_onnx_type type, int32_t state_columns,
+                                int32_t item_columns) {
+    gt_onnx_scan scan = {
+        type, {model->value_count, state_columns}, {model->value_count + 1, item_columns}, model->graph};
+    model->value_count += 2;
+    model->graph = (gt_bytes){0};
+    return scan;
+}
+
+void gt_onnx_end_scan(gt_onnx *model, gt_onnx_scan *scan, int32_t next_state, gt_onnx_port output,
+                      int32_t ends[2]) {
+    const gt_onnx_port taken[] = {scan->state, scan->item},
+                       given[] = {{next_state, scan->state.columns}, output};
+    gt_bytes node = {0}, body = {0};
+    for (int i = 0; i < 2; i++) {
+        if (taken[i].columns > 0) {
+            declare_matrix(model, GRAPH_INPUT, taken[i].value, scan->type, taken[i].columns);
+            put_name(model, &node, NODE_INPUT, ends[i]);
+        }
+        if (given[i].columns > 0) { /* a body must make what it gives */
+            declare_matrix(model, GRAPH_OUTPUT, GT_ONNX_OP(model, "Identity", given[i].value), scan->type,
+                           given[i].columns);
+            put_name(model, &node, NODE_OUTPUT, ends[i] = model->value_count++);
+        }
+    }
+    put_text(model, &model->graph, GRAPH_NAME, "body");
+    put_text(model, &node, NODE_OP, "Scan");
+    put_text(model, &body, ATTRIBUTE_NAME, "body");
+    put_message(model, &body, ATTRIBUTE_GRAPH, &model->graph);
+    put_integer(model, &body, ATTRIBUTE_KIND, KIND_GRAPH);
+    put_message(model, &node, NODE_ATTRIBUTE, &body);
+    put_attribute(model, &node, (gt_onnx_attribute){"num_scan_inputs", .value = 1});
+    put_attribute(model, &node, (gt_onnx_attribute){"scan_input_axes", 1, true});
+    if (output.columns > 0)
+        put_attribute(model, &node, (gt_onnx_attribute){"scan_output_axes", 1, true});
+    model->graph = scan->outer;
+    put_message(model, &model->graph, GRAPH_NODE, &node);
 }
 
 static gt_status write_bytes(FILE *stream, const void *context, gt_error *err) {
@@ -145,6 +190,7 @@ gt_status gt_onnx_write(gt_onnx *model, const gt_onnx_heading *heading, const ch
         put_text(model, &part, ENTRY_VALUE, heading->metadata[i].value);
         put_message(model, &file, MODEL_METADATA, &part);
     }
-    put_message(model, &file, MODEL_GRAPH, &model->graph);
+    put_raw(model, &model->constants, model->graph.at, (size_t)model->graph.count);
+    put_message(model, &file, MODEL_GRAPH, &model->constants);
     return gt_write_output(path, write_bytes, &file, err);
 }

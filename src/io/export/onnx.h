@@ -13,7 +13,8 @@ typedef enum { GT_ONNX_FLOAT = 1, GT_ONNX_INT32 = 6, GT_ONNX_INT64 = 7, GT_ONNX_
 /* Starts zeroed but for the arena. */
 typedef struct {
     gt_arena *arena;
-    gt_bytes graph;
+    gt_bytes graph;     /* the nodes of the model, or of the body that is open */
+    gt_bytes constants; /* which bodies read too */
     int32_t value_count;
 } gt_onnx;
 
@@ -41,6 +42,25 @@ int32_t gt_onnx_add_constant(gt_onnx *model, gt_onnx_type type, gt_shape shape, 
     gt_onnx_add_node(model, &(gt_onnx_node){.op = name,                                                      \
                                             .inputs = (const int32_t[]){__VA_ARGS__},                        \
                                             .input_count = GT_LENGTH(((const int32_t[]){__VA_ARGS__}))})
+
+/* A matrix with any number of rows, which a body takes or gives. One without columns is left out. */
+typedef struct {
+    int32_t value, columns;
+} gt_onnx_port;
+
+/* A Scan over axis 1 of its items, which have the shape rows x count x columns, as its outputs do. */
+typedef struct {
+    gt_onnx_type type;
+    gt_onnx_port state, item; /* in the body */
+    gt_bytes outer;
+} gt_onnx_scan;
+
+/* The nodes that follow are its body, which may read all earlier values. The item must have columns. */
+gt_onnx_scan gt_onnx_begin_scan(gt_onnx *model, gt_onnx_type type, int32_t state_columns,
+                                int32_t item_columns);
+/* `ends` has the first state and the items, and gets the last state and the outputs. */
+void gt_onnx_end_scan(gt_onnx *model, gt_onnx_scan *scan, int32_t next_state, gt_onnx_port output,
+                      int32_t ends[2]);
 
 typedef struct {
     const char *name;
