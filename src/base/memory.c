@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { SMALL_BLOCK = 1024, LARGE_BLOCK = 4 << 20 };
+enum { SMALL_BLOCK = 1024, LEAST_DISCARDED = 64 << 10, LARGE_BLOCK = 4 << 20 };
 
 gt_status gt_refuse_memory(const char *what, double bytes, gt_error *err) {
     return GT_FAIL(err, GT_ENOMEM,
@@ -15,13 +15,28 @@ gt_status gt_refuse_memory(const char *what, double bytes, gt_error *err) {
                    bytes / 1e6, (double)gt_host_memory() / 1e6, (double)gt_host_memory_in_use() / 1e6);
 }
 
-/* Page faults would otherwise take most of the time that a large graph needs to be built. The advice covers
- * the whole of a block, since realloc would copy one whose pages differ in it. */
-static void prefer_huge_pages(void *block, size_t bytes) {
+/* The advice covers the whole of a block, since realloc would copy one whose pages differ in it. */
+static void advise(void *block, size_t bytes, int advice) {
     if (bytes < LARGE_BLOCK)
         return;
     size_t into_page = (uintptr_t)block % (size_t)sysconf(_SC_PAGESIZE);
-    madvise((char *)block - into_page, malloc_usable_size(block) + into_page, MADV_HUGEPAGE);
+    madvise((char *)block - into_page, malloc_usable_size(block) + into_page, advice);
+}
+
+/* Page faults would otherwise take most of the time that a large graph needs to be built. */
+static void prefer_huge_pages(void *block, size_t bytes) {
+    advise(block, bytes, MADV_HUGEPAGE);
+}
+
+void gt_avoid_huge_pages(void *block) {
+    advise(block, malloc_usable_size(block), MADV_NOHUGEPAGE);
+}
+
+void gt_discard(void *part, size_t bytes) {
+    if (bytes < LEAST_DISCARDED)
+        return;
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE), before = -(uintptr_t)part % page;
+    madvise((char *)part + before, (bytes - before) / page * page, MADV_DONTNEED);
 }
 
 /* glibc keeps small blocks in a cache for each thread, which malloc uses and calloc does not. */

@@ -16,6 +16,11 @@ void *gt_allocate(size_t count, size_t size, gt_error *err);
 /* Resizes the block whose pointer is stored at `address`. Added room is not zeroed. */
 gt_status gt_resize(void *address, size_t count, size_t size, gt_error *err);
 
+/* For a block that is touched only here and there, until it is resized. */
+void gt_avoid_huge_pages(void *block);
+/* Hands the memory of a part of a block back to the system, until it is written. Its contents are lost. */
+void gt_discard(void *part, size_t bytes);
+
 /* Explains that `what` does not fit, and gives GT_ENOMEM. */
 gt_status gt_refuse_memory(const char *what, double bytes, gt_error *err);
 #endif

@@ -43,12 +43,11 @@ bool gt_block_has_run_of_slots(const gt_graph *g, const gt_block *block) {
     if (block->nodes || block->count == 0)
         return false;
     const uint8_t *ops = g->op + block->first;
-    const gt_node *slots = g->first + block->first;
-    int32_t differences = 0;
-#pragma omp simd reduction(| : differences)
-    for (int32_t i = 0; i < block->count; i++)
-        differences |= (slots[i] - i) ^ slots[0];
-    return !differences && ops[0] == GT_OP_CONST && memcmp(ops, ops + 1, (size_t)block->count - 1) == 0;
+    if (ops[0] != GT_OP_CONST || memcmp(ops, ops + 1, (size_t)block->count - 1) != 0)
+        return false;
+    /* Slots ascend with their nodes. */
+    return gt_leaf_number(g, block->first + block->count - 1) - gt_leaf_number(g, block->first) ==
+           block->count - 1;
 }
 
 static bool nodes_are_consecutive(const gt_block *block) {

@@ -2,6 +2,7 @@
 #include "graph/dots.h"
 
 #include "base/random.h"
+#include "graph/slot_pages.h"
 
 /* In the form that it is stored in, so that equal lists compare equal. */
 static gt_sequence compressed(gt_sequence members) {
@@ -181,5 +182,6 @@ void gt_truncate_nodes(gt_graph *g, gt_node count) {
     while (g->lists.count > 0 && g->lists.at[g->lists.count - 1].node >= count)
         g->lists.count--;
     unhash_lists_from(g, g->lists.count);
+    gt_truncate_slot_pages(g, count);
     g->count = count;
 }

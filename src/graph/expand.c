@@ -1,6 +1,7 @@
 #include "graph/expand.h"
 
 #include "graph/block.h"
+#include "graph/slot_pages.h"
 #include "graph/unroll.h"
 
 /* The graph is cut back to `start` and written anew. */
@@ -46,7 +47,7 @@ static void copy_nodes(expansion *e, gt_node first, gt_node end) {
     for (gt_node node = first; node < end; node++)
         e->moved[node - e->start] = g->count + node - first;
     for (int32_t i = first - e->start; i < end - e->start; i++) {
-        gt_node node = append(g, (gt_op)e->old.op[i], e->old.first[i], e->old.second[i]);
+        gt_node node = append(g, (gt_op)e->old.op[i], gt_leaf_number(&e->old, i), e->old.second[i]);
         for (int which = 0; which < gt_arity_of(g, node) + (gt_op_of(g, node) == GT_OP_REMOVED); which++)
             *gt_operand_place(g, node, which) = moved(e, gt_operand(g, node, which));
         if (gt_op_of(g, node) == GT_OP_INPUT || gt_op_of(g, node) == GT_OP_TARGET)
@@ -164,10 +165,13 @@ static gt_status expand(gt_arena *arena, void *context, gt_error *err) {
     int32_t count = g->count - e->start,
             first_block = GT_MIN(g->runs.at[e->first_run].first_block, g->block_count);
     e->arena = arena;
+    if (!e->old.op)
+        gt_spell_out_slots(g, e->start);
     GT_TRY(make_room(e, first_block, err));
     e->moved = gt_arena_filled(arena, (size_t)count, GT_NO_NODE);
     if (!e->old.op) { /* in place, where no list or run is written */
         e->old = *g;
+        e->old.slot_pages.count = 0;
         e->old.op = keep(arena, g->op + e->start, count, sizeof *g->op);
         e->old.first = keep(arena, g->first + e->start, count, sizeof *g->first);
         e->old.second = keep(arena, g->second + e->start, count, sizeof *g->second);

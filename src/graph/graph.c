@@ -8,6 +8,7 @@
 #include "graph/block.h"
 #include "graph/dots.h"
 #include "graph/repeat.h"
+#include "graph/slot_pages.h"
 
 void gt_drop_index(gt_graph *g) {
     gt_arena_free(&g->index_arena);
@@ -23,6 +24,7 @@ void gt_graph_free(gt_graph *g) {
                      g->first,
                      g->second,
                      g->branches.at,
+                     g->slot_pages.at,
                      g->lists.at,
                      g->runs.at,
                      g->repeats.at,
@@ -43,13 +45,14 @@ void gt_graph_free(gt_graph *g) {
     *g = (gt_graph){0};
 }
 
+/* Room for later nodes is not touched, and so takes no memory. */
 size_t gt_graph_bytes(const gt_graph *g) {
     size_t listed = (size_t)g->branches.capacity + (size_t)g->inputs.capacity + (size_t)g->targets.capacity +
                     (size_t)g->outputs.capacity + (size_t)g->derivative_terms.capacity +
                     (size_t)g->reuses.capacity + (size_t)g->members.capacity +
-                    (size_t)g->list_buckets.capacity;
-    size_t bytes = (size_t)g->capacity * GT_NODE_BYTES + (size_t)(g->slot_capacity * gt_slot_bytes(g)) +
-                   listed * sizeof(gt_node);
+                    (size_t)g->list_buckets.capacity + (size_t)g->slot_pages.capacity;
+    size_t bytes = (size_t)g->count * GT_NODE_BYTES - (size_t)g->paged_slots * 2 * sizeof(gt_node) +
+                   (size_t)(g->slot_count * gt_slot_bytes(g)) + listed * sizeof(gt_node);
     bytes += (size_t)g->lists.capacity * sizeof(gt_node_list) + (size_t)g->runs.capacity * sizeof(gt_dot_run);
     return bytes + gt_repeat_bytes(g) + g->block_bytes +
            (size_t)g->derivatives.capacity * sizeof(gt_derivative) +
@@ -106,14 +109,13 @@ static gt_status copy_parts(const gt_graph *g, gt_graph *copy, gt_error *err) {
     copy->dtype = g->dtype;
     GT_TRY(gt_graph_reserve(copy, g->count, g->slot_count, err));
     copy_items(copy->op, g->op, g->count, sizeof *g->op);
-    copy_items(copy->first, g->first, g->count, sizeof *g->first);
-    copy_items(copy->second, g->second, g->count, sizeof *g->second);
     copy_items(copy->values, g->values, g->slot_count, gt_element_bytes(g->dtype));
     copy_items(copy->roles, g->roles, g->slot_count, sizeof *g->roles);
     copy->count = g->count;
     copy->slot_count = g->slot_count;
     copy->stream_count = g->stream_count;
     copy->unordered = g->unordered;
+    gt_copy_operands(g, copy);
     GT_TRY(set_list(&copy->branches, g->branches.at, g->branches.count, err));
     GT_TRY(set_list(&copy->inputs, g->inputs.at, g->inputs.count, err));
     GT_TRY(set_list(&copy->targets, g->targets.at, g->targets.count, err));

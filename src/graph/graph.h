@@ -13,7 +13,7 @@
 #include "kernels/shared/ops.h"
 
 typedef int32_t gt_node;
-enum { GT_NO_NODE = -1, GT_MAX_NODES = 1000000000 };
+enum { GT_NO_NODE = -1, GT_MAX_NODES = 1000000000, GT_SLOT_PAGE = 1024 };
 
 typedef struct {
     gt_node *at;
@@ -75,6 +75,9 @@ typedef struct {
     gt_node *first, *second;
     int32_t count, capacity;
     gt_nodes branches;
+    /* By page of nodes: the first slot, or -1 if its const nodes keep their own. See slot_pages.h. */
+    gt_nodes slot_pages;
+    int32_t paged_slots;
 
     /* All three ascend. No node before a run reads one from there on. */
     GT_LIST(gt_node_list) lists;
@@ -178,7 +181,10 @@ static inline bool gt_repeats_operand(const gt_graph *g, gt_node node, int which
 
 /* A const's slot, an input's or target's column, or a random number's stream. */
 static inline int32_t gt_leaf_number(const gt_graph *g, gt_node node) {
-    return g->first[node];
+    const uint32_t page = (uint32_t)node / GT_SLOT_PAGE;
+    const bool is_paged =
+        page < (uint32_t)g->slot_pages.count && g->slot_pages.at[page] >= 0 && g->op[node] == GT_OP_CONST;
+    return is_paged ? g->slot_pages.at[page] + (int32_t)((uint32_t)node % GT_SLOT_PAGE) : g->first[node];
 }
 
 /* The node that an id stands for after ties, or GT_NO_NODE once it is removed. */
@@ -205,11 +211,11 @@ static inline void gt_remove_node(gt_graph *g, gt_node node) {
 }
 
 static inline bool gt_is_parameter(const gt_graph *g, gt_node node) {
-    return g->op[node] == GT_OP_CONST && g->roles[g->first[node]] != GT_CONSTANT;
+    return g->op[node] == GT_OP_CONST && g->roles[gt_leaf_number(g, node)] != GT_CONSTANT;
 }
 
 static inline bool gt_is_trainable(const gt_graph *g, gt_node node) {
-    return g->op[node] == GT_OP_CONST && g->roles[g->first[node]] == GT_TRAINABLE;
+    return g->op[node] == GT_OP_CONST && g->roles[gt_leaf_number(g, node)] == GT_TRAINABLE;
 }
 
 static inline double gt_slot_value(const gt_graph *g, int32_t slot) {

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/memory.h"
-#include "graph/graph.h"
+#include "graph/slot_pages.h"
 
 #define NAME(code, name, ...) name,
 const char *const gt_op_names[GT_OP_CODES] = {GT_OPS(NAME) NULL, [GT_OP_ARGUMENT] = "argument", "result",
@@ -59,7 +59,9 @@ gt_status gt_graph_reserve(gt_graph *g, int64_t nodes, int64_t slots, gt_error *
         GT_TRY(gt_resize(&g->op, (size_t)capacity, sizeof *g->op, err));
         GT_TRY(gt_resize(&g->first, (size_t)capacity, sizeof *g->first, err));
         GT_TRY(gt_resize(&g->second, (size_t)capacity, sizeof *g->second, err));
+        GT_TRY(GT_RESERVE_ITEMS(g->slot_pages, capacity / GT_SLOT_PAGE, err));
         g->capacity = capacity;
+        gt_release_slot_pages(g);
     }
     if (slots > g->slot_capacity) {
         int32_t capacity = grown(g->slot_capacity, slots);
@@ -139,8 +141,7 @@ gt_node gt_add_values(gt_builder *builder, gt_dtype dtype, const void *values, i
         return 0;
     gt_convert_elements(g->dtype, gt_element_address(g->dtype, g->values, slot), dtype, values, count);
     memset(g->roles + slot, (int)role, (size_t)count);
-    for (int64_t i = 0; i < count; i++)
-        g->first[start + i] = slot + (int32_t)i;
+    gt_number_slots(g, (int32_t)count, slot);
     g->slot_count += (int32_t)count;
     return start;
 }

@@ -1,6 +1,7 @@
 #include "graph/spare_ids.h"
 
 #include "graph/block.h"
+#include "graph/slot_pages.h"
 
 /* Slots ascend with their nodes. So those that are free between two const nodes go with ids between them, and
  * no other node may take these. */
@@ -62,6 +63,7 @@ gt_node gt_put_value(gt_builder *builder, gt_spare_ids *spare, double value, gt_
         return gt_add_value(builder, value, role);
     gt_graph *g = builder->graph;
     gt_spare_value taken = spare->values.at[spare->values_taken++];
+    gt_spell_out_slots(g, taken.node);
     g->op[taken.node] = GT_OP_CONST;
     g->first[taken.node] = taken.slot;
     gt_set_slot_value(g, taken.slot, value);

@@ -2,6 +2,7 @@
 
 #include "graph/block.h"
 #include "graph/dots.h"
+#include "graph/slot_pages.h"
 
 /* The copy is cut back to the first body, and written anew from there. */
 typedef struct {
@@ -292,6 +293,8 @@ gt_status gt_unroll(gt_graph *g, gt_error *err) {
         return GT_OK;
     gt_graph unrolled = {0};
     gt_status status = gt_unroll_copy(g, &unrolled, err);
+    if (status == GT_OK)
+        gt_find_slot_pages(&unrolled);
     gt_graph_free(status == GT_OK ? g : &unrolled);
     if (status == GT_OK)
         *g = unrolled;

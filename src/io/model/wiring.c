@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "graph/block.h"
+#include "graph/slot_pages.h"
 #include "graph/walk.h"
 #include "io/model/dot_runs.h"
 #include "io/model/repeat_records.h"
@@ -61,7 +62,9 @@ static void put_graph(gt_varint_writer *out, const gt_graph *g) {
             put_list(out, g, node, previous[op]);
         for (int which = 0; which < field_count(op); which++)
             gt_put_difference(out, &previous[op][which],
-                              op == GT_OP_REMOVED ? gt_resolve(g, node) : gt_operand(g, node, which));
+                              op == GT_OP_REMOVED ? gt_resolve(g, node)
+                              : op == GT_OP_CONST ? gt_leaf_number(g, node)
+                                                  : gt_operand(g, node, which));
         if (is_of_repeat(op))
             gt_put_difference(out, &previous[op][1], g->second[node]);
     }
@@ -235,6 +238,7 @@ static gt_status get_nodes(const unpacking *u) {
         }
     }
     g->stream_count = u->streams;
+    gt_find_slot_pages(g);
     return u->has_dots ? gt_get_dot_runs(u->in, g, u->err) : GT_OK;
 }
 
