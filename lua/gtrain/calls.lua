@@ -77,6 +77,7 @@ function calls.step(g, view, x, y, options)
     core.rewind(g)
     check.fail("step: %s", problem)
   end
+  core.keep_steps(g)
   return total / rows
 end
 

@@ -210,6 +210,7 @@
 ---@field gather fun(number: number, what: string): number[] Every rank's number, in order of rank.
 ---@field room_for_data fun(g: gtrain.graph, has_run: boolean, taken: integer): number In bytes, on its device.
 ---@field rewind fun(g: gtrain.graph)
+---@field keep_steps fun(g: gtrain.graph)
 ---@field new_moments fun(g: gtrain.graph): integer
 ---@field release_moments fun(g: gtrain.graph, id: integer)
 ---@field steps_taken fun(g: gtrain.graph, id: integer): integer

@@ -257,3 +257,32 @@ describe("g:summary", function()
     assert.matches("hidden[^\n]* 220%f[%D].*\n[^\n]*head[^\n]* 63%f[%D].*283", text)
   end)
 end)
+
+describe("fit", function()
+  for name, settings in pairs { sgd = {}, ["sgd with momentum"] = { momentum = 0.5 }, rmsprop = {}, adam = {} } do
+    it("takes back the epoch of " .. name .. " that an error ends, whether or not a value was read", function()
+      local function after(fails, reads)
+        local g, w = plane { device = "cpu" }
+        local calls_left = math.huge
+        local optimizer = gt.optim[name:match "%a+"] { lr = 0.01, momentum = settings.momentum, schedule = function()
+          calls_left = calls_left - 1
+          if calls_left < 0 then error("enough at " .. (reads and w:value() or "last")) end
+          return 1
+        end }
+        local x, y = gt.ones { 5000, 2 }, gt.ones(5000) -- more steps than one call takes
+        g:step(X, Y, { loss = "mse", optimizer = optimizer })
+        calls_left = 4500
+        if fails then
+          assert_raises("enough", function()
+            g:fit({ x = x, y = y }, { loss = "mse", optimizer = optimizer, batch_size = 1, progress = false })
+          end)
+        end
+        calls_left = math.huge
+        g:step(X, Y, { loss = "mse", optimizer = optimizer })
+        return collect(g:params(), "value")
+      end
+      assert.same(after(false), after(true, false))
+      assert.same(after(false), after(true, true))
+    end)
+  end
+end)

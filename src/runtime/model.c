@@ -54,6 +54,7 @@ gt_status gt_model_keep_only(gt_model *model, const gt_compiled *compiled, gt_er
 }
 
 static void drop_snapshot(gt_snapshot *snapshot) {
+    gt_snapshot_clear(snapshot);
     gt_buffer_free(&snapshot->buffer);
     gt_layout_assign(&snapshot->layout, NULL);
     gt_step_counts_assign(&snapshot->counts, NULL);

@@ -106,12 +106,19 @@ typedef struct gt_moments {
 
 /* The state of training at one step. Starts zeroed. */
 typedef struct {
-    gt_buffer buffer; /* parameters, then both moments */
+    gt_buffer buffer; /* the parameters, then those of the two moments that the steps change */
+    bool is_taken, has_first, has_second;
+    bool is_in_graph; /* the parameters are the graph's values, and a pull moves them to the buffer */
     gt_parameter_layout *layout;
     gt_step_counts *counts;
     int32_t count;
     int64_t steps, moments_id;
 } gt_snapshot;
+
+/* Restoring it then does nothing. It keeps its buffer for the next. */
+static inline void gt_snapshot_clear(gt_snapshot *snapshot) {
+    snapshot->is_taken = snapshot->is_in_graph = false;
+}
 
 typedef struct {
     gt_id id;

@@ -149,7 +149,8 @@ gt_status gt_begin_steps(gt_model *model, const gt_training *t, int32_t rows, gt
         model->trained_inexactly |= goal.terms[i].has_zero_weights;
     if (!t->saves && !model->trained_inexactly)
         return GT_OK;
-    return gt_snapshot_take(t->saves ? &model->saved : &model->before_call, compiled, t->moments, err);
+    return gt_snapshot_take(t->saves ? &model->saved : &model->before_call, model, compiled, &t->optimizer,
+                            t->moments, err);
 }
 
 /* No update follows a failed step, so where both failed, the update came first and is the cause. */

@@ -18,7 +18,14 @@ static int list_trainers(const gt_model *model, int64_t since, const gt_compiled
 
 gt_status gt_model_pull(gt_model *model, gt_error *err) {
     const gt_compiled *trainers[GT_MOST_COPIES];
-    for (int i = list_trainers(model, model->pulled_version, trainers) - 1; i >= 0; i--) {
+    const int count = list_trainers(model, model->pulled_version, trainers);
+    gt_snapshot *saved = &model->saved;
+    if (count > 0 && saved->is_in_graph) {
+        GT_TRY(gt_buffer_write(&saved->buffer, 0, model->graph.values,
+                               gt_bytes_of(model->graph.dtype, saved->count), err));
+        saved->is_in_graph = false;
+    }
+    for (int i = count - 1; i >= 0; i--) {
         const gt_program *p = trainers[i]->program;
         GT_TRY(gt_read_used_slots(&trainers[i]->parameters, p->layout, p->dtype, p->parameter_count,
                                   model->graph.values, err));

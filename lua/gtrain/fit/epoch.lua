@@ -60,6 +60,7 @@ local function run_until(run, epoch, steps, last)
   end
   run.last_factor = steps.factors
     and { step = run.step + offset - 1, total = horizon, value = steps.factors[steps.count] }
+  if not run.train then core.keep_steps(g) end -- a member may have run ahead of its population
   guard.is_armed = false
   return total
 end

@@ -115,6 +115,13 @@ static int l_rewind(lua_State *L) {
     return 0;
 }
 
+/* The steps so far will not be taken back. */
+static int l_keep_steps(lua_State *L) {
+    gt_lua_graph *graph = luaL_checkudata(L, 1, GT_GRAPH);
+    gt_snapshot_clear(&graph->model.saved);
+    return 0;
+}
+
 static int l_new_moments(lua_State *L) {
     gt_model *model = &gt_check_graph(L, 1, "optimizer")->model;
     gt_moments *moments = NULL;
@@ -142,6 +149,7 @@ void gt_open_train(lua_State *L) {
     static const luaL_Reg functions[] = {{"train", l_train},
                                          {"room_for_data", l_room_for_data},
                                          {"rewind", l_rewind},
+                                         {"keep_steps", l_keep_steps},
                                          {"new_moments", l_new_moments},
                                          {"release_moments", l_release_moments},
                                          {"steps_taken", l_steps_taken},

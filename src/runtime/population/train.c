@@ -80,7 +80,7 @@ static gt_status seat_trainee(gt_seat *seat, void *context, gt_error *err) {
     if (!t->saves)
         return GT_OK;
     model->saved_usage = model->usage;
-    return gt_snapshot_take(&model->saved, seat->compiled, t->moments, err);
+    return gt_snapshot_take(&model->saved, model, seat->compiled, &t->optimizer, t->moments, err);
 }
 
 static void describe_steps(void *trainees, int64_t first, int64_t end) {

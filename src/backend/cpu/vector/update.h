@@ -4,6 +4,8 @@
 #include "backend/cpu/vector/functions.h"
 
 enum { PARAMETERS_AT_A_TIME = 128, WORD = 32 };
+/* SGD without momentum, which leaves the first moments untouched, so that they take no memory. */
+enum { PLAIN_DESCENT = -1 };
 
 /* By bits, since compilers make a branch of a choice between floats. */
 INLINE real unless_masked(unsigned word, int32_t i, real value, real otherwise) {
@@ -108,6 +110,8 @@ INLINE parameters parameters_from(const parameters *all, int32_t at) {
  * Its own settings are number `offset` of `own_settings`. */
 INLINE real updated(int rule, const gt_real_update *u, real value, real gradient, real *first, real *second,
                     const real *own_settings, int offset) {
+    if (rule == PLAIN_DESCENT)
+        return gt_updated_plainly(GT_RULE_SGD, u, value, gradient, &(real){0}, second);
     if (rule < GT_RULE_STAGGERED_ADAM)
         return gt_updated_plainly(rule, u, value, gradient, first, second);
     return gt_updated_by_own(rule, u, value, gradient, first, second,
@@ -115,8 +119,9 @@ INLINE real updated(int rule, const gt_real_update *u, real value, real gradient
 }
 
 /* Returns work(rule, ...) with the rule as a constant, so that each has a vector loop of its own. */
-#define RETURN_BY_RULE(rule, work, ...)                                                                      \
-    switch (rule) {                                                                                          \
+#define RETURN_BY_RULE(u, work, ...)                                                                         \
+    switch ((u)->rule == GT_RULE_SGD && (u)->momentum == 0 ? PLAIN_DESCENT : (u)->rule) {                    \
+    case PLAIN_DESCENT: return work(PLAIN_DESCENT, __VA_ARGS__);                                             \
     case GT_RULE_SGD: return work(GT_RULE_SGD, __VA_ARGS__);                                                 \
     case GT_RULE_NESTEROV: return work(GT_RULE_NESTEROV, __VA_ARGS__);                                       \
     case GT_RULE_ADAM: return work(GT_RULE_ADAM, __VA_ARGS__);                                               \
@@ -144,7 +149,7 @@ INLINE bool update_by(int rule, const gt_real_update update, real clip, paramete
 OUTLINE bool update_run(const gt_real_update *update, real clip, const parameters *all, int32_t at,
                         int32_t count) {
     parameters p = parameters_from(all, at);
-    RETURN_BY_RULE(update->rule, update_by, *update, clip, p, count)
+    RETURN_BY_RULE(update, update_by, *update, clip, p, count)
 }
 
 /* Place i has bit i of the word, and a new value that is not finite makes flaws[i] NaN. `rule` is fixed. */
@@ -157,9 +162,9 @@ INLINE void update_word(int rule, const gt_real_update update, real clip, parame
             updated(rule, &update, p.values[i], clip * p.gradients[i], &first, &second, p.own_settings, i);
         flaws[i] += unless_masked(word, i, value - value, 0);
         p.values[i] = unless_masked(word, i, value, p.values[i]);
-        if (rule != GT_RULE_RMSPROP)
+        if (rule != GT_RULE_RMSPROP && rule != PLAIN_DESCENT)
             p.first[i] = unless_masked(word, i, first, p.first[i]);
-        if (rule != GT_RULE_SGD && rule != GT_RULE_NESTEROV)
+        if (rule != GT_RULE_SGD && rule != GT_RULE_NESTEROV && rule != PLAIN_DESCENT)
             p.second[i] = unless_masked(word, i, second, p.second[i]);
     }
 }
@@ -184,7 +189,7 @@ INLINE bool update_words(int rule, const gt_job *job, const gt_real_update updat
 
 OUTLINE bool update_unmasked(const gt_job *job, const gt_real_update *update, real clip,
                              const parameters *all, gt_range offsets) {
-    RETURN_BY_RULE(update->rule, update_words, job, *update, clip, *all, offsets)
+    RETURN_BY_RULE(update, update_words, job, *update, clip, *all, offsets)
 }
 
 /* Parameters that lie apart are brought together, since the arithmetic costs more than the moves. */
