@@ -234,6 +234,8 @@ operations.all = {
     run = function(s) return fit(s, { checkpoint = s.folder .. "/run.gtrain", resume = true }) end },
   { name = "export to ONNX", run = export "onnx" },
   { name = "export to C", run = export "c" },
+  { name = "export of loops", prepare = function(s) s.repeated = repeated_network() end,
+    run = function(s) return export "onnx" { g = s.repeated, folder = s.folder } end },
   { name = "export to Graphviz", run = export "dot" },
   { name = "npy", run = write_and_read("x.npy.gz", X) },
   { name = "safetensors", run = write_and_read("x.safetensors", { x = X }) },

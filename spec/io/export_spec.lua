@@ -352,6 +352,17 @@ for format, consumer in pairs { [".onnx"] = { with_onnx, run_onnx }, [".c"] = { 
       assert.same({ { 6, -math.huge } }, run { { graph = g, x = gt.zeros { 1, 0 } } }[1].y:totable())
     end)
 
+    spec("draws anew in each instance of a loop", function()
+      local g = gt.graph()
+      local x = g:input(12)
+      g:output(repeats.stored(function()
+        local total = gt.scan(function(sum, item) return sum + item end, 0, gt.map(function() return g:random() end, x))
+        return { total, (gt.scan(function(sum) return sum + g:random() end, x[1], 12)) }
+      end))
+      local y = run { { graph = g, x = gt.zeros { 4000, 12 } } }[1].y - 6 -- of variance 1, where one draw gives 12
+      support.assert_close({ 0, 1 }, { y:mean(), (y * y):mean() }, { atol = 0.15 })
+    end)
+
     spec("draws random numbers where a prediction does", function()
       local g = gt.graph()
       local y = run { { graph = g:output { g:input(1)[1] + g:random() }, x = gt.ones { 2000, 1 } } }[1].y
