@@ -49,11 +49,11 @@ void gt_graph_free(gt_graph *g) {
 size_t gt_graph_bytes(const gt_graph *g) {
     size_t listed = (size_t)g->branches.capacity + (size_t)g->inputs.capacity + (size_t)g->targets.capacity +
                     (size_t)g->outputs.capacity + (size_t)g->derivative_terms.capacity +
-                    (size_t)g->reuses.capacity + (size_t)g->members.capacity +
-                    (size_t)g->list_buckets.capacity + (size_t)g->slot_pages.capacity;
+                    (size_t)g->reuses.capacity + (size_t)g->members.count + (size_t)g->list_buckets.capacity +
+                    (size_t)g->slot_pages.capacity;
     size_t bytes = (size_t)g->count * GT_NODE_BYTES - (size_t)g->paged_slots * 2 * sizeof(gt_node) +
                    (size_t)(g->slot_count * gt_slot_bytes(g)) + listed * sizeof(gt_node);
-    bytes += (size_t)g->lists.capacity * sizeof(gt_node_list) + (size_t)g->runs.capacity * sizeof(gt_dot_run);
+    bytes += (size_t)g->lists.count * sizeof(gt_node_list) + (size_t)g->runs.count * sizeof(gt_dot_run);
     return bytes + gt_repeat_bytes(g) + g->block_bytes +
            (size_t)g->derivatives.capacity * sizeof(gt_derivative) +
            (size_t)g->indirect_uses.capacity * sizeof(gt_indirect_use);
