@@ -44,7 +44,10 @@ describe("SparseMat", function()
   end)
 
   it("takes its connections from edges in any order", function()
-    assert_close(MASK, wired(4, { units = 3, edges = { { 4, 3 }, { 1, 1 }, { 3, 3 }, { 3, 1 } } }):mask "weights")
+    local edges = { { 4, 3 }, { 1, 1 }, { 3, 3 }, { 3, 1 } }
+    for _, given in ipairs { edges, gt.tensor(edges), gt.tensor(edges, { dtype = "int32" }) } do
+      assert_close(MASK, wired(4, { units = 3, edges = given }):mask "weights")
+    end
   end)
 
   it("gives each unit fan_in inputs, drawn evenly", function()
@@ -96,6 +99,10 @@ describe("SparseMat", function()
     { "an edge from no input", "5", { edges = { { 5, 1 } } } },
     { "an edge to no unit", "at most 3", { edges = { { 1, 4 } } } },
     { "an edge given twice", "twice", { edges = { { 1, 2 }, { 3, 3 }, { 1, 2 } } } },
+    { "a tensor with an edge to no unit", "edge 2 must be", { edges = gt.tensor { { 1, 1 }, { 1, 4 } } } },
+    { "a tensor with a fraction", "edge 1 must be", { edges = gt.tensor { { 1.5, 1 } } } },
+    { "a tensor of triples", "edge 1 must be", { edges = gt.ones { 2, 3 } } },
+    { "a tensor with an edge twice", "{ 1, 2 } is given", { edges = gt.tensor { { 1, 2 }, { 3, 3 }, { 1, 2 } } } },
   } do
     it("raises on " .. case[1], function()
       case[3].units = 3

@@ -40,23 +40,25 @@ static void add_dots(lowering *l, const gt_block *weights, const gt_block *bias)
 static void add_products(gt_arena *arena, lowering *l, const gt_block *weights, gt_node *start) {
     const gt_graph *g = l->builder.graph;
     int32_t units = l->dense->units;
-    /* A list of each unit's entries, threaded backwards so that it reads in order of input. */
-    int32_t *head = gt_arena_filled(arena, (size_t)units, -1),
-            *next = GT_TAKE(arena, int32_t, weights->count);
-    for (int32_t entry = weights->count - 1; entry >= 0; entry--) {
-        int32_t *first = &head[gt_block_position(weights, entry) % units];
-        next[entry] = *first;
-        *first = entry;
+    /* A counting sort, which keeps each unit's entries in order of input. */
+    int32_t *next = GT_TAKE(arena, int32_t, units + 1);
+    for (int32_t entry = 0; entry < weights->count; entry++)
+        next[gt_block_position(weights, entry) % units + 1] += gt_block_node(g, weights, entry) != GT_NO_NODE;
+    for (int32_t j = 0; j < units; j++)
+        start[j + 1] = start[0] + (next[j + 1] += next[j]);
+    gt_node(*factors)[2] = gt_arena_take(arena, (size_t)next[units], sizeof *factors);
+    for (int32_t entry = 0; entry < weights->count; entry++) {
+        const int64_t position = gt_block_position(weights, entry);
+        const gt_node weight = gt_block_node(g, weights, entry);
+        if (weight == GT_NO_NODE)
+            continue;
+        gt_node *own = factors[next[position % units]++];
+        own[0] = l->sources[position / units];
+        own[1] = weight;
     }
-    for (int32_t j = 0; j < units; j++) {
-        for (int32_t entry = head[j]; entry >= 0; entry = next[entry]) {
-            gt_node weight = gt_block_node(g, weights, entry);
-            if (weight != GT_NO_NODE)
-                gt_add_binary(&l->builder, GT_OP_MULTIPLY,
-                              l->sources[gt_block_position(weights, entry) / units], weight);
-        }
-        start[j + 1] = g->count;
-    }
+    for (int32_t i = 0; i < next[units]; i++)
+        gt_add_binary(&l->builder, GT_OP_MULTIPLY, factors[i][0], factors[i][1]);
+    gt_arena_drop(arena, factors);
 }
 
 static gt_status lower(gt_arena *arena, void *context, gt_error *err) {

@@ -45,3 +45,43 @@ gt_status gt_draw_pattern(const gt_pattern *pattern, int32_t *pairs, gt_error *e
     job.pairs = pairs;
     return gt_with_arena(draw, &job, err);
 }
+
+typedef struct {
+    const double *edges;
+    int32_t count, units, *pairs;
+    bool are_good;
+} sorting;
+
+static bool counts_up_to(double number, int32_t most) {
+    return number >= 1 && number <= most && number == (int32_t)number;
+}
+
+static gt_status sort_edges(gt_arena *arena, void *context, gt_error *err) {
+    (void)err;
+    sorting *job = context;
+    int64_t *keys = GT_TAKE(arena, int64_t, job->count);
+    for (int64_t i = 0; i < job->count; i++) {
+        const double input = job->edges[2 * i], unit = job->edges[2 * i + 1];
+        if (!counts_up_to(input, INT32_MAX) || !counts_up_to(unit, job->units))
+            return GT_OK;
+        keys[i] = ((int64_t)input - 1) * job->units + (int64_t)unit - 1;
+    }
+    gt_sort_keys(arena, keys, job->count);
+    for (int64_t i = 0; i < job->count; i++) {
+        if (i > 0 && keys[i] == keys[i - 1])
+            return GT_OK;
+        job->pairs[2 * i] = (int32_t)(keys[i] / job->units) + 1;
+        job->pairs[2 * i + 1] = (int32_t)(keys[i] % job->units) + 1;
+    }
+    job->are_good = true;
+    return GT_OK;
+}
+
+gt_status gt_sort_edges(const double *edges, int32_t count, int32_t units, int32_t *pairs, bool *are_good,
+                        gt_error *err) {
+    sorting job = {edges, count, .units = units};
+    job.pairs = pairs;
+    gt_status status = gt_with_arena(sort_edges, &job, err);
+    *are_good = job.are_good;
+    return status;
+}

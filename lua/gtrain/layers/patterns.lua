@@ -33,7 +33,11 @@ local function read_mask(mask, units, inputs, what)
 end
 
 local function read_edges(edges, units, what)
-  if core.type_name(edges) == "gtrain.tensor" then edges = edges:totable() end
+  if core.type_name(edges) == "gtrain.tensor" then
+    local pattern = core.sort_edges(edges, units)
+    if pattern then return pattern end
+    edges = edges:totable() -- for the message
+  end
   local positions, flat = {}, {}
   for k, edge in ipairs(check.type(edges, what .. ": edges", "table")) do
     local i = type(edge) == "table" and math.type(edge[1]) and math.tointeger(edge[1])

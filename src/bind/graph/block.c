@@ -251,6 +251,20 @@ static int l_random_pattern(lua_State *L) {
     return 1;
 }
 
+/* (a tensor of pairs, units): gives their pattern, or nothing if any pair is bad or given twice. */
+static int l_sort_edges(lua_State *L) {
+    const int32_t units = (int32_t)gt_check_integer(L, 2, "units", 1, INT32_MAX);
+    const gt_tensor *edges = gt_check_tensor_as(L, 1, "SparseMat", gt_host_device(L), GT_FLOAT64);
+    if (edges->shape.rank != 2 || edges->shape.size[1] != 2 || edges->shape.size[0] > INT32_MAX)
+        return 0;
+    int32_t *pairs = gt_tensor_data(gt_push_tensor(L, gt_host_device(L), GT_INT32, edges->shape));
+    bool are_good;
+    GT_CHECK(
+        L, "SparseMat",
+        gt_sort_edges(gt_tensor_data(edges), (int32_t)edges->shape.size[0], units, pairs, &are_good, &err));
+    return are_good;
+}
+
 void gt_open_block(lua_State *L) {
     static const luaL_Reg functions[] = {{"reserve", l_reserve},
                                          {"add_parameters", l_add_parameters},
@@ -263,6 +277,7 @@ void gt_open_block(lua_State *L) {
                                          {"write_block", l_write_block},
                                          {"lower_dense", l_lower_dense},
                                          {"random_pattern", l_random_pattern},
+                                         {"sort_edges", l_sort_edges},
                                          {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);
 }
