@@ -119,7 +119,7 @@
 ---@field set_slot_values fun(g: gtrain.graph, values: gtrain.tensor)
 ---@field graph_of fun(list: any, what: string): gtrain.graph? Checks a list of nodes and numbers.
 ---@field sum fun(list: any): gtrain.node
----@field convolve fun(g: gtrain.graph, weights: table, sources: table, biases: table, what: string): gtrain.list
+---@field convolve fun(g: gtrain.graph, weights: integer, image: table, pixels: table, ...): gtrain.list, integer
 ---@field dot fun(a: any, b: any): gtrain.node
 ---@field max fun(a: any, b: any, ...: any): gtrain.node
 ---@field min fun(a: any, b: any, ...: any): gtrain.node
@@ -151,6 +151,7 @@
 ---@field grow fun(g: any, layer: table, edges: gtrain.tensor, positions: any, was_frozen: any, what: string)
 ---@field prune_units fun(g: any, layer: table, units: table, sources: any, bias: any, matrices: table): integer
 ---@field call_places fun(g: gtrain.graph, node: gtrain.node): integer[] Blocks and positions in turn.
+---@field sort_edges fun(edges: gtrain.tensor, units: integer): gtrain.tensor?
 ---@field random_pattern fun(inputs: integer, units: integer, count: number, evenly: boolean): gtrain.tensor
 ---@field prune fun(g: gtrain.graph, nodes: any): integer
 ---@field prune_weakest fun(g: any, blocks: table, fraction: any, count: any, scores: any, outputs: table): integer

@@ -248,6 +248,30 @@ describe("a node that a dot hides", function()
   end)
 end)
 
+describe("a long list that several dots read", function()
+  for name, between in pairs {
+    nothing = function() end,
+    ["a map that fails"] = function(g, a, b)
+      pcall(gt.map, function()
+        gt.dot(a, b)
+        error "no"
+      end, g:range(2))
+    end,
+    ["an expansion"] = function(_, a, b) return gt.dot(a, b):operands()[1] + 1 end,
+    ["a small map"] = function(g, a, b) gt.map(function(k) return gt.dot(b, a) * k end, g:range(2)) end,
+  } do
+    it("gives the right sums after " .. name, function()
+      local g <close> = gt.graph { device = "cpu" }
+      local x = g:input { 128, 32 }
+      local a, b, c = x:at(1), x:at(2), x:at(3)
+      between(g, a, b)
+      g:output { gt.dot(c, x:at(4)), gt.dot(a, b), gt.dot(a, c), gt.dot(x:at(1), a), gt.dot(b, b) }
+      local rows = ((gt.arange(4096) + 31) / 32):floor():reshape { 1, 4096 } -- x:at(i) holds i
+      assert.same({ { 32 * 12, 32 * 2, 32 * 3, 32, 32 * 4 } }, g:predict(rows):totable())
+    end)
+  end
+end)
+
 describe("an inline loss with dots", function()
   it("adds its nodes once", function()
     local g <close> = gt.sequential { input_dim = WIDTH, device = "cpu", gt.DenseMat { units = WIDTH } }

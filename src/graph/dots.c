@@ -117,6 +117,7 @@ void gt_overwrite_list(gt_builder *builder, gt_node node, const gt_node *members
     if (are_equal(members_of(g, list), compressed((gt_sequence){members, .count = list->count})))
         return;
     unhash_lists_from(g, gt_leaf_number(g, node));
+    g->list_changes++;
     builder->status =
         store_members(g, list, compressed((gt_sequence){members, .count = list->count}), builder->err);
 }
@@ -144,8 +145,20 @@ gt_node gt_add_dot(gt_builder *builder, const gt_node *a, const gt_node *b, int3
     }
     gt_node left = gt_add_list(builder, (gt_sequence){a, .count = length});
     gt_node right = gt_add_list(builder, (gt_sequence){b, .count = length});
+    return gt_add_dot_of_lists(builder, left, right);
+}
+
+gt_node gt_add_dot_of_lists(gt_builder *builder, gt_node a, gt_node b) {
+    const gt_graph *g = builder->graph;
+    if (builder->status != GT_OK)
+        return 0;
+    const gt_node first = g->count, length = gt_arity_of(g, a);
+    for (int32_t k = 0; a == b && k < length; k++)
+        gt_add_binary(builder, GT_OP_MULTIPLY, gt_operand(g, a, k), gt_operand(g, a, k));
+    if (a == b)
+        return gt_add_chain(builder, GT_OP_ADD, first, length);
     gt_begin_dots(builder, 1, length, false);
-    return gt_add_binary(builder, GT_OP_DOT, left, right);
+    return gt_add_binary(builder, GT_OP_DOT, a, b);
 }
 
 /* How many lists from this one on each have the nodes after those of the last. */
@@ -182,6 +195,7 @@ void gt_truncate_nodes(gt_graph *g, gt_node count) {
     while (g->lists.count > 0 && g->lists.at[g->lists.count - 1].node >= count)
         g->lists.count--;
     unhash_lists_from(g, g->lists.count);
+    g->list_changes++;
     gt_truncate_slot_pages(g, count);
     g->count = count;
 }

@@ -38,6 +38,8 @@ void gt_begin_dots(gt_builder *builder, int32_t units, int32_t length, bool has_
 /* The sum of one or more products. Their ids come first, and then those of the adds. A sum of squares gets
  * plain nodes, which the compiler would need anyway. */
 gt_node gt_add_dot(gt_builder *builder, const gt_node *a, const gt_node *b, int32_t length);
+/* The same for two lists of one length. */
+gt_node gt_add_dot_of_lists(gt_builder *builder, gt_node a, gt_node b);
 /* Takes back the nodes from `count` on, with their lists and runs. */
 void gt_truncate_nodes(gt_graph *g, gt_node count);
 

@@ -86,7 +86,8 @@ typedef struct {
     gt_nodes members;
     gt_nodes list_buckets; /* a copy of the graph starts without */
     int32_t hashed_lists;
-    int32_t unrollings; /* so far */
+    int64_t list_changes; /* grows whenever a list may have gone, or got other members */
+    int32_t unrollings;   /* so far */
 
     /* By slot: one for each const node. */
     void *values;

@@ -168,8 +168,19 @@ typedef struct {
     gt_node node;
 } gt_id_cursor;
 
+/* The same, and moves the cursor there. */
+gt_value_name gt_name_of_far_id(const gt_graph *g, gt_id id, gt_id_cursor *cursor);
+
 /* The same for one of many, faster if it lies near the last. */
-gt_value_name gt_name_of_next_id(const gt_graph *g, gt_id id, gt_id_cursor *cursor);
+static inline gt_value_name gt_name_of_next_id(const gt_graph *g, gt_id id, gt_id_cursor *cursor) {
+    if (id >= cursor->first && id < cursor->end) {
+        gt_node node = cursor->node + (gt_node)(id - cursor->first);
+        if (!gt_has_repeats_from(g, node) || gt_op_of(g, node) == GT_OP_CONST)
+            return node;
+    }
+    return gt_name_of_far_id(g, id, cursor);
+}
+
 gt_id gt_id_of_name(const gt_graph *g, gt_value_name name);
 /* Fills in the ids of all instances' outputs, and of the last state. */
 void gt_list_result_ids(const gt_graph *g, int32_t number, gt_id *last_state, gt_id *outputs);

@@ -103,12 +103,7 @@ gt_value_name gt_name_of_id(const gt_graph *g, gt_id id) {
                : gt_name_value((int32_t)(r - g->repeats.at), at.instance * gt_result_count(r) + result);
 }
 
-gt_value_name gt_name_of_next_id(const gt_graph *g, gt_id id, gt_id_cursor *cursor) {
-    if (id >= cursor->first && id < cursor->end) {
-        gt_node node = cursor->node + (gt_node)(id - cursor->first);
-        if (!gt_has_repeats_from(g, node) || gt_op_of(g, node) == GT_OP_CONST)
-            return node;
-    }
+gt_value_name gt_name_of_far_id(const gt_graph *g, gt_id id, gt_id_cursor *cursor) {
     gt_value_name name = gt_name_of_id(g, id);
     if (name >= 0 && gt_named_repeat(name) == GT_NO_REPEAT)
         *cursor = (gt_id_cursor){id, id + gt_count_plain_from(g, gt_named_index(name)), gt_named_index(name)};

@@ -4,7 +4,6 @@ local check = require "gtrain.check"
 local core = require "gtrain.core"
 local initializers = require "gtrain.layers.initializers"
 local layers = require "gtrain.layers"
-local lists = require "gtrain.list"
 local nodes = require "gtrain.layers.nodes"
 local scalar = require "gtrain.scalar"
 
@@ -77,19 +76,14 @@ local function list_places(window, height, width, rows, columns)
   return places
 end
 
--- For each weight of a filter in turn, what it reads at each place; false for the padding.
-local function list_sources(x, channels, size, places)
-  local sources, area, count = {}, #x // channels, #places
-  for i = 1, channels * size[1] * size[2] * count do sources[i] = false end
-  for channel = 0, channels - 1 do
-    for place, cells in ipairs(places) do
-      for _, cell in ipairs(cells) do
-        local weight = (channel * size[1] + cell.i - 1) * size[2] + cell.j - 1
-        sources[weight * count + place] = x[channel * area + cell.pixel]
-      end
-    end
+-- For each cell of the window in turn, the pixel that it reads at each place; 0 for the padding.
+local function list_pixels(size, places)
+  local pixels, count = {}, #places
+  for i = 1, size[1] * size[2] * count do pixels[i] = 0 end
+  for place, cells in ipairs(places) do
+    for _, cell in ipairs(cells) do pixels[((cell.i - 1) * size[2] + cell.j - 1) * count + place] = cell.pixel end
   end
-  return sources
+  return pixels
 end
 
 local function check_padding(padding, size, stride, what)
@@ -139,15 +133,15 @@ function image.Conv2d(options)
       2 * all_cells * channels)
     core.reserve(g, self:name(), stored * count, 0,
       all_cells + 1.0 * count * rows * columns + sources / ITEMS_A_HANDLE)
-    local filters = self:param("weights", { count, channels, window.size[1], window.size[2] }, initializer)
+    local filters = layers.param_block(self, "weights", { count, channels, table.unpack(window.size) }, initializer)
     local bias = has_bias and self:param("bias", count, 0) or {}
     for f = #bias + 1, count do bias[f] = 0 end
     x = nodes.map(self, x, function(node) return node end)
-    local patches = list_sources(x, channels, window.size, list_places(window, height, width, rows, columns))
+    local pixels = list_pixels(window.size, list_places(window, height, width, rows, columns))
     -- Padding and absent weights get no term.
-    local units = core.convolve(g, lists.read(filters, self:name()), patches, bias, self:name())
+    local units, patches = core.convolve(g, filters, x, pixels, bias, channels, self:name())
     units.shape = { count, rows, columns }
-    layers.record_call(core.state(self), units, patches, true)
+    layers.record_call(core.state(self), units, patches)
     return nodes.map(self, units, function(unit) return activate(unit) end)
   end
   return layers.new { kind = "Conv2d", name = options.name, call = call }

@@ -292,12 +292,13 @@ end
 ---As `layer:record_units`, for the built-in layers. With `has_gaps`, false stands for an absent node.
 ---@param state gtrain.layers.State
 ---@param units (gtrain.node|false)[]
----@param sources (gtrain.node|false)[]
+---@param sources (gtrain.node|false)[]|integer Or their block, if that is the graph's last.
 ---@param has_gaps? boolean
 function layers.record_call(state, units, sources, has_gaps)
   remember_in_body(state)
   local g = state.graph --[[@as gtrain.graph]]
-  local blocks = { core.add_block(g, "sources", sources, has_gaps), core.add_block(g, "units", units, has_gaps) }
+  if type(sources) == "table" then sources = core.add_block(g, "sources", sources, has_gaps) end
+  local blocks = { sources, core.add_block(g, "units", units, has_gaps) }
   table.move(blocks, 1, 2, #state.calls + 1, state.calls)
   state.unit_count = state.unit_count or #units
 end
@@ -308,7 +309,7 @@ end
 function Layer:record_units(units, sources)
   local state = layers.state(self, "record_units")
   if not state.graph then check.fail "record_units: a layer records its units inside its call" end
-  layers.record_call(state, units, sources or {})
+  layers.record_call(state, units, check.type(sources or {}, "record_units: the sources", "table"))
 end
 
 ---Its name: the one it was given, else its kind and, once called, its place in the graph.

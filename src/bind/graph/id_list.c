@@ -57,8 +57,26 @@ gt_id_list *gt_push_id_list(lua_State *L, int graph_index, int32_t count) {
 }
 
 void gt_seal_id_list(gt_id_list *list) {
+    gt_id last = list->last;
     for (int32_t i = 0; i < list->count; i++)
-        list->last = GT_MAX(list->last, list->ids[i]);
+        last = GT_MAX(last, list->ids[i]);
+    list->last = last;
+}
+
+gt_node gt_stored_list_of(const gt_id_list *list) {
+    const gt_graph *g = &list->graph->model.graph;
+    const bool holds = list->stored.node > 0 && list->stored.numbering == list->graph->numbering &&
+                       list->stored.revision == gt_wiring_revision(g) &&
+                       list->stored.list_changes == g->list_changes;
+    return holds ? list->stored.node : GT_NO_NODE;
+}
+
+void gt_note_stored_list(gt_id_list *list, gt_node node) {
+    const gt_graph *g = &list->graph->model.graph;
+    list->stored.node = node;
+    list->stored.numbering = list->graph->numbering;
+    list->stored.revision = gt_wiring_revision(g);
+    list->stored.list_changes = g->list_changes;
 }
 
 void gt_push_twin_list(lua_State *L, int index) {

@@ -16,6 +16,10 @@ typedef struct {
     gt_id ended_from;                    /* the handles from here on would have been ended, */
     int64_t why_ended;                   /* with this in place of their generation */
     int32_t count, reads;
+    struct {
+        gt_node node; /* 0, which no list is, or the graph's list of these nodes as of the rest */
+        int64_t numbering, revision, list_changes;
+    } stored;
     gt_id ids[];
 } gt_id_list;
 
@@ -30,6 +34,10 @@ void gt_seal_id_list(gt_id_list *list);
 void gt_push_twin_list(lua_State *L, int index);
 /* Makes the table an ordinary list, once it has its handles. */
 void gt_drop_ids(lua_State *L, int index);
+
+/* GT_NO_NODE unless it has been noted, and the graph has only gained nodes since. */
+gt_node gt_stored_list_of(const gt_id_list *list);
+void gt_note_stored_list(gt_id_list *list, gt_node node);
 
 /* As the functions of these names do for handles. */
 void gt_end_listed_ids(lua_State *L, int graph_index, gt_id first, int64_t why);

@@ -1,10 +1,9 @@
 /* The operators and functions that make new nodes. With numbers alone they give a number. */
 #define GT_IN_DOUBLES
 #include "base/host_kernels.h"
-#include "bind/graph/graph.h"
+#include "bind/graph/handle.h"
 #include "bind/module.h"
 #include "graph/derive.h"
-#include "layer/convolution.h"
 
 static int push_built(lua_State *L, const gt_owner *owner, gt_builder *builder, gt_node node,
                       const char *what) {
@@ -94,6 +93,32 @@ static int l_compare(lua_State *L) {
                 "to branch");
 }
 
+/* Of the lists at 1 and 2. One that many dots read, as in attention, is looked up in the graph only once. */
+static gt_node add_dot(lua_State *L, const gt_lua_graph *graph, gt_builder *builder, int32_t count) {
+    gt_id_list *lazy[2];
+    gt_node lists[2];
+    const gt_node *members[2];
+    for (int side = 0; side < 2; side++) {
+        lazy[side] = gt_to_id_list(L, side + 1);
+        lists[side] = lazy[side] ? gt_stored_list_of(lazy[side]) : GT_NO_NODE;
+        members[side] = lists[side] == GT_NO_NODE ? gt_to_nodes(L, side + 1, count, builder) : NULL;
+    }
+    gt_node dot;
+    if (members[0] && members[1]) {
+        dot = gt_add_dot(builder, members[0], members[1], count);
+    } else {
+        for (int side = 0; side < 2; side++)
+            if (members[side])
+                lists[side] = gt_add_list(builder, (gt_sequence){members[side], .count = count});
+        dot = gt_add_dot_of_lists(builder, lists[0], lists[1]);
+    }
+    const gt_graph *g = &graph->model.graph;
+    for (int side = 0; builder->status == GT_OK && gt_op_of(g, dot) == GT_OP_DOT && side < 2; side++)
+        if (lazy[side])
+            gt_note_stored_list(lazy[side], gt_operand(g, dot, side));
+    return dot;
+}
+
 /* Chains `op` over the list at 1, or over its products with the list at 2. */
 static int fold(lua_State *L, gt_op op, bool products, const char *what) {
     gt_owner owner = {0};
@@ -117,10 +142,10 @@ static int fold(lua_State *L, gt_op op, bool products, const char *what) {
     }
     gt_error err;
     gt_builder builder = gt_start_building(L, &owner.graph->model.graph, what, &err);
-    gt_node *terms = gt_to_nodes(L, 1, count, &builder), chain = GT_NO_NODE;
     if (products)
-        chain = gt_add_dot(&builder, terms, gt_to_nodes(L, 2, count, &builder), count);
-    for (int32_t i = 0; !products && i < count; i++)
+        return push_built(L, &owner, &builder, add_dot(L, owner.graph, &builder, count), what);
+    gt_node *terms = gt_to_nodes(L, 1, count, &builder), chain = GT_NO_NODE;
+    for (int32_t i = 0; i < count; i++)
         chain = gt_add_to_chain(&builder, op, chain, terms[i]);
     return push_built(L, &owner, &builder, chain, what);
 }
@@ -131,47 +156,6 @@ static int l_sum(lua_State *L) {
 
 static int l_dot(lua_State *L) {
     return fold(L, GT_OP_ADD, true, "gt.dot");
-}
-
-/* A list of nodes, in which anything else is absent. */
-static const gt_node *check_with_gaps(lua_State *L, int index, gt_owner *owner, int32_t *count,
-                                      const char *what) {
-    luaL_checktype(L, index, LUA_TTABLE);
-    gt_fill_list(L, index);
-    *count = (int32_t)GT_MIN(lua_rawlen(L, index), INT32_MAX);
-    gt_node *nodes = gt_push_scratch(L, (size_t)*count, sizeof *nodes);
-    for (int32_t i = 0; i < *count; i++, lua_pop(L, 1)) {
-        nodes[i] = GT_NO_NODE;
-        if (lua_rawgeti(L, index, i + 1) != LUA_TUSERDATA)
-            continue;
-        gt_check_operand(L, -1, owner, what);
-        nodes[i] = gt_check_node(L, -1, owner->graph, what);
-    }
-    return nodes;
-}
-
-/* (graph, weights, sources, biases, what): filters x depth times depth x places, plus a bias for each filter.
- */
-static int l_convolve(lua_State *L) {
-    const char *what = luaL_checkstring(L, 5);
-    gt_owner owner = {gt_check_editable(L, 1, what), 1};
-    int32_t weight_count, source_count, filters;
-    for (int list = 2; list <= 4; list++)
-        gt_expand_for_list(L, list, owner.graph, what);
-    const gt_node *weights = check_with_gaps(L, 2, &owner, &weight_count, what),
-                  *sources = check_with_gaps(L, 3, &owner, &source_count, what),
-                  *biases = check_with_gaps(L, 4, &owner, &filters, what);
-    const int32_t depth = weight_count / GT_MAX(filters, 1);
-    if (depth == 0)
-        return luaL_argerror(L, 2, "too few weights");
-    const int32_t places = source_count / depth;
-    luaL_argcheck(L, (int64_t)filters * places <= INT32_MAX, 3, "too many places");
-    gt_node *units = gt_push_scratch(L, (size_t)filters * (size_t)places, sizeof *units);
-    gt_filters layer = {weights, sources, biases, filters, depth, places};
-    GT_CHECK(L, what, gt_lower_convolution(&owner.graph->model.graph, &layer, units, &err));
-    gt_account_graph(L, owner.graph);
-    gt_push_nodes(L, 1, units, filters * places);
-    return 1;
 }
 
 static int extreme(lua_State *L, gt_op op, const char *what) {
@@ -205,11 +189,10 @@ static const luaL_Reg operators[] = {{"__add", l_add},    {"__sub", l_subtract},
                                      {"__div", l_divide}, {"__pow", l_power},    {"__unm", l_negate},
                                      {"__mod", l_modulo}, {"__lt", l_compare},   {"__le", l_compare},
                                      {NULL, NULL}};
-static const luaL_Reg functions[] = {
-    {"sum", l_sum},       {"dot", l_dot},           {"max", l_max},
-    {"min", l_min},       {"less", l_less},         {"select", l_select},
-    {"normal", l_normal}, {"derive", l_derive},     {"batch_sum", l_batch_sum},
-    {"assign", l_assign}, {"convolve", l_convolve}, {NULL, NULL}};
+static const luaL_Reg functions[] = {{"sum", l_sum},       {"dot", l_dot},       {"max", l_max},
+                                     {"min", l_min},       {"less", l_less},     {"select", l_select},
+                                     {"normal", l_normal}, {"derive", l_derive}, {"batch_sum", l_batch_sum},
+                                     {"assign", l_assign}, {NULL, NULL}};
 
 void gt_open_node_math(lua_State *L) {
     luaL_setfuncs(L, functions, 0);

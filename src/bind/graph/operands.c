@@ -131,7 +131,9 @@ gt_node *gt_to_nodes(lua_State *L, int index, int32_t count, gt_builder *builder
     gt_id_cursor cursor = {0};
     for (int32_t i = 0; list && i < count; i++) {
         gt_value_name name = gt_name_of_next_id(builder->graph, list->ids[i], &cursor);
-        nodes[i] = gt_resolve(builder->graph, gt_add_named_node(builder, name));
+        nodes[i] = gt_resolve(builder->graph, gt_named_repeat(name) == GT_NO_REPEAT
+                                                  ? gt_named_index(name)
+                                                  : gt_add_named_node(builder, name));
     }
     for (int32_t i = 0; !list && i < count && builder->status == GT_OK; i++, lua_pop(L, 1))
         if (push_operand(L, index, i, builder))
