@@ -252,6 +252,8 @@ static void write_backward(compilation *c) {
         gt_write_task(w, (gt_task){GT_TASK_LOSS, .loss = {loss, gt_gradient_offset(&g, false, loss)}});
         g.flags[false][loss] |= GT_HAS_GRADIENT;
         gt_write_adjoints(&g, forward_count);
+        if (!c->request->dynamic)
+            gt_zero_missing_gradients(&g, &trained);
     }
 
     if (p->purpose == GT_TRACE)

@@ -45,6 +45,14 @@ gt_ints gt_list_trained(const gt_writer *w, const gt_request *request, bool *slo
     return trained;
 }
 
+void gt_zero_missing_gradients(const gt_gradients *g, const gt_ints *trained) {
+    gt_rows zeros = {.invariant = true};
+    for (const int32_t *offset = trained->at; offset < trained->at + trained->count; offset++)
+        if (!gt_flagged(g, true, *offset, GT_HAS_GRADIENT))
+            gt_begin_row(&g->writer, &zeros, gt_gradient_offset(g, true, *offset), GT_NONE);
+    gt_write_rows(&g->writer, &zeros);
+}
+
 /* The set of a program with dynamic layers is filled later. */
 static int32_t write_untrained(const gt_writer *w, const gt_ints *trained, bool is_dynamic) {
     int32_t offsets = w->program->parameter_count;

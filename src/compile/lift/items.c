@@ -25,6 +25,7 @@ typedef struct {
     uint8_t *marks;
     int32_t *owners; /* by node: the item that computes it */
     gt_ints stack;
+    gt_map zeros; /* the slots that are assumed to hold 0 */
 } finder;
 
 /* The passes over all nodes work on local copies, which a store of a mark cannot alias, and take
@@ -134,7 +135,7 @@ static gt_term read_term(finder *f, gt_item *item, gt_node leaf, tally *seen) {
     if (item->invariant)
         return (gt_term){GT_NONE, gt_refer(l, leaf)};
     if (!varies(f, leaf)) {
-        seen->has_constant |= !(f->marks[leaf] & LEARNED);
+        seen->has_constant |= !(f->marks[leaf] & LEARNED) || l->skips_zero_sources;
         return (gt_term){gt_refer(l, leaf), GT_NONE};
     }
     if (item->kind != GT_ITEM_SUM || gt_op_of(g, leaf) != GT_OP_MULTIPLY)
@@ -276,15 +277,15 @@ static void split_products(finder *f, gt_item *item) {
 /* Pruning leaves these in short sums, where they would pass for a second bias. */
 static void drop_zeros(finder *f, gt_item *item) {
     gt_lifter *l = f->lifter;
-    gt_assumptions *zeros = &l->writer.program->assumptions;
     gt_term *kept = l->terms.at + item->first;
     for (const gt_term *term = kept; term < l->terms.at + l->terms.count; term++) {
-        int32_t slot = term->source == GT_NONE ? term->weight : GT_NONE;
+        int32_t slot = term->source != GT_NONE  ? GT_NONE
+                       : term->weight < GT_NONE ? gt_zero_slot_in(l, -2 - term->weight)
+                                                : term->weight;
         if (slot < 0 || slot >= l->request->own_slots || !gt_holds_zero_constant(f->graph, slot))
             *kept++ = *term;
-        else if (zeros->count == 0 || zeros->at[zeros->count - 1].slot != slot ||
-                 zeros->at[zeros->count - 1].other >= 0)
-            GT_PUSH(l->arena, *zeros, (gt_assumption){slot, GT_NONE, 0});
+        else if ((*gt_map_entry(l->arena, &f->zeros, (uint64_t)slot))++ < 0)
+            GT_PUSH(l->arena, l->writer.program->assumptions, (gt_assumption){slot, GT_NONE, 0});
     }
     l->terms.count = (int32_t)(kept - l->terms.at);
     item->count = l->terms.count - item->first;

@@ -93,7 +93,8 @@ typedef struct {
     gt_ints source_numbers[2]; /* by offset; the second is for the other factor of a batched GEMM */
     gt_ints weight_readers;
     int32_t rows_seen;
-    bool has_skips; /* some contraction weighs a value from before the one below it */
+    bool skips_zero_sources; /* a weight times a constant 0 is no term */
+    bool has_skips;          /* some contraction weighs a value from before the one below it */
     gt_padding padding;
     gt_interner packs;
     gt_ints pack_offsets;
@@ -211,6 +212,8 @@ int32_t gt_write_broadcast(gt_lifter *l, const gt_ints *offsets);
  * are broadcast. */
 void gt_find_offsets(gt_lifter *l, int32_t *nodes, int32_t count, bool invariant);
 
+/* The slot of the constant 0 that the node is, or that it weighs if such terms are skipped; or GT_NONE. */
+int32_t gt_zero_slot_in(const gt_lifter *l, gt_node node);
 /* Given the marks of what varies, marks the empty units too, and all that reads them. */
 void gt_mark_empty_units(gt_lifter *l, gt_order order);
 
