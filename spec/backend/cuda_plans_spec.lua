@@ -131,6 +131,38 @@ describe("the programs for CUDA, run on the CPU,", function()
     return tonumber(tasks), tonumber(wiring)
   end
 
+  -- The kinds of the tasks that come before the loss.
+  local function forward_tasks(model, loss)
+    return probe.run(([[
+      probe.plan_as_cuda()
+      local g = %s
+      for _, task in ipairs(g:plan { training = true, loss = %q, batch_size = 32 }) do
+        if task.kind == "loss" then break end
+        io.write(task.uniform and "uniform " or "", task.kind, ",")
+      end]]):format(model, loss or "mse"))
+  end
+
+  it("run a pruned recurrence by the tasks of the whole one, which copy no weights", function()
+    local expected = "load,load,gemm,map," .. ("spmm,gemm,map,"):rep(3) .. "gemm,map,"
+    for _, fraction in ipairs { 0, 0.1, 0.5 } do
+      assert.equal(expected, forward_tasks(('require "spec.support.pruning".recurrence(%g)'):format(fraction)))
+    end
+  end)
+
+  it("keep a model with a skip connection dense under half density", function()
+    assert.equal("load,load,gemm,map,spmm,gemm,map,gemm,map,", forward_tasks [[gt.graph { device = "cpu" }
+      local function dense(units) return gt.DenseMat { units = units, activation = "relu" } end
+      local x = g:input(30)
+      g:output(dense(1)(dense(48)(gt.cat { dense(48)(x), x })))
+      for number = 1, 3 do g:prune { fraction = 0.6, layers = { number } } end]])
+  end)
+
+  it("interpret nothing of a classifier that has lost all its inputs", function()
+    assert.not_matches("interpret", forward_tasks([[gt.sequential {
+        input_dim = 3, device = "cpu", gt.DenseMat { units = 5, activation = "relu" }, gt.DenseMat { units = 10 } }
+      for input = 1, 3 do require "spec.support.pruning".cut(g, 1, input) end]], "cross_entropy"))
+  end)
+
   it("keep a normalization's formulas when some of its outputs are unread, and only fill their gradients", function()
     local model = "dense(1)(gt.LayerNorm {}(dense(40)(g:input(12))))"
     assert.equal(size_when_pruned(model, 0) + 1, (size_when_pruned(model, 0.5)))

@@ -131,6 +131,13 @@ describe("a pruned model", function()
           assert_trains_alike({ graph = g, x = gt.randn { 20, 22 }, y = gt.rand { 20, 22 } }, OPTIMIZERS.adamw, 8)
         end)
 
+        it("trains a recurrence whose calls each lack other units", function()
+          for _, fraction in ipairs { 0.4, 0.85 } do
+            local case = { graph = pruning.recurrence(fraction), x = gt.randn { 20, 24 }, y = gt.rand { 20, 1 } }
+            assert_trains_alike(case, OPTIMIZERS.sgd, 8)
+          end
+        end)
+
         it("stops compiling when it is pruned again and again, and still gives the bits of a fresh copy", function()
           gt.seed(2)
           local widths = schedule == "resident" and { 30, 60, 45, 10 } or { 30, 150, 90, 10 }
@@ -261,6 +268,40 @@ describe("a pruned model", function()
       assert.same({ 11 + 31 + 1, 2 }, g:predict { 1, 1, 1 }:totable())
       layer:unit(2):operands()[2]:set(5)
       assert.same({ 11 + 31 + 1, 7 }, g:predict { 1, 1, 1 }:totable())
+    end)
+
+    it("sees a new value of a recurrence's initial zeros", function()
+      local g <close> = gt.graph { device = device }
+      local x, start, u, w = g:input(2), g:const(0), g:param(2), g:param(3)
+      g:output { u * x[2] + w * (u * x[1] + w * start) }
+      assert.equal(2 * 10 + 3 * 2, g:predict { 1, 10 }[1])
+      start:set(5)
+      assert.equal(2 * 10 + 3 * (2 + 3 * 5), g:predict { 1, 10 }[1])
+    end)
+
+    -- Each use has a chance of being turned, of lacking lines, and of a hole where another has a weight.
+    it("trains one table of weights that is read in rectangles of all kinds", function()
+      for seed = 1, 25 do
+        math.randomseed(seed)
+        gt.seed(seed)
+        local g, size = gt.graph { device = "cpu" }, math.random(4, 10)
+        local weights = random.list(size * size, function() return g:param(math.random() - 0.5) end)
+        local biases, nodes = random.list(size, function() return g:param(math.random()) end), g:input(size)
+        for _ = 1, 4 do
+          local turned, hole = math.random(3) == 1, math.random(3 * size * size)
+          local is_read, sums = random.list(size, function() return math.random(4) > 1 end), {}
+          for m = 1, size do
+            sums[m] = turned and 0 or biases[m]
+            for k = 1, size do
+              local cell = turned and (k - 1) * size + m or (m - 1) * size + k
+              if (is_read[k] or k == 1) and cell ~= hole then sums[m] = sums[m] + weights[cell] * nodes[k] end
+            end
+          end
+          nodes = random.list(size, function(m) return (sums[m] + g:const(0)):tanh() end)
+        end
+        local case = { graph = g:output(nodes), x = gt.randn { 4, size }, y = gt.rand { 4, size } }
+        assert_alike(trained(case, REFERENCE, OPTIMIZERS.sgd, 4), trained(case, { device = device }, OPTIMIZERS.sgd, 4))
+      end
     end)
 
     it("keeps a product dense when pruning leaves its weights as a parameter plus 0", function()

@@ -1,4 +1,6 @@
 -- Prunes models in the ways that leave their layers uneven.
+local gt = require "gtrain"
+
 local pruning = {}
 
 ---Prunes all that is left of a layer's weights from one source, or into one unit.
@@ -23,6 +25,18 @@ function pruning.fray(case, fraction)
     if number > 1 then pruning.cut(g, number, 3) end
   end
   return case
+end
+
+---A layer of 24 units that is called on 4 times 6 inputs and its own last outputs, which start at 0.
+function pruning.recurrence(fraction)
+  gt.seed(6)
+  local g, layer = gt.graph { device = "cpu" }, gt.DenseMat { units = 24, activation = "tanh", initializer = "xavier" }
+  local x, state = g:input(24), {}
+  for unit = 1, 24 do state[unit] = g:const(0) end
+  for first = 1, 24, 6 do state = layer(gt.cat { { table.unpack(x, first, first + 5) }, state }) end
+  g:output(gt.DenseMat { units = 1 }(state))
+  for number = 1, 2 do g:prune { fraction = fraction, layers = { number } } end
+  return g
 end
 
 return pruning

@@ -50,7 +50,8 @@ enum {
     GT_MANY_DOT_TERMS = 1 << 20,
     /* Zeros of units without edges, which cost less than a task for those units would. */
     GT_FREE_ZEROS = 256,
-    /* A level this small may look built of parts by chance, or as if each unit had sources of its own. */
+    /* A level this small may look built of parts by chance, or as if each unit had sources of its own. It is
+       not worth a gather either. */
     GT_CHANCE_EDGES = 128,
     GT_CHANCE_UNITS = 8,
     /* Edges of neighbours that are wired alike, which chance rarely gives. */
@@ -58,7 +59,7 @@ enum {
     /* A product of up to this many weights spans unread inputs, and a larger one if they are this rare. */
     GT_MOST_WITH_MASKED_COLUMNS = 1 << 20,
     GT_MASKED_COLUMN_SHARE = 16,
-    /* How many times its own entries a product may take on, to share another's matrix. */
+    /* How many times the cells of its largest product a shared matrix may have. */
     GT_MOST_GROWTH = 2,
     /* A convolution copies its patches if a source is in fewer than so many of them, on average. */
     GT_PATCHES_A_SOURCE = 2,
@@ -98,6 +99,8 @@ enum {
 
 /* A bucket or level that is this full is one product, whatever its structure. */
 #define GT_NEARLY_FULL 0.75
+/* A model that skips levels is taken for pruned layers if its levels are this full. */
+#define GT_LAYERED_FILL 0.3
 /* Rows are positions of one unit if they fill this share of its template, with this many terms a weight.
  * A batched GEMM needs the same share. */
 #define GT_LEAST_FILL 0.25

@@ -5,8 +5,8 @@
  * `backward` and the exports keep the graph's order, and copy. On CUDA the update's mask also covers
  * constants and frozen weights between trained ones, unless they are most of a large model.
  *
- * Programs share no layout, since a plan would then depend on earlier ones, and a resumed run would differ. A
- * loop that switches between them moves values straight from one to the next (runtime/layout_moves.h). */
+ * Each program has its own layout, without the units that its outputs do not need. A loop that switches
+ * between them moves values straight from one to the next (runtime/layout_moves.h). */
 #ifndef GT_PARAMETER_LAYOUT_H
 #define GT_PARAMETER_LAYOUT_H
 #include <stdbool.h>

@@ -22,7 +22,7 @@ typedef struct {
     uint8_t *states;
     int32_t *moved; /* by offset in the parameters: its new one, or GT_NONE */
     int32_t next, used_count;
-    int32_t *pack_of; /* by slot that is kept in one */
+    int32_t *pack_of; /* by slot: the last that has asked for it */
     bool is_stuck;    /* an operand starts among the slots and goes on past them */
 } move;
 
@@ -39,13 +39,6 @@ int32_t gt_pack_offsets(gt_lifter *l, const int32_t *offsets, int32_t count) {
         GT_PUSH(l->arena, l->pack_offsets, first);
     }
     return l->pack_offsets.at[number];
-}
-
-static void write_copy(gt_lifter *l, int32_t pack) {
-    int32_t count;
-    const int32_t *offsets = gt_interned(&l->packs, pack, &count);
-    gt_write_copy(&l->writer, true, gt_write_index(&l->writer, offsets, count), l->pack_offsets.at[pack],
-                  count);
 }
 
 /* Gives whether some slot has lost its node. */
@@ -85,22 +78,19 @@ static void align(move *m, int32_t multiple) {
     m->next += -m->next & (multiple - 1);
 }
 
-static bool try_adopting(move *m, int32_t pack) {
-    int32_t count, taken = 0;
-    const int32_t *slots = gt_interned(&m->lifter->packs, pack, &count);
-    for (; taken < count; taken++) {
-        int32_t slot = slots[taken];
-        if (slot == GT_NONE)
+static bool try_adopting(move *m, int32_t pack, const int32_t *slots, int32_t count) {
+    for (const int32_t *slot = slots; slot < slots + count; slot++) {
+        if (*slot == GT_NONE)
             continue;
-        if (slot >= m->program->parameter_count || m->states[slot] & (IN_PLACE | IN_PACK))
-            break;
-        m->states[slot] |= IN_PACK;
-        m->pack_of[slot] = pack;
+        if (*slot >= m->program->parameter_count || m->states[*slot] & (IN_PLACE | IN_PACK) ||
+            m->pack_of[*slot] == pack)
+            return false;
+        m->pack_of[*slot] = pack;
     }
-    for (int32_t i = 0; taken < count && i < taken; i++)
-        if (slots[i] != GT_NONE)
-            m->states[slots[i]] &= (uint8_t)~IN_PACK;
-    return taken == count;
+    for (const int32_t *slot = slots; slot < slots + count; slot++)
+        if (*slot != GT_NONE)
+            m->states[*slot] |= IN_PACK;
+    return true;
 }
 
 static void place_pack(move *m, int32_t pack) {
@@ -142,15 +132,18 @@ gt_status gt_lay_out_parameters(gt_lifter *l, gt_error *err) {
     if (may_move) {
         m.states = GT_TAKE(l->arena, uint8_t, p->parameter_count);
         m.moved = gt_arena_filled(l->arena, (size_t)p->invariant_count, GT_NONE);
-        m.pack_of = GT_TAKE(l->arena, int32_t, p->parameter_count);
+        m.pack_of = gt_arena_filled(l->arena, (size_t)p->parameter_count, GT_NONE);
         gains = survey_slots(&m);
         may_move = keep_operands_together(&m);
     }
-    for (int32_t pack = 0; pack < l->pack_offsets.count; pack++)
-        if (may_move && try_adopting(&m, pack))
+    for (int32_t pack = l->pack_offsets.count - 1, count; pack >= 0; pack--) { /* the shared matrices first */
+        const int32_t *offsets = gt_interned(&l->packs, pack, &count);
+        if (may_move && try_adopting(&m, pack, offsets, count))
             gains = true;
         else
-            write_copy(l, pack);
+            gt_write_copy(&l->writer, true, gt_write_index(&l->writer, offsets, count),
+                          l->pack_offsets.at[pack], count);
+    }
     if (!may_move || !gains)
         return GT_OK;
 

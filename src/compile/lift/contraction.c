@@ -58,9 +58,7 @@ void gt_write_contractions(gt_lifter *l, gt_item *const *items, int32_t count) {
             level.open_terms += gt_is_open(*term);
         }
     gt_find_units(&level);
-    gt_find_shared_matrices(&level);
-    if (!gt_try_whole_level(&level))
-        gt_find_buckets(&level);
+    gt_find_buckets(&level);
     write_remainder(&level);
 
     for (const gt_unit *unit = level.units.at; unit < level.units.at + level.units.count; unit++)

@@ -1,9 +1,9 @@
 /* contraction.h: the search for dense GEMMs among the weighted sums of one level.
  *
  * dot_products.c takes the large products that the graph stores as dots. Of the rest, shared_weights.c joins
- * rows that share weights into units, buckets.c finds units that read the same sources unless whole_level.c
- * takes them all, and contraction.c writes those as GEMMs and all that is left as a sparse sum. A GEMM only
- * ever claims terms that it computes, so a poor match costs time, never a result. */
+ * rows that share weights into units, and buckets.c finds units that read the same sources. gemm.c writes
+ * each bucket, whose weights layout/matrices.c places, and contraction.c all that is left as a sparse sum. A
+ * GEMM only ever claims terms that it computes, so a poor match costs time, never a result. */
 #ifndef GT_CONTRACTION_H
 #define GT_CONTRACTION_H
 #include "compile/lift/lifter.h"
@@ -23,7 +23,6 @@ typedef struct {
     int32_t row_count;
     int32_t *biases;    /* by row; GT_NONE once a GEMM has it */
     int64_t open_terms; /* weighted, and not yet claimed */
-    bool is_one_layer;  /* as far as its wiring tells, so any small GEMMs in it are there by chance */
     int32_t *ordered_rows;
     GT_LIST(gt_unit) units;
     gt_interner columns;
@@ -36,17 +35,6 @@ static inline bool gt_is_open(gt_term term) {
     return term.source >= 0 && term.weight >= 0;
 }
 
-/* A zero for an absent weight makes a NaN of a source that is not finite. That is allowed only where it would
- * be noticed, and the run repeated by an exact program. */
-static inline bool gt_forbids_padding(const gt_level *level, const gt_unit *unit) {
-    if (level->lifter->request->is_exact)
-        return true;
-    for (int32_t p = 0; p < unit->positions; p++)
-        if (level->rows[level->ordered_rows[unit->first_row + p]]->hidden)
-            return true;
-    return false;
-}
-
 static inline int32_t gt_offset_of_row(const gt_level *level, int32_t row) {
     return row == GT_NONE ? GT_NONE : gt_offset_of(level->lifter, level->rows[row]->node);
 }
@@ -57,15 +45,13 @@ void gt_write_dot_products(gt_level *level);
 /* Fills the level's units, ordered_rows and columns. */
 void gt_find_units(gt_level *level);
 
-/* Takes an edge's terms out of their rows, and gives how many they are. */
-int32_t gt_claim_edge(gt_level *level, const gt_unit *unit, int32_t edge);
-
 /* weights[m * source_count + k] is an offset in the parameters or GT_NONE. */
 typedef struct {
     const int32_t *units, *sources, *weights;
     int32_t unit_count, source_count;
     int64_t terms;
-    bool is_whole_level;
+    bool is_layer;         /* all of a level, at one position */
+    const int32_t *biases; /* by unit, or NULL; gt_write_gemm finds them */
 } gt_bucket;
 
 /* The cost formula: whether this many terms run faster as a GEMM of `cells`, with zeros for the rest.
@@ -73,20 +59,15 @@ typedef struct {
 bool gt_is_worth_zeros(const gt_lifter *l, double terms, double cells, int32_t positions,
                        bool is_whole_level);
 
-/* Writes all of a level as one GEMM, if it is what pruning leaves of one. */
-bool gt_try_whole_level(gt_level *level);
-
+/* Whether the weights already lie in the parameters as a matrix, by rows or by columns. */
+bool gt_find_matrix(const gt_bucket *bucket, gt_gemm *gemm);
 /* How far apart the lines of a packed matrix start. */
 int32_t gt_pitch_for(const gt_lifter *l, int32_t length, int32_t lines);
-/* Offers a new pack to the GEMMs that follow. */
-void gt_note_matrix(gt_lifter *l, gt_matrix_pack matrix);
-/* Points the GEMM at such a pack, if it has the bucket's weights. The bucket then gets its shape, with
- * GT_NONE for the units and sources that it lacks, and has no weights. */
-bool gt_try_sharing_matrix(gt_lifter *l, gt_bucket *bucket, gt_task *task);
+/* For the GEMM that is written next. With `may_share` the bucket may get the shape of a rectangle, with
+ * GT_NONE for the units and sources that it lacks, and the task then gets its offsets from
+ * gt_place_shared_matrices. */
+void gt_place_weights(gt_lifter *l, gt_bucket *bucket, bool may_share, gt_task *task);
 
-/* Where the layers of an unedited recurrence meet on one level, each keeps its own GEMMs. Padding them into
- * one would copy their weights in every step. */
-void gt_find_shared_matrices(gt_level *level);
 /* Claims the terms of each bucket that is worth a GEMM, and calls gt_write_gemm on it. */
 void gt_find_buckets(gt_level *level);
 void gt_write_gemm(gt_level *level, const gt_bucket *bucket);

@@ -233,7 +233,7 @@ static void claim(search *s, const product *p, int64_t terms) {
         l->terms.at[c->term] = (gt_term){GT_NONE, GT_NONE};
         level->ordered_rows[i] = c->row;
     }
-    gt_write_gemm(level, &(gt_bucket){units, sources, weights, p->wholes.count, p->length, terms, false});
+    gt_write_gemm(level, &(gt_bucket){units, sources, weights, p->wholes.count, p->length, .terms = terms});
     level->ordered_rows = NULL;
     level->units.count = 0;
     gt_interner_drop(l->arena, &level->columns);

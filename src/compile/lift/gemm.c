@@ -1,70 +1,5 @@
-/* Writes a bucket of units as one GEMM: its weights as a matrix, its sources in a run, and its results. */
+/* Writes a bucket of units as one GEMM: its sources in a run, and its results. */
 #include "compile/lift/contraction.h"
-
-int32_t gt_claim_edge(gt_level *level, const gt_unit *unit, int32_t edge) {
-    unit->edges[edge] = (gt_term){GT_NONE, GT_NONE};
-    if (!unit->terms)
-        return 1;
-    int32_t claimed = 0;
-    for (int32_t p = 0; p < unit->positions; p++) {
-        int32_t term = unit->terms[(size_t)edge * (size_t)unit->positions + (size_t)p];
-        if (term != GT_NONE) {
-            level->lifter->terms.at[term] = unit->edges[edge];
-            claimed++;
-        }
-    }
-    return claimed;
-}
-
-/* Whether the weights already lie in the parameters as a matrix, by rows or by columns. */
-static bool find_matrix(const gt_bucket *b, gt_gemm *gemm) {
-    const int32_t *w = b->weights;
-    int64_t units = b->unit_count, sources = b->source_count;
-    int64_t by_source = sources > 1 ? w[1] - w[0] : 0, by_unit = units > 1 ? w[sources] - w[0] : 0;
-    if (sources == 1)
-        by_source = by_unit == 1 ? units : 1;
-    if (units == 1)
-        by_unit = by_source == 1 ? sources : 1;
-    if (w[0] == GT_NONE || !((by_source == 1 && by_unit >= sources) || (by_unit == 1 && by_source >= units)))
-        return false;
-    for (int64_t m = 0; m < units; m++)
-        for (int64_t k = 0; k < sources; k++)
-            if (w[m * sources + k] != w[0] + k * by_source + m * by_unit)
-                return false;
-    gemm->weights = w[0];
-    gemm->source_stride = (int32_t)by_source;
-    gemm->unit_stride = (int32_t)by_unit;
-    return true;
-}
-
-int32_t gt_pitch_for(const gt_lifter *l, int32_t length, int32_t lines) {
-    int32_t vector = l->request->costs->line_alignment / (l->request->precision == GT_BF16 ? 2 : 4);
-    int32_t pitch = length + (-length & GT_MAX(vector - 1, 0));
-    return vector > 0 && length > GT_SHORT_LINE && (int64_t)pitch * lines <= INT32_MAX ? pitch : length;
-}
-
-/* Lays the weights out in the direction that most of them run in already, so that copying them is quick. */
-static void pack_matrix(gt_lifter *l, const gt_bucket *b, bool offers, gt_gemm *gemm) {
-    const int32_t *w = b->weights;
-    int32_t units = b->unit_count, sources = b->source_count, lean = 0;
-    for (int32_t i = 0; i < (units - 1) * sources; i++)
-        lean += w[i] == GT_NONE ? 0 : (w[i + sources] == w[i] + 1) - (w[i + 1] == w[i] + 1);
-    bool by_unit = lean > 0 || (b->is_whole_level && units > 1 &&
-                                gemm->positions == 1); /* a layer's then stays put through edits */
-    int32_t lines = by_unit ? sources : units, pitch = gt_pitch_for(l, by_unit ? units : sources, lines);
-    gemm->source_stride = by_unit ? pitch : 1;
-    gemm->unit_stride = by_unit ? 1 : pitch;
-    int32_t *matrix = gt_arena_filled(l->arena, (size_t)lines * (size_t)pitch, GT_NONE);
-    for (int32_t m = 0; m < units; m++)
-        for (int32_t k = 0; k < sources; k++, w++)
-            if (*w != GT_NONE)
-                matrix[k * gemm->source_stride + m * gemm->unit_stride] = *w;
-    int32_t pack = l->pack_offsets.count;
-    gemm->weights = gt_pack_offsets(l, matrix, lines * pitch);
-    if (offers && l->pack_offsets.count > pack)
-        gt_note_matrix(l, (gt_matrix_pack){pack, lines, by_unit ? units : sources, pitch});
-    gt_arena_drop(l->arena, matrix);
-}
 
 /* Guarding against a select takes a copy, and so do the library's GEMMs in a cheaper precision. */
 static bool should_keep_patches(const gt_lifter *l, const gt_task *task, const gt_ints *offsets) {
@@ -133,19 +68,6 @@ static int32_t claim_bias(gt_level *level, const gt_bucket *b, int32_t positions
     return p == positions ? bias : GT_NONE;
 }
 
-/* Counts them in *taken. */
-static int32_t claim_biases(gt_level *level, const gt_bucket *b, int32_t positions, int64_t *taken) {
-    gt_lifter *l = level->lifter;
-    int32_t *offsets = GT_TAKE(l->arena, int32_t, b->unit_count);
-    for (int32_t m = 0; m < b->unit_count; m++) {
-        offsets[m] = b->units[m] == GT_NONE ? GT_NONE : claim_bias(level, b, positions, m);
-        *taken += offsets[m] == GT_NONE ? 0 : positions;
-    }
-    int32_t first = *taken ? gt_pack_offsets(l, offsets, b->unit_count) : GT_NONE;
-    gt_arena_drop(l->arena, offsets);
-    return first;
-}
-
 /* The GEMM adds to its rows where they are consecutive already. Otherwise it gets new activations,
  * which hold the rows that have none yet, and spares for the sparse step to add to the rest. Gives how many
  * rows it placed. */
@@ -186,22 +108,26 @@ static void write_gemm(gt_level *level, const gt_bucket *bucket) {
         task.under_select |= row->under_select;
         may_share |= row->may_share_weights;
     }
+    int32_t *biases = GT_TAKE(l->arena, int32_t, b->unit_count);
+    int64_t bias_count = 0;
+    for (int32_t m = 0; m < b->unit_count; m++) {
+        biases[m] = claim_bias(level, b, positions, m);
+        bias_count += biases[m] == GT_NONE ? 0 : positions;
+    }
     /* A weight that is not finite may be harmless under a select. */
     may_share &= l->may_move_slots && !task.under_select && !l->request->is_exact;
-    if (!(may_share && gt_try_sharing_matrix(l, b, &task)) && !find_matrix(b, gemm)) {
-        pack_matrix(l, b, may_share, gemm);
-        task.is_padded = true;
-    }
+    b->biases = bias_count > 0 ? biases : NULL;
+    gt_place_weights(l, b, may_share, &task);
+    gt_arena_drop(l->arena, biases);
     gemm->units = b->unit_count;
     gemm->sources = b->source_count;
     l->writer.program->has_padding |= b->terms < (int64_t)b->unit_count * b->source_count * positions;
-    int64_t biases = 0;
-    gemm->bias = claim_biases(level, b, positions, &biases);
     find_sources(level, b, &task);
     int32_t placed = place_gemm(level, b, gemm);
     gt_write_task(&l->writer, task);
     l->writer.program->most_positions = GT_MAX(l->writer.program->most_positions, positions);
-    gt_plan_step step = {GT_STEP_DENSE,   2 * b->terms + biases - placed, b->terms, b->unit_count,
+    gt_plan_step step = {GT_STEP_DENSE,   2 * b->terms + bias_count - placed,
+                         b->terms,        b->unit_count,
                          b->source_count, .positions = positions};
     GT_PUSH(l->arena, l->writer.program->steps, step);
 }
@@ -215,29 +141,26 @@ static gt_bucket matrix_from(const gt_bucket *b, int32_t first, int32_t position
          *next - w[0] == (int64_t)part.unit_count * (w[b->source_count] - w[0]);
          next += b->source_count)
         part.unit_count++;
-    part.unit_count = find_matrix(&part, &(gt_gemm){0}) ? part.unit_count : 0;
+    part.unit_count = gt_find_matrix(&part, &(gt_gemm){0}) ? part.unit_count : 0;
     part.terms = (int64_t)part.unit_count * b->source_count * positions;
     return part;
 }
 
-/* In a recurrence, several layers may read the same state. Stacking their weights would copy them in every
- * step, since other GEMMs read them as they are. */
-static bool try_unstacking(gt_level *level, const gt_bucket *b) {
+/* In a recurrence, several layers may read the same state. Each then keeps a GEMM of its own, which can add
+ * to that layer's other results. */
+void gt_write_gemm(gt_level *level, const gt_bucket *b) {
     const int32_t positions = level->units.at[b->units[0]].positions;
-    if (!level->lifter->request->costs->has_cheap_gemms ||
-        !level->rows[row_of(level, b, positions, 0)]->may_share_weights ||
-        b->terms < (int64_t)b->unit_count * b->source_count * positions || b->terms < GT_MANY_TERMS)
-        return false;
+    const bool may_unstack =
+        level->lifter->request->costs->has_cheap_gemms &&
+        level->rows[row_of(level, b, positions, 0)]->may_share_weights &&
+        b->terms >= GT_MAX((int64_t)b->unit_count * b->source_count * positions, GT_MANY_TERMS);
     gt_bucket parts[GT_MOST_STACKED];
     int32_t count = 0, taken = 0;
-    for (; count < GT_MOST_STACKED && taken < b->unit_count; taken += parts[count++].unit_count)
+    for (; may_unstack && count < GT_MOST_STACKED && taken < b->unit_count;
+         taken += parts[count++].unit_count)
         parts[count] = matrix_from(b, taken, positions);
+    if (taken < b->unit_count)
+        write_gemm(level, b);
     for (int32_t i = 0; taken == b->unit_count && i < count; i++)
         write_gemm(level, &parts[i]);
-    return taken == b->unit_count;
-}
-
-void gt_write_gemm(gt_level *level, const gt_bucket *bucket) {
-    if (!try_unstacking(level, bucket))
-        write_gemm(level, bucket);
 }

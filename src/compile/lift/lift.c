@@ -317,9 +317,9 @@ int32_t gt_write_load(gt_lifter *l, const gt_nodes *leaves, gt_load load) {
 
 void gt_lift(gt_lifter *l, const gt_node *roots, int32_t count, int32_t *offsets) {
     gt_find_items(l, roots, count);
-    l->padding = gt_choose_padding(l);
     const bool *interpreted_expressions = find_interpreted_expressions(l);
     group rest = sort_items(l);
+    l->padding = gt_choose_padding(l, rest.items, rest.count);
 
     while (rest.count > 0) {
         int32_t levels;
@@ -336,6 +336,7 @@ void gt_lift(gt_lifter *l, const gt_node *roots, int32_t count, int32_t *offsets
         rest = after(rest, done);
     }
     gt_flush_batch(l);
+    gt_place_shared_matrices(l);
     memcpy(offsets, roots, (size_t)count * sizeof *offsets);
     gt_find_offsets(l, offsets, count, false);
 }

@@ -53,10 +53,11 @@ typedef enum {
     GT_PAD_ALWAYS   /* in a small model that trains faster without tables */
 } gt_padding;
 
-/* A pack of weights, as lines of `length` that start `pitch` apart. */
+/* Where a weight with several readers lies. See layout/matrices.c. */
 typedef struct {
-    int32_t pack, lines, length, pitch;
-} gt_matrix_pack;
+    int32_t matrix; /* from 1, or 0 for none */
+    int32_t lines[2];
+} gt_home;
 
 /* Nodes on their way into one interpreted task. Their offsets are consecutive. */
 typedef struct {
@@ -98,10 +99,10 @@ typedef struct {
     gt_padding padding;
     gt_interner packs;
     gt_ints pack_offsets;
-    GT_LIST(gt_matrix_pack) matrices; /* those whose weights have other readers */
-    gt_ints cells;                    /* by such a weight's offset: that in its first matrix, or 0 */
-    int64_t dot_terms;                /* of all the contractions' dots */
-    struct gt_list_part *list_parts;  /* by list: see dot_products.c */
+    GT_LIST(struct gt_matrix) matrices;
+    GT_LIST(gt_home) homes;          /* by offset */
+    int64_t dot_terms;               /* of all the contractions' dots */
+    struct gt_list_part *list_parts; /* by list: see dot_products.c */
     gt_interner list_places;
     bool *masked_columns; /* by column of x, once a GEMM spans some that nothing reads */
 } gt_lifter;
@@ -220,11 +221,13 @@ void gt_mark_empty_units(gt_lifter *l, gt_order order);
 /* Gives each item its depth and stage. `owners` has each node's item, counted from 1. */
 void gt_find_levels(gt_lifter *l, const int32_t *owners);
 
-/* From the items and their levels. */
-gt_padding gt_choose_padding(const gt_lifter *l);
+/* From the items, in the order of their levels. */
+gt_padding gt_choose_padding(const gt_lifter *l, gt_item *const *items, int32_t count);
 
 /* The first of consecutive offsets that hold the values of these, with zeros for GT_NONE. */
 int32_t gt_pack_offsets(gt_lifter *l, const int32_t *offsets, int32_t count);
+/* After the last GEMM. */
+void gt_place_shared_matrices(gt_lifter *l);
 /* Fills the packs, after all forward tasks. Offsets in the parameters may change; those that the lifter has
  * go stale. */
 gt_status gt_lay_out_parameters(gt_lifter *l, gt_error *err);
