@@ -111,12 +111,12 @@ end
 ---
 ---Parameters and layers that the function makes belong to it, and it gets them back each time that it runs. Those with
 ---a name, as in `g:param(0, "log_variance")`, also pass to any other function. The rest pass to the next function with
----the same code, if the last took one step and was dropped, and their initial values are equal. A warning says when
----parameters keep being added.
+---the same code, if the last took one step and was dropped. One that is given another first value starts again from
+---that. A warning says when parameters keep being added or started again.
 ---@param build fun(y_true: gtrain.node[], y_pred: gtrain.node[]): gtrain.Scalar
 ---@return gtrain.loss
 function makers.custom(build)
-  check.that(type(build) == "function", build, "gt.loss.custom: the argument", "a function")
+  if type(build) ~= "function" then check.that(false, build, "gt.loss.custom: the argument", "a function") end
   local state = { kind = "custom", build = build, code = closures.code_of(build), first_build = false }
   return core.userdata(metatable, state)
 end

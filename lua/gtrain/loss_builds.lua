@@ -100,14 +100,15 @@ function builds.get(g, loss, view, width, what, call)
   if not build then
     local is_first_run = not graph_state.owned_by[state.build]
     if is_first_run and graph_state.lineages then heirs.inherit(g, state, what) end
-    local node, formula = runs.get(g, state, view, width, what, call)
+    local node, formula, repeated = runs.get(g, state, view, width, what, call)
     if is_first_run and not formula then heirs.found(g, state) end
     if formula and was_displaced then formula.is_kept = true end
-    build = build_for(g, view, node, width, formula)
+    build = repeated and repeated.build or build_for(g, view, node, width, formula)
+    if repeated then repeated.build = build end
     if is_new then add_first(graph_state, state, build) else add(g, loss, view, build) end
   end
   if graph_state.lineages then heirs.count_steps(g, state, what) end
-  loss_scope.mark_used(g, state.build)
+  if graph_state.owned_by[state.build] then loss_scope.mark_used(g, state.build) end
   return build
 end
 

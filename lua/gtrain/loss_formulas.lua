@@ -91,7 +91,7 @@ end
 function formulas.use_again(g, formula, version)
   local list = core.state(g).formulas --[[@as table]]
   if formula.version ~= version then return false end
-  move_to_end(list, formula)
+  if list[#list] ~= formula then move_to_end(list, formula) end
   return list[#list] == formula
 end
 

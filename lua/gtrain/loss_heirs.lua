@@ -14,6 +14,7 @@ local heirs = {}
 ---@field steps integer That the last has taken.
 ---@field founders integer How many have started afresh.
 ---@field heirs integer How many have taken over.
+---@field has_warned? boolean Of parameters that keep starting again.
 
 local STEPS = { evaluate = 0, trace = 0, plan = 0, step = 1, backward = 1 } -- any other call takes many
 local CHECKED_HEIRS = 3 -- a check takes a full collection; after these, the code is known to be in a loop
@@ -27,6 +28,12 @@ local function is_vacant(lineage)
   return lineage.last[1] == nil
 end
 
+local function warn(f, what_it_does)
+  local info = debug.getinfo(f, "S")
+  io.stderr:write(check.printable(info.short_src), ":", info.linedefined, ": each custom loss from here ", what_it_does,
+    "; to train the same ones at every step, give them a name or make them before the loop\n")
+end
+
 ---Before the first run of a function.
 ---@param g gtrain.graph
 ---@param loss gtrain.loss.Custom
@@ -37,13 +44,10 @@ function heirs.inherit(g, loss, what)
   if not (lineage and state.owned_by[lineage] and is_vacant(lineage)) then return end
   lineage.last[1], lineage.steps, lineage.heirs = f, 0, lineage.heirs + 1
   loss_scope.inherit(g, f, state.owned_by[lineage])
-end
-
-local function warn_of_growth(f)
-  local info = debug.getinfo(f, "S")
-  io.stderr:write(check.printable(info.short_src), ":", info.linedefined,
-    ": each custom loss from here adds new parameters or layers to the graph; ",
-    "to train the same ones at every step, give them a name or make them before the loop\n")
+  if not lineage.has_warned and (loss_scope.restarts[state.owned_by[lineage]] or 0) >= SUSPECT_FOUNDERS then
+    lineage.has_warned = true
+    warn(f, "starts its parameters from new values")
+  end
 end
 
 ---After the first run of a function, if that added parameters.
@@ -55,9 +59,10 @@ function heirs.found(g, loss)
   if not (code and owned and loss_scope.has_unnamed(owned)) then return end
   state.lineages = state.lineages or {}
   local lineage = state.lineages[code] or { last = setmetatable({}, { __mode = "v" }), founders = 0, heirs = 0 }
+  if state.owned_by[lineage] == owned then return end
   state.lineages[code], state.owned_by[lineage] = lineage, owned
   lineage.last[1], lineage.steps, lineage.founders = f, 0, lineage.founders + 1
-  if lineage.founders == SUSPECT_FOUNDERS then warn_of_growth(f) end
+  if lineage.founders == SUSPECT_FOUNDERS then warn(f, "adds new parameters or layers to the graph") end
 end
 
 ---Notes that a call uses the function.

@@ -27,6 +27,7 @@ local runs = {}
 ---@field formula gtrain.loss.Formula
 ---@field version integer Of the formula.
 ---@field owned? gtrain.loss.Owned
+---@field build? gtrain.loss.Build That of the losses that were spared it.
 
 local MOST_INPUTS, MOST_FUTILE = 64, 32
 local NOVEL_PERIOD = 1024 -- of so many runs with ever new inputs, only the first MOST_INPUTS are hashed
@@ -44,7 +45,8 @@ local function run(g, loss, view, width, what, call)
 end
 
 local function hash_inputs(known, g, loss, switches, view, width, owned)
-  return closures.hash(loss.build, loss.code, known.most_values, switches, core.count_nodes(g), view, width, owned)
+  return closures.hash(loss.build, loss.code, known.most_values, switches, core.count_nodes(g), view, width, owned,
+    owned and loss_scope.restarts[owned])
 end
 
 local function note(known, inputs, outcome)
@@ -83,6 +85,7 @@ end
 ---@param call fun(loss: table, g: gtrain.graph, y_true: any, y_pred: any): gtrain.node
 ---@return gtrain.node
 ---@return gtrain.loss.Formula?
+---@return gtrain.loss.Run? repeated If the function was spared.
 function runs.get(g, loss, view, width, what, call)
   local code, all, switches = loss.code, formulas.runs(g)
   local known = all[code]
@@ -93,7 +96,7 @@ function runs.get(g, loss, view, width, what, call)
   if type(earlier) == "table" and formulas.use_again(g, earlier.formula, earlier.version) then
     known.futile = 0
     if earlier.owned then loss_scope.share(g, loss.build, earlier.owned) end
-    return earlier.node, earlier.formula
+    return earlier.node, earlier.formula, earlier
   end
   if earlier and known.futile < MOST_FUTILE then
     return run_watched(known, inputs, g, loss, view, width, what, call)

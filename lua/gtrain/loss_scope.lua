@@ -18,6 +18,7 @@ local loss_scope = {}
 ---@field owner function Gets a new `owned` in place of NOTHING_OWNED, once there is something.
 ---@field visits table<string, integer>
 ---@field requests table[] This run's calls for a parameter without a name.
+---@field restarted? { key: string, value: number }[] Those among them that are to start from another value.
 ---@field kept table<string, true> The keys of parameters that the function holds itself.
 ---@field called? table<gtrain.layers.State, true>
 ---@field earlier_nodes integer
@@ -35,6 +36,10 @@ local function by_owned() return setmetatable({}, { __mode = "k" }) end
 
 local first_values = by_owned() -- of its parameters, by key
 local is_inherited, is_shared = by_owned(), by_owned() -- one that is shared is copied before its function runs
+
+---How often a function that took them over has given one of the parameters another first value.
+---@type table<gtrain.loss.Owned, integer>
+loss_scope.restarts = by_owned()
 
 -- Counted from the start of its function, so that it holds in a checkpoint when the script changes elsewhere.
 local function script_line()
@@ -90,7 +95,7 @@ local function start_owning(scope)
     scope.owned = loss_scope.nothing_owned()
     scope.state.owned_by[scope.owner] = scope.owned
   end
-  if scope.visits == NOTHING then scope.visits, scope.requests = {}, {} end
+  if scope.visits == NOTHING then scope.visits, scope.requests, scope.restarted = {}, {}, {} end
 end
 
 local function next_param_key(scope, site)
@@ -114,7 +119,9 @@ function loss_scope.param(g, value, name, make)
   claim(scope, "params", key .. REPLACED)
   loss_scope.restore_if_body_fails(scope.state, params, key)
   local earlier, values = params[key], first_values[scope.owned] or {}
-  if not name and is_inherited[scope.owned] and (values[key] or value) ~= value then earlier = nil end
+  if not name and is_inherited[scope.owned] and (values[key] or value) ~= value and is_present(earlier) then
+    table.insert(scope.restarted, { key = key, value = value })
+  end
   if earlier == nil then
     params[key] = make()
     first_values[scope.owned], values[key] = values, value
@@ -201,6 +208,11 @@ local function run_once(g, owner, kept, build, ...)
   local node = build(...)
   if scope.owned == NOTHING_OWNED then return node end
   if separate_kept(g, scope, before) then return nil end
+  for _, restart in ipairs(scope.restarted or NOTHING) do
+    local owned = scope.owned
+    owned.params[restart.key]:set(restart.value)
+    first_values[owned][restart.key], loss_scope.restarts[owned] = restart.value, (loss_scope.restarts[owned] or 0) + 1
+  end
   loss_scope.apply_replacements(g)
   local list = replacements(scope)
   for i = 1, #list, 2 do
@@ -234,7 +246,7 @@ end
 ---@return boolean
 function loss_scope.has_unnamed(owned) return has_unnamed(owned.params) or has_unnamed(owned.layers) end
 
----Lets a function go on with what another one owned, but for a parameter that it starts at another value.
+---Lets a function go on with what another one owned. A parameter that it starts at another value gets that.
 ---@param g gtrain.graph
 ---@param heir function
 ---@param owned gtrain.loss.Owned

@@ -211,7 +211,7 @@ describe("a custom loss that is made inside a loop", function()
       assert.equal(1 + 9 * 3, #g:params())
     end)
 
-    it("gives a new one for another first value, and says once that they keep coming", function()
+    it("starts one again for another first value, without new nodes, and says so once", function()
       local g <close>, optimizer = one_output(), gt.optim.sgd {}
       local said = support.capture_stderr(function()
         for i = 1, 45 do
@@ -220,6 +220,18 @@ describe("a custom loss that is made inside a loop", function()
         end
       end)
       assert.equal(1, select(2, said:gsub("inline_loss_spec.lua:%d+: each custom loss", "")))
+      assert.equal(2, #g:params())
+    end)
+
+    it("goes on with one whose first value stays, and starts it again when an earlier value comes back", function()
+      local g <close>, optimizer = one_output(), gt.optim.sgd { lr = 0.25 }
+      local function step(first)
+        local loss = gt.loss.custom(function() return 1 * g:param(first) end)
+        return g:step(nil, nil, { optimizer = optimizer, loss = loss })
+      end
+      for _, first in ipairs { 4, 8, 4, 8 } do
+        for steps = 0, 7 do assert.equal(first - 0.25 * steps, step(first)) end
+      end
     end)
   end)
 end)

@@ -241,20 +241,35 @@ static int l_hash_closure(lua_State *L) {
     return 1;
 }
 
-static int hash_piece(lua_State *L, const void *bytes, size_t count, void *hash) {
+/* A dump comes a few bytes at a time, and hashing each piece by itself would take most of its time. */
+typedef struct {
+    uint64_t hash;
+    size_t count;
+    char held[512];
+} dump;
+
+static int hash_piece(lua_State *L, const void *bytes, size_t count, void *context) {
     (void)L;
-    *(uint64_t *)hash = gt_hash_bytes(*(uint64_t *)hash, bytes, count);
+    dump *d = context;
+    if (count > sizeof d->held - d->count) {
+        d->hash = gt_hash_bytes(gt_hash_bytes(d->hash, d->held, d->count), bytes, count);
+        d->count = 0;
+    } else if (count > 0) {
+        memcpy(d->held + d->count, bytes, count);
+        d->count += count;
+    }
     return 0;
 }
 
 /* Of what string.dump(f, true) gives, without making that string. Nothing for a C function. */
 static int l_hash_code(lua_State *L) {
-    uint64_t hash = 0;
+    dump d; /* not zeroed, since it is large */
+    d.hash = d.count = 0;
     luaL_checktype(L, 1, LUA_TFUNCTION);
     lua_settop(L, 1);
-    if (lua_dump(L, hash_piece, &hash, true) != 0)
+    if (lua_dump(L, hash_piece, &d, true) != 0)
         return 0;
-    lua_pushinteger(L, (lua_Integer)hash);
+    lua_pushinteger(L, (lua_Integer)gt_hash_bytes(d.hash, d.held, d.count));
     return 1;
 }
 
