@@ -329,7 +329,10 @@ gt_status gt_moments_reserve(gt_model *model, gt_moments *moments, const gt_opti
         GT_TRY(follow_program(moments, compiled, err));
     else
         gt_moments_set_counts(moments, NULL);
-    return gt_is_staggered(moments) || gt_is_grouped(optimizer)
+    /* Once a step needs no head starts, no later one does. */
+    const gt_update_origin origin = gt_origin_of_updates(optimizer, moments);
+    return origin.is_grouped ||
+                   (origin.is_staggered && gt_optimizer_update(&origin, 0, 1).rule == GT_RULE_STAGGERED_ADAM)
                ? gt_write_own_settings(moments, optimizer, device, compiled, err)
                : GT_OK;
 }

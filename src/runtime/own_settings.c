@@ -152,7 +152,7 @@ static gt_status write_table(const gt_buffer *to, calculator *c, gt_compiled *co
                              gt_error *err) {
     const gt_kinds *kinds = &compiled->kinds;
     GT_TRY(gt_find_kinds(&compiled->kinds, compiled->program, c->counts, c->groups, err));
-    int32_t offsets = compiled->program->parameter_count;
+    int32_t offsets = gt_used_offsets(compiled->program->layout, compiled->program->parameter_count);
     size_t size = gt_bytes_of(c->dtype, width), rows = (size_t)kinds->list.count + 1;
     char *by_kind = gt_allocate(rows, size, err);
     if (!by_kind)
