@@ -28,11 +28,21 @@ typedef enum {
     X(SQRT,      "sqrt",     1, FLOAT, sqrt(a), 0) \
     X(TANH,      "tanh",     1, FLOAT, tanh(a), 0) \
     X(SIGMOID,   "sigmoid",  1, FLOAT, 1 / (1 + exp(-a)), 0) \
+    X(SIN,       "sin",      1, FLOAT, sin(a), 0) \
+    X(COS,       "cos",      1, FLOAT, cos(a), 0) \
+    X(TAN,       "tan",      1, FLOAT, tan(a), 0) \
+    X(ATAN,      "atan",     1, FLOAT, atan(a), 0) \
+    X(LOG1P,     "log1p",    1, FLOAT, log1p(a), 0) \
+    X(EXPM1,     "expm1",    1, FLOAT, expm1(a), 0) \
+    X(ERF,       "erf",      1, FLOAT, erf(a), 0) \
+    X(RELU,      "relu",     1, SAME,  a <= 0 ? 0 : a, a <= 0 ? 0 : a) \
+    X(SOFTPLUS,  "softplus", 1, FLOAT, (a > 0 ? a : 0) + log1p(exp(-fabs(a))), 0) \
     X(LT,        "lt",       2, BOOL,  a < b, a < b) \
     X(LE,        "le",       2, BOOL,  a <= b, a <= b) \
     X(GT,        "gt",       2, BOOL,  a > b, a > b) \
     X(GE,        "ge",       2, BOOL,  a >= b, a >= b) \
     X(EQ,        "eq",       2, BOOL,  a == b, a == b) \
+    X(NE,        "ne",       2, BOOL,  a != b, a != b) \
     X(CLAMP,     "clamp",    3, SAME,  b != b ? b : c != c ? c : GT_CLAMPED(a, b, c), GT_CLAMPED(a, b, c)) \
     X(WHERE,     "gt.where", 3, SAME,  a != 0 ? b : c, a != 0 ? b : c)
 

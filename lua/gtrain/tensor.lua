@@ -95,7 +95,8 @@ function tensor:expand(shape) end
 ---@return gtrain.tensor
 function tensor:transpose() end
 
----A copy of rows `from` to `to`, or of the listed rows. In a loop of `step` on CUDA, it needs no extra launch.
+---A copy of rows `from` to `to`, or of the listed rows. For a mask, use `filter`. In a loop of `step` on CUDA, it
+---needs no extra launch.
 ---@param from integer|gtrain.TensorLike
 ---@param to? integer
 ---@return gtrain.tensor
@@ -106,6 +107,17 @@ function tensor:rows(from, to) end
 ---@param to? integer
 ---@return gtrain.tensor
 function tensor:columns(from, to) end
+
+---A copy of the rows where the mask is not 0, as in `x:filter(y:gt(0))`.
+---@param mask gtrain.TensorLike A value for each row: a vector, or a matrix of one row or column.
+---@param dim? gtrain.Dim The first by default; 2 selects columns.
+---@return gtrain.tensor
+function tensor:filter(mask, dim) end
+
+---The positions of the elements that are not 0, as int32. They are a vector for a vector, and otherwise a matrix with a
+---row of indices for each.
+---@return gtrain.tensor
+function tensor:nonzero() end
 
 ---The matrix product. A vector is a row on the left and a column on the right; two vectors give a number.
 ---@param other gtrain.TensorLike
@@ -145,6 +157,42 @@ function tensor:tanh() end
 ---@return gtrain.tensor
 function tensor:sigmoid() end
 
+---The sine of each element.
+---@return gtrain.tensor
+function tensor:sin() end
+
+---The cosine of each element.
+---@return gtrain.tensor
+function tensor:cos() end
+
+---The tangent of each element.
+---@return gtrain.tensor
+function tensor:tan() end
+
+---The arc tangent of each element.
+---@return gtrain.tensor
+function tensor:atan() end
+
+---`log(1 + x)` for each element, which keeps its precision near 0.
+---@return gtrain.tensor
+function tensor:log1p() end
+
+---`exp(x) - 1` for each element, which keeps its precision near 0.
+---@return gtrain.tensor
+function tensor:expm1() end
+
+---The error function of each element.
+---@return gtrain.tensor
+function tensor:erf() end
+
+---Each element where it is positive, else 0, in the same dtype.
+---@return gtrain.tensor
+function tensor:relu() end
+
+---`log(1 + exp(x))` for each element, without overflow.
+---@return gtrain.tensor
+function tensor:softplus() end
+
 ---Each element brought within the bounds, of which one may be nil. A NaN stays. Where the bounds cross, `max` wins.
 ---@param min? gtrain.TensorLike|number
 ---@param max? gtrain.TensorLike|number
@@ -175,6 +223,11 @@ function tensor:ge(other) end
 ---@param other gtrain.TensorLike|number
 ---@return gtrain.tensor
 function tensor:eq(other) end
+
+---An int32 mask: 1 where the element differs from the other or either is a NaN, and 0 elsewhere.
+---@param other gtrain.TensorLike|number
+---@return gtrain.tensor
+function tensor:ne(other) end
 
 ---The sum of all elements, or along a dimension, added in double precision.
 ---@param dim? gtrain.Dim

@@ -81,6 +81,7 @@ support.each_device(function(device)
       end
       for name, plain in pairs {
         abs = math.abs, floor = math.floor, exp = math.exp, log = math.log, sqrt = math.sqrt,
+        sin = math.sin, cos = math.cos, tan = math.tan, atan = math.atan,
         tanh = function(a) return 1 - 2 / (math.exp(2 * a) + 1) end,
         sigmoid = function(a) return 1 / (1 + math.exp(-a)) end,
       } do

@@ -1,4 +1,5 @@
 -- Elementwise operations, reductions, sorting and joining, against plain Lua on seeded random tensors.
+local erf = require "spec.support.float64".erf
 local gt = require "gtrain"
 local support = require "spec.support"
 
@@ -58,6 +59,16 @@ local ELEMENTWISE = {
   sqrt = { "float32", function(a) return math.sqrt(a) end },
   tanh = { "float32", function(a) return 1 - 2 / (math.exp(2.0 * a) + 1) end },
   sigmoid = { "float32", function(a) return 1 / (1 + math.exp(-a)) end },
+  sin = { "float32", function(a) return math.sin(float32(a)) end },
+  cos = { "float32", function(a) return math.cos(float32(a)) end },
+  tan = { "float32", function(a) return math.tan(float32(a)) end },
+  atan = { "float32", function(a) return math.atan(a) end },
+  log1p = { "float32", function(a) return math.log(1 + a) end },
+  expm1 = { "float32", function(a) return math.exp(a) - 1 end },
+  erf = { "float32", function(a) return a > 4 and 1 or a < -4 and -1 or erf(a) end },
+  relu = { "int32", function(a) return a <= 0 and 0 or a end },
+  softplus = { "float32", function(a) return a > 40 and a or math.log(1 + math.exp(a)) end },
+  ne = { "int32", function(a, b) return truth(a ~= b) end },
   lt = { "int32", function(a, b) return truth(a < b) end },
   le = { "int32", function(a, b) return truth(a <= b) end },
   gt = { "int32", function(a, b) return truth(a > b) end },
@@ -142,6 +153,37 @@ support.each_device(function(device)
 
   before_each(function() gt.seed(5) end)
 
+  describe("a mask", function()
+    local ROWS = { { 1, 2 }, { 3, 4 }, { 5, 6 } }
+
+    it("selects rows and columns", function()
+      local t = tensor(ROWS)
+      assert_holds({ { 3, 4 }, { 5, 6 } }, "float32", t:filter(t:columns(1, 1):gt(1)))
+      assert_holds({ { 3, 4 } }, "float32", t:filter(t:sum(2):gt(3) * t:sum(2):lt(11)))
+      assert_holds({ { 2 }, { 4 }, { 6 } }, "float32", t:filter({ 0, 1 }, -1))
+      assert_holds({ 7, 9 }, "int32", integers { 7, 8, 9 }:filter { -1, 0, 0.5 })
+      assert.same({ 0, 2 }, t:filter { 0, 0, 0 }:shape())
+      assert_raises("expected a mask of 3 values, got shape 3 x 2", function() t:filter(t:gt(0)) end)
+      assert_raises("expected a mask of 2 values, got shape 3", function() t:filter({ 1, 1, 1 }, 2) end)
+    end)
+
+    it("gives its positions", function()
+      assert_holds({ 1, 3 }, "int32", tensor { 0.5, 0, NAN }:nonzero())
+      assert_holds({ { 2, 2 }, { 3, 1 }, { 3, 2 } }, "int32", tensor(ROWS):gt(3):nonzero())
+      assert.same({ 0, 2 }, tensor(ROWS):gt(9):nonzero():shape())
+    end)
+
+    it("is not taken for indices, even if it is all ones", function()
+      local t = tensor(ROWS)
+      local ones = t:sum(2):gt(0)
+      for _, mask in ipairs { ones, ones:clone(), ones:to "cpu", t:columns(1, 1):gt(0):reshape(-1), { 1, 0, 1 } } do
+        assert_raises("use t:filter", function() t:rows(mask) end)
+      end
+      assert_raises("use t:filter", function() t:columns(t:gt(0)[1]) end)
+      assert_holds({ ROWS[1], ROWS[1], ROWS[1] }, "float32", t:rows(integers { 1, 1, 1 }))
+    end)
+  end)
+
   describe("elementwise", function()
     for name, op in pairs(ELEMENTWISE) do
       local integer_dtype, plain, call = op[1], op[2], op[3] or method(name)
@@ -170,6 +212,10 @@ support.each_device(function(device)
         if integer_dtype then assert.equal(integer_dtype, check { "integer", "integer", "integer" }) end
       end)
     end
+
+    it("keeps the precision of log1p and expm1 near 0", function()
+      assert_values({ 1e-20, 1e-20 }, gt.cat { tensor { 1e-20 }:log1p(), tensor { 1e-20 }:expm1() }, 1e-6, "tiny")
+    end)
 
     it("takes powers and remainders of integers exactly", function()
       assert_holds({ 2, 1, -1, -2, 0, 1 }, "int32", integers { 5, -5, 5, -5, -MOST - 1, MOST }

@@ -6,6 +6,8 @@
 
 /* From 0. */
 static int64_t check_index(lua_State *L, int index, const gt_tensor *tensor, int dim) {
+    if (lua_type(L, index) == LUA_TUSERDATA && gt_is_tensor(L, index))
+        gt_raise(L, "a tensor's index must be a number; use t:rows(indices) or t:filter(mask)");
     lua_Integer position = gt_check_integer(L, index, "a tensor's index", LUA_MININTEGER, LUA_MAXINTEGER);
     if (position < 1 || position > tensor->shape.size[dim])
         gt_raise(L, "index %lld is out of range: dimension %d of a tensor of shape %s runs from 1 to %lld",
@@ -123,13 +125,14 @@ static int l_device(lua_State *L) {
 static int l_to(lua_State *L) {
     const gt_tensor *tensor = gt_check_tensor(L, 1, "to");
     gt_check_string(L, 2, "to: the device");
-    gt_push_tensor_copy(L, tensor, gt_check_device(L, 2, "to"));
+    *gt_tensor_is_mask(gt_push_tensor_copy(L, tensor, gt_check_device(L, 2, "to"))) =
+        *gt_tensor_is_mask(tensor);
     return 1;
 }
 
 static int l_clone(lua_State *L) {
     const gt_tensor *tensor = gt_check_tensor(L, 1, "clone");
-    gt_push_tensor_copy(L, tensor, tensor->buffer.device);
+    *gt_tensor_is_mask(gt_push_tensor_copy(L, tensor, tensor->buffer.device)) = *gt_tensor_is_mask(tensor);
     return 1;
 }
 

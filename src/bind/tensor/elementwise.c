@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <math.h>
 
+#include "bind/graph/graph.h"
 #include "bind/tensor/tensor.h"
 #include "tensor/operations.h"
 
@@ -37,13 +38,33 @@ static int apply(lua_State *L, gt_elementwise_op op, const char *what, const gt_
         gt_raise(L, "%s: expected a tensor, got number", what);
     const gt_tensor *result = gt_push_tensor(L, device, gt_elementwise_dtype(op, operands), first->shape);
     GT_CHECK(L, what, gt_tensor_elementwise(op, result, operands, &err));
+    *gt_tensor_is_mask(result) = gt_elementwise_ops[op].type == GT_GIVES_BOOL;
+    return 1;
+}
+
+static const char *const events[GT_ELEMENTWISE_COUNT] = {
+    [GT_ELEMENTWISE_ADD] = "__add",      [GT_ELEMENTWISE_SUBTRACT] = "__sub",
+    [GT_ELEMENTWISE_MULTIPLY] = "__mul", [GT_ELEMENTWISE_DIVIDE] = "__div",
+    [GT_ELEMENTWISE_NEGATE] = "__unm",   [GT_ELEMENTWISE_POWER] = "__pow",
+    [GT_ELEMENTWISE_REMAINDER] = "__mod"};
+
+int gt_operate_as_lists(lua_State *L, const char *event) {
+    lua_settop(L, 2);
+    luaL_getmetatable(L, GT_NODE_LIST);
+    lua_getfield(L, -1, event);
+    lua_replace(L, -2);
+    lua_insert(L, 1);
+    lua_call(L, 2, 1);
     return 1;
 }
 
 /* The upvalues of both are the op and its name for messages. */
 static int l_operator(lua_State *L) {
-    return apply(L, (gt_elementwise_op)lua_tointeger(L, lua_upvalueindex(1)),
-                 lua_tostring(L, lua_upvalueindex(2)), NULL);
+    const gt_elementwise_op op = (gt_elementwise_op)lua_tointeger(L, lua_upvalueindex(1));
+    const char *right = gt_type_name(L, 2);
+    if (events[op] && (strcmp(right, GT_NODE) == 0 || strcmp(right, GT_NODE_LIST) == 0))
+        return gt_operate_as_lists(L, events[op]);
+    return apply(L, op, lua_tostring(L, lua_upvalueindex(2)), NULL);
 }
 
 static int l_method(lua_State *L) {
@@ -78,12 +99,12 @@ static void add_closure(lua_State *L, const char *key, lua_CFunction function, i
     lua_setfield(L, -2, key);
 }
 
+static int l_compare(lua_State *L) {
+    gt_raise(L, "< and > cannot compare a tensor; use t:lt(other), le, gt or ge, which give a mask");
+}
+
 void gt_add_elementwise_operators(lua_State *L) {
-    static const char *const events[GT_ELEMENTWISE_COUNT] = {
-        [GT_ELEMENTWISE_ADD] = "__add",      [GT_ELEMENTWISE_SUBTRACT] = "__sub",
-        [GT_ELEMENTWISE_MULTIPLY] = "__mul", [GT_ELEMENTWISE_DIVIDE] = "__div",
-        [GT_ELEMENTWISE_NEGATE] = "__unm",   [GT_ELEMENTWISE_POWER] = "__pow",
-        [GT_ELEMENTWISE_REMAINDER] = "__mod"};
+    luaL_setfuncs(L, (const luaL_Reg[]){{"__lt", l_compare}, {"__le", l_compare}, {NULL, NULL}}, 0);
     for (int op = 0; op < GT_ELEMENTWISE_COUNT; op++)
         if (events[op])
             add_closure(L, events[op], l_operator, op, "tensor ");

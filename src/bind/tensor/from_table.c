@@ -97,8 +97,11 @@ static void read_slice(table_reader *reader, int depth) {
         } else if (type == LUA_TNUMBER) {
             store(reader, lua_tonumber(L, -1), depth + 1);
         } else {
-            const char *place = push_place(reader, depth + 1);
-            gt_raise(L, "%s: %s must be a number, got %s", reader->what, place, gt_type_name(L, -2));
+            const char *place = push_place(reader, depth + 1), *found = gt_type_name(L, -2);
+            gt_raise(L, "%s: %s must be a number, got %s%s", reader->what, place, found,
+                     strcmp(found, "gtrain.node") == 0
+                         ? " (to compute with nodes, make the tensor a list with gt.list)"
+                         : "");
         }
     }
 }

@@ -31,7 +31,9 @@ static int l_reshape(lua_State *L) {
     if (gt_shape_count(&shape) != count)
         gt_raise(L, "reshape: a tensor of shape %s has %lld elements, which do not make %s",
                  gt_name_shape(&tensor->shape).text, (long long)count, gt_name_shape(&asked).text);
-    gt_push_tensor_copy(L, tensor, tensor->buffer.device)->shape = shape;
+    gt_tensor *result = gt_push_tensor_copy(L, tensor, tensor->buffer.device);
+    result->shape = shape;
+    *gt_tensor_is_mask(result) = *gt_tensor_is_mask(tensor);
     return 1;
 }
 
@@ -87,6 +89,8 @@ static int64_t *push_range(lua_State *L, const char *what, int64_t size, int64_t
 }
 
 static int64_t *push_list(lua_State *L, const char *what, int64_t size, int64_t *count) {
+    if (gt_is_tensor(L, 2) && *gt_tensor_is_mask(gt_check_tensor(L, 2, what)))
+        gt_raise(L, "%s: expected indices, got the mask from a comparison; use t:filter(mask [, dim])", what);
     const gt_tensor *list = gt_check_tensor_as(L, 2, what, gt_host_device(L), GT_INT32);
     if (list->shape.rank != 1)
         gt_raise(L, "%s: expected a flat list of indices, got shape %s", what,
@@ -96,20 +100,36 @@ static int64_t *push_list(lua_State *L, const char *what, int64_t size, int64_t 
     for (int64_t i = 0; i < *count; i++) {
         picks[i] = (int64_t)gt_tensor_at(list, i) - 1;
         if (picks[i] < 0 || picks[i] >= size)
-            gt_raise(L, "%s: index %lld is out of range; expected 1 to %lld", what, (long long)picks[i] + 1,
-                     (long long)size);
+            gt_raise(L, "%s: index %lld is out of range; expected 1 to %lld%s", what, (long long)picks[i] + 1,
+                     (long long)size, picks[i] == -1 && *count == size ? " (for a mask, use t:filter)" : "");
     }
     return picks;
 }
 
-static int select_along(lua_State *L, const char *what, int dim) {
+static int64_t *push_masked(lua_State *L, const char *what, int64_t size, int64_t *count) {
+    const gt_tensor *mask = gt_check_host_tensor(L, 2, what);
+    const gt_shape *shape = &mask->shape;
+    if (shape->rank > 2 || gt_shape_count(shape) != size || (shape->size[0] != size && shape->size[0] != 1))
+        gt_raise(L, "%s: expected a mask of %lld values, got shape %s", what, (long long)size,
+                 gt_name_shape(shape).text);
+    int64_t *picks = gt_push_scratch(L, (size_t)size, sizeof *picks);
+    *count = 0;
+    for (int64_t i = 0; i < size; i++)
+        if (gt_tensor_at(mask, i) != 0)
+            picks[(*count)++] = i;
+    return picks;
+}
+
+/* Reads the arguments from 2 on as positions below `size`, in scratch memory that is pushed. */
+typedef int64_t *picker(lua_State *L, const char *what, int64_t size, int64_t *count);
+
+static int select_along(lua_State *L, const char *what, int dim, picker *push_picks) {
     const gt_tensor *tensor = gt_check_tensor(L, 1, what);
     gt_device *device = tensor->buffer.device;
     gt_shape shape = tensor->shape;
     if (dim >= shape.rank)
         gt_raise(L, "%s: expected a matrix, got a vector of %lld", what, (long long)shape.size[0]);
-    const int64_t *picks =
-        (lua_type(L, 2) == LUA_TNUMBER ? push_range : push_list)(L, what, shape.size[dim], &shape.size[dim]);
+    const int64_t *picks = push_picks(L, what, shape.size[dim], &shape.size[dim]);
     if (dim > 0) /* many small copies, which a device makes slowly */
         tensor = gt_check_host_tensor(L, 1, what);
     const gt_tensor *result = gt_push_tensor(L, tensor->buffer.device, tensor->dtype, shape);
@@ -126,11 +146,43 @@ static int select_along(lua_State *L, const char *what, int dim) {
 }
 
 static int l_rows(lua_State *L) {
-    return select_along(L, "rows", 0);
+    return select_along(L, "rows", 0, lua_type(L, 2) == LUA_TNUMBER ? push_range : push_list);
 }
 
 static int l_columns(lua_State *L) {
-    return select_along(L, "columns", 1);
+    return select_along(L, "columns", 1, lua_type(L, 2) == LUA_TNUMBER ? push_range : push_list);
+}
+
+static int l_filter(lua_State *L) {
+    const int rank = gt_check_tensor(L, 1, "filter")->shape.rank;
+    return select_along(L, "filter", lua_isnoneornil(L, 3) ? 0 : gt_check_dim(L, 3, "filter", rank),
+                        push_masked);
+}
+
+static int l_nonzero(lua_State *L) {
+    gt_device *device = gt_check_tensor(L, 1, "nonzero")->buffer.device;
+    const gt_tensor *tensor = gt_check_host_tensor(L, 1, "nonzero");
+    const gt_shape shape = tensor->shape;
+    const int64_t count = gt_shape_count(&shape);
+    for (int dim = 0; dim < shape.rank; dim++)
+        if (count > 0 && shape.size[dim] > INT32_MAX)
+            gt_raise(L, "nonzero: the positions in a tensor of shape %s do not fit int32",
+                     gt_name_shape(&shape).text);
+    int64_t found = 0;
+    for (int64_t i = 0; i < count; i++)
+        found += gt_tensor_at(tensor, i) != 0;
+    int32_t *out = gt_tensor_data(gt_push_tensor(L, gt_host_device(L), GT_INT32,
+                                                 (gt_shape){shape.rank == 1 ? 1 : 2, {found, shape.rank}}));
+    /* A finaliser may have written to it since it was counted. */
+    for (int64_t i = 0, row = 0; i < count && row < found; i++) {
+        if (gt_tensor_at(tensor, i) == 0)
+            continue;
+        int64_t rest = i;
+        for (int dim = shape.rank - 1; dim >= 0; rest /= shape.size[dim--])
+            out[row * shape.rank + dim] = (int32_t)(rest % shape.size[dim]) + 1;
+        row++;
+    }
+    return deliver(L, "nonzero", device);
 }
 
 /* Stacking is joining, once each item has been given a new dimension of size 1. */
@@ -242,8 +294,8 @@ static int l_stack(lua_State *L) {
     return join(L, "gt.stack", true);
 }
 
-const luaL_Reg gt_tensor_layout_methods[] = {{"reshape", l_reshape},     {"expand", l_expand},
-                                             {"transpose", l_transpose}, {"rows", l_rows},
-                                             {"columns", l_columns},     {NULL, NULL}};
+const luaL_Reg gt_tensor_layout_methods[] = {
+    {"reshape", l_reshape}, {"expand", l_expand}, {"transpose", l_transpose}, {"rows", l_rows},
+    {"columns", l_columns}, {"filter", l_filter}, {"nonzero", l_nonzero},     {NULL, NULL}};
 
 const luaL_Reg gt_tensor_layout_functions[] = {{"cat", l_cat}, {"stack", l_stack}, {NULL, NULL}};

@@ -12,6 +12,7 @@ typedef struct handle {
     int64_t mirror_credit; /* see gt_push_mirror */
     int64_t credit_writes; /* the count of writes for which that was earned */
     bool closed;
+    bool is_mask; /* see gt_tensor_is_mask */
 } handle;
 
 static handle *push_handle(lua_State *L) {
@@ -49,6 +50,7 @@ void gt_push_tensor_view(lua_State *L, int index, int64_t first, gt_shape shape)
     handle *view = push_handle(L);
     view->owner = parent->owner ? parent->owner : parent;
     view->tensor = parent->tensor;
+    view->is_mask = parent->is_mask;
     view->tensor.first += (size_t)first;
     view->tensor.shape = shape;
     if (parent->owner)
@@ -75,6 +77,10 @@ int64_t *gt_tensor_writes(lua_State *L, int index) {
 
 uint64_t *gt_tensor_verdict(lua_State *L, int index) {
     return &((handle *)lua_touserdata(L, index))->verdict;
+}
+
+bool *gt_tensor_is_mask(const gt_tensor *tensor) {
+    return &((handle *)tensor)->is_mask;
 }
 
 bool gt_is_tensor(lua_State *L, int index) {

@@ -37,6 +37,10 @@ int64_t *gt_tensor_writes(lua_State *L, int index);
 /* A word in a checked tensor, 0 at first, for a hash of the last test that its values passed. */
 uint64_t *gt_tensor_verdict(lua_State *L, int index);
 
+/* Whether a checked tensor is the result of a comparison, or was copied from one. Nothing else tells a mask
+ * of ones from a list of indices. */
+bool *gt_tensor_is_mask(const gt_tensor *tensor);
+
 /* Remembers the tensor on top of the stack as a copy of the one at `index`, for as long as that lives. */
 void gt_keep_copy(lua_State *L, int index);
 /* Pushes that copy. Gives NULL and pushes nothing if there is none, or if either was written to since. */
@@ -103,6 +107,9 @@ void gt_check_same_shape(lua_State *L, const char *what, const gt_tensor *a, con
 
 /* The one device of the tensors among the first `count` arguments, or the host if there are none. */
 gt_device *gt_common_device(lua_State *L, int count, const char *what);
+
+/* Gives the result of the lists' operator, such as "__add", on the first two arguments. */
+int gt_operate_as_lists(lua_State *L, const char *event);
 
 /* The parts of the userdata, one file each. */
 extern const luaL_Reg gt_tensor_handle_operators[], gt_tensor_handle_methods[], gt_tensor_constructors[],
