@@ -62,7 +62,7 @@ local function list_repeatable()
   add(debug, "getinfo setuservalue") -- a new layer uses them
   add(core, [[add_block add_leaves add_value assign batch_sum block_count block_node check_choice check_graph
     check_options close_body convolve count_nodes derive dot dtype graph_of inputs less lookup loss_node
-    block_list fill_list join_lists list_item list_length pick_from_list repeat_body twin_list
+    block_list fill_list itemwise join_lists list_item list_length matmul pick_from_list repeat_body twin_list
     lower_dense max min new_body node normal open_body outputs params repeat_replacements replace_from reserve revision
     second_handle select selected state sum type_name userdata was_operand]])
   local tensor <close>, node = core.zeros(1, { device = "cpu" }), core.node_metatable

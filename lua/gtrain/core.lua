@@ -82,6 +82,8 @@
 ---@field list_metatable table
 ---@field lazy_list_metatable table
 ---@field join_lists fun(lists: table[], runs: integer, what: string): gtrain.list? None if they have a number.
+---@field itemwise fun(what: string, left: table, right: table?, op: integer, op_of_result?: integer): gtrain.list
+---@field matmul fun(what: string, left: table, right: table, inner: integer): gtrain.list
 ---@field pick_from_list fun(list: table, first: integer, ...: integer): gtrain.list Two sizes, each with its stride.
 ---@field twin_list fun(list: table): gtrain.list
 ---@field list_length fun(list: table): integer
@@ -134,7 +136,7 @@
 ---@field add_parameters fun(g: any, what: string, size: integer, values: any, pattern: any, width?: integer): integer
 ---@field copy_parameters fun(to: gtrain.graph, from: gtrain.graph, block: integer): integer
 ---@field add_block fun(g: gtrain.graph, kind: "units"|"sources"|"names", nodes: table, has_gaps?: boolean): integer
----@field block_list fun(g: gtrain.graph, block: integer, first: integer, count: integer): gtrain.list?
+---@field block_list fun(g: gtrain.graph, block: integer, first: integer, count: integer, stride?: integer): table?
 ---@field block_node fun(g: gtrain.graph, block: integer, position: integer): gtrain.node?
 ---@field block_count fun(g: gtrain.graph, block: integer): integer
 ---@field read_block fun(g: any, block: integer, shape: table, part: string, sparse: boolean, dtype: any): gtrain.tensor

@@ -10,7 +10,7 @@ local ends = {}
 ---@field graph gtrain.graph
 ---@field inputs? gtrain.held_nodes.List nil for the graph's own; likewise `outputs`.
 ---@field outputs? gtrain.held_nodes.List
----@field output_steps? integer As in a graph's state, for its own outputs.
+---@field output_shape? integer[] As in a graph's state, for its own outputs.
 ---@field packed? { wiring: integer, switches: integer, ends: userdata }
 ---@field last_loss? gtrain.loss
 ---@field encoding? table
@@ -28,12 +28,12 @@ function ends.nodes(g, view, side, what)
   return nodes
 end
 
----How many steps the outputs have, if their shape is `{ steps, width }`.
+---The outputs' shape, if it has several dimensions.
 ---@param g gtrain.graph
 ---@param view? gtrain.ends.View
 ---@param what string
----@return integer?
-function ends.steps(g, view, what) return (view and view.outputs and view or core.check_graph(g, what)).output_steps end
+---@return integer[]?
+function ends.shape(g, view, what) return (view and view.outputs and view or core.check_graph(g, what)).output_shape end
 
 ---What a custom loss's nodes depend on.
 ---@param g gtrain.graph
@@ -42,7 +42,9 @@ function ends.steps(g, view, what) return (view and view.outputs and view or cor
 ---@return integer switches A hash of the outputs, their shape and what is frozen.
 function ends.structure(g, what)
   local wiring, switches = core.structure(g, what)
-  return wiring, switches ~ (core.state(g).output_steps or 0)
+  local shape, hash = core.state(g).output_shape, 0
+  for d = 1, shape and #shape - 1 or 0 do hash = hash * 0x100000001b3 + shape[d] end -- the last size follows
+  return wiring, switches ~ hash
 end
 
 ---The ends as the core takes them.

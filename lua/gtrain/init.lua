@@ -21,6 +21,8 @@ local recurrent = require "gtrain.layers.recurrent"
 local repeats = require "gtrain.repeat"
 local scalar = require "gtrain.scalar"
 
+require "gtrain.list_methods"
+
 ---Training on a sparse graph of scalar nodes.
 ---@class gtrain
 local gt = {}

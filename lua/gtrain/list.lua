@@ -1,4 +1,5 @@
--- Lists of nodes: flat tables that may carry a shape. list_math.lua has their arithmetic.
+-- Lists of nodes: flat tables that may carry a shape. list_math.lua has their arithmetic, and list_methods.lua
+-- their reductions.
 local check = require "gtrain.check"
 local core = require "gtrain.core"
 
@@ -11,8 +12,8 @@ lists.IDS_A_HANDLE = 16
 
 ---A flat table of nodes and numbers, which may carry a `shape`. Without one it has a single dimension.
 ---
----`+ - * / % ^` and unary minus work item by item: on two lists of one shape, or with a node or a number on either
----side. So do the methods that give a new node.
+---`+ - * / % ^` and unary minus work item by item: on two lists of one shape, or with a node, a number or a tensor on
+---either side. So do the methods that give a new node.
 ---@class gtrain.list
 ---@field shape? integer[] The last dimension varies fastest.
 ---@field [integer] gtrain.node
@@ -139,14 +140,20 @@ local function own_shape(x, what)
   return shape
 end
 
----The first dimension of a list with the shape `{ steps, width }`.
+---The shape of a model's outputs, if it has several dimensions. An image that has gained or lost items is flat.
 ---@param x any
----@return integer?
-function lists.steps(x)
+---@return integer[]?
+function lists.output_shape(x)
   local shape = type(x) == "table" and x.shape
-  if type(shape) ~= "table" or #shape ~= 2 then return nil end
-  return own_shape(x, "the outputs")[1]
+  if type(shape) ~= "table" or #shape < 2 then return nil end
+  if #shape > 2 and select(2, lists.check_shape(shape, "the outputs: a list's shape")) ~= #x then return nil end
+  return own_shape(x, "the outputs")
 end
+
+---The first dimension of the shape `{ steps, width }`.
+---@param shape? integer[]
+---@return integer?
+function lists.steps(shape) return shape and #shape == 2 and shape[1] or nil end
 
 -- Adds the innermost lists to `rows`, and gives the shape.
 local function flatten(items, rows, what, depth)
@@ -183,6 +190,7 @@ end
 
 local function reshaped(flat, wanted, what)
   local sizes, open = {}, nil
+  if wanted == -1 then wanted = { -1 } end
   for i, size in ipairs(type(wanted) == "table" and wanted or {}) do
     open = open or size == -1 and i or nil
     sizes[i] = open == i and 1 or size
@@ -196,6 +204,23 @@ local function reshaped(flat, wanted, what)
   flat.shape = shape
   return lists.adopt(flat)
 end
+
+local SHOWN_FIRST, SHOWN_LAST = 5, 2
+
+local function name_item(item) return (tostring(item):gsub("^gtrain%.node", "node"):gsub(" %(.*", " (stale)")) end
+
+local function text_of(x)
+  local size = type(x.shape) == "table" and select(2, pcall(name_shape, x.shape)) or #x
+  local shown, first_count = {}, #x > SHOWN_FIRST + SHOWN_LAST + 1 and SHOWN_FIRST or #x
+  for i = 1, first_count do shown[i] = name_item(x[i]) end
+  if first_count < #x then
+    shown[#shown + 1] = "..."
+    for i = #x - SHOWN_LAST + 1, #x do shown[#shown + 1] = name_item(x[i]) end
+  end
+  return ("gtrain.list %s { %s }"):format(size, table.concat(shown, ", "))
+end
+
+metatable.__tostring, lazy_metatable.__tostring = text_of, text_of
 
 ---A new list from a flat or nested table of nodes and numbers, such as `layer:param` gives. Nesting gives it a shape.
 ---@param items table|gtrain.tensor
@@ -214,7 +239,9 @@ end
 
 local function check_index(index, least, most, what)
   local whole = type(index) == "number" and math.tointeger(index)
-  check.that(whole and whole >= least and whole <= most, index, what, ("from %d to %d"):format(least, most))
+  if not (whole and whole >= least and whole <= most) then
+    check.that(false, index, what, ("from %d to %d"):format(least, most))
+  end
   return whole --[[@as integer]]
 end
 
@@ -223,28 +250,87 @@ local function check_place(index, count, what)
   return check_index(is_from_end and count + 1 + index or index, 1, count, what)
 end
 
----Items `from` to `to` of the first dimension, both included.
----@param from integer
----@param to integer
----@return gtrain.list
-function List:slice(from, to)
-  local shape = shape_of_self(self, "slice")
-  from = check_index(from, 1, shape[1], "slice: from")
-  to = check_index(to, from, shape[1], "slice: to")
-  local width = #self // shape[1]
-  shape[1] = to - from + 1
-  return lists.shaped(lists.part(self, (from - 1) * width, shape[1] * width), shape)
+local function check_dim(dim, count, what) return check_place(dim == nil and 1 or dim, count, what .. ": dim") end
+
+---A new list of `runs` runs of `length` items, which start `stride` apart, after the first `offset` items.
+---@param x table
+---@param offset integer
+---@param runs integer
+---@param stride integer
+---@param length integer
+---@return table
+function lists.pick(x, offset, runs, stride, length)
+  if runs == 1 then return lists.part(x, offset, length) end
+  if is_lazy(x) then return core.pick_from_list(x, offset, runs, stride, length, 1) end
+  local y = {}
+  for run = 0, runs - 1 do table.move(x, offset + run * stride + 1, offset + run * stride + length, run * length + 1, y) end
+  return y
 end
 
----Item `index` of the first dimension, without that dimension. Of a list with one dimension, it is a node.
+local function cut(x, shape, dim, from, to)
+  local runs, width = 1, 1
+  for d = 1, dim - 1 do runs = runs * shape[d] end
+  for d = dim + 1, #shape do width = width * shape[d] end
+  return lists.pick(x, (from - 1) * width, runs, shape[dim] * width, (to - from + 1) * width)
+end
+
+---Items `from` to `to` of a dimension, both included.
+---@param from integer
+---@param to integer
+---@param dim? gtrain.Dim The first by default.
+---@return gtrain.list
+function List:slice(from, to, dim)
+  local shape = shape_of_self(self, "slice")
+  dim = check_dim(dim, #shape, "slice")
+  from = check_index(from, 1, shape[dim], "slice: from")
+  to = check_index(to, from, shape[dim], "slice: to")
+  local y = cut(self, shape, dim, from, to)
+  shape[dim] = to - from + 1
+  return lists.shaped(y, shape)
+end
+
+---Item `index` of a dimension, without that dimension. Of a list with one dimension, it is a node.
 ---@param index integer -1 is the last.
+---@param dim? gtrain.Dim The first by default.
 ---@return any
-function List:at(index)
+function List:at(index, dim)
   local shape = shape_of_self(self, "at")
-  index = check_place(index, shape[1], "at: the index")
+  dim = check_dim(dim, #shape, "at")
+  index = check_place(index, shape[dim], "at: the index")
   if #shape == 1 then return self[index] end
-  local width = #self // table.remove(shape, 1)
-  return lists.shaped(lists.part(self, (index - 1) * width, width), shape)
+  local y = cut(self, shape, dim, index, index)
+  table.remove(shape, dim)
+  return lists.shaped(y, shape)
+end
+
+---The items in reverse order along a dimension.
+---@param dim? gtrain.Dim The first by default.
+---@return gtrain.list
+function List:flip(dim)
+  local shape, parts, runs = shape_of_self(self, "flip"), {}, 1
+  dim = check_dim(dim, #shape, "flip")
+  for d = 1, dim - 1 do runs = runs * shape[d] end
+  for index = shape[dim], 1, -1 do parts[#parts + 1] = cut(self, shape, dim, index, index) end
+  return lists.shaped(lists.join(parts, runs, "flip"), shape)
+end
+
+---`reduce` of each line of items along `dim`, in the shape that is left.
+---@param reduce fun(line: table): gtrain.Scalar
+---@param list any
+---@param dim any
+---@param what string
+---@return any
+function lists.along(reduce, list, dim, what, ...)
+  if ... ~= nil then check.fail("%s takes only a list and a dimension", what) end
+  local items, shape = lists.read(list, what)
+  dim = check_dim(dim, #shape, what)
+  local length, stride, results = table.remove(shape, dim), 1, {}
+  if #shape == 0 then return reduce(items) end
+  for d = dim, #shape do stride = stride * shape[d] end
+  for k = 0, #items // length - 1 do
+    results[k + 1] = reduce(lists.pick(items, k // stride * stride * length + k % stride, length, stride, 1))
+  end
+  return lists.shaped(results, shape)
 end
 
 ---The same items in the same order, with another shape. One size may be -1, for whatever is left.
@@ -287,7 +373,7 @@ end
 ---@return boolean
 function lists.has_nodes(value) return type(value) == "table" and has_nodes(value, {}, 1) end
 
-local function check_dim(dim, count, what) return check_place(dim == nil and 1 or dim, count, what .. ": dim") end
+local SECOND_RESULT_HINT = " (if it is the state that an LSTM or GRU also gives, put that call in parentheses)"
 
 ---@param parts table[]
 ---@param dim? gtrain.Dim
@@ -301,8 +387,8 @@ function lists.cat(parts, dim)
     dim = check_dim(dim, #shape, what)
     for d = 1, math.max(#own, #shape) do
       if #own ~= #shape or d ~= dim and own[d] ~= shape[d] then
-        check.fail("%s: list %d has the shape %s, but list 1 has %s; they may differ only in dimension %d", what, k,
-          name_shape(own), name_shape(shape), dim)
+        check.fail("%s: list %d has the shape %s, but list 1 has %s; they may differ only in dimension %d%s", what,
+          k, name_shape(own), name_shape(shape), dim, k == #parts and k > 2 and SECOND_RESULT_HINT or "")
       end
     end
     total = total + own[dim]

@@ -1,4 +1,4 @@
--- Arithmetic on lists of nodes, item by item.
+-- Arithmetic on lists of nodes.
 local check = require "gtrain.check"
 local core = require "gtrain.core"
 local lists = require "gtrain.list"
@@ -29,8 +29,17 @@ local function each(fn, x, what)
   return lists.shaped(y, shape)
 end
 
+-- Whether the core can go through the list by itself, which spares a handle for each item and each result.
+local function is_for_core(x) return lists.is_lazy(x) and #x < FEWEST_REPEATED end
+
+local function in_core(what, shape_from, left, right, op)
+  local _, shape = lists.read(shape_from, what)
+  return lists.shaped(core.itemwise(what, left, right, core.ops[op]), shape)
+end
+
 local function apply(name, x, ...)
   local method, first = node_metatable.__index[name], ...
+  if first == nil and is_for_core(x) then return in_core(name, x, x, nil, name) end
   return each(function(item) return method(item, first) end, x, name)
 end
 
@@ -40,8 +49,9 @@ local function check_side(value, what)
 end
 
 -- All items share one constant for a number.
-local function with_scalar(operate, x, scalar, is_left, what)
-  local node = type(scalar) ~= "number" and scalar or nil
+local function with_scalar(operator, x, scalar, is_left)
+  local operate, what, node = operator.operate, operator.sign, type(scalar) ~= "number" and scalar or nil
+  if is_for_core(x) then return in_core(what, x, is_left and { scalar } or x, is_left and x or { scalar }, operator.op) end
   return each(function(item)
     if type(item) ~= "number" then node = node or item:graph():const(scalar) end
     local other = type(item) == "number" and scalar or node
@@ -49,12 +59,17 @@ local function with_scalar(operate, x, scalar, is_left, what)
   end, x, what)
 end
 
-local function with_list(operate, a, b, what)
+local function with_list(operator, a, b)
+  local operate, what = operator.operate, operator.sign
   local left, shape, g = lists.read(a, what)
   local right, right_shape, right_graph = lists.read(b, what)
   if lists.name_shape(shape) ~= lists.name_shape(right_shape) then
     check.fail("%s: the lists have the shapes %s and %s; use reshape, or gt.map to repeat one of them", what,
       lists.name_shape(shape), lists.name_shape(right_shape))
+  end
+  if is_for_core(left) or is_for_core(right) then
+    left, right = lists.packed(left), lists.packed(right)
+    if is_for_core(left) and is_for_core(right) then return in_core(what, a, left, right, operator.op) end
   end
   if rawequal(a, b) then return each(function(item) return operate(item, item) end, a, what) end
   local left_nodes = g == right_graph and repeated(left, what)
@@ -65,20 +80,50 @@ local function with_list(operate, a, b, what)
   return lists.shaped(y, shape)
 end
 
-local operators = { __add = "+", __sub = "-", __mul = "*", __div = "/", __mod = "%", __pow = "^" }
+local operators = {
+  __add = { sign = "+", op = "add" }, __sub = { sign = "-", op = "subtract" }, __mul = { sign = "*", op = "multiply" },
+  __div = { sign = "/", op = "divide" }, __mod = { sign = "%", op = "modulo" }, __pow = { sign = "^", op = "power" },
+}
 
 for _, metatable in ipairs { core.list_metatable, core.lazy_list_metatable } do
-  for event, what in pairs(operators) do
-    local operate = node_metatable[event]
+  for event, operator in pairs(operators) do
+    operator.operate = node_metatable[event]
     metatable[event] = function(a, b)
-      check_side(a, what)
-      check_side(b, what)
-      if lists.is_scalar(a) then return with_scalar(operate, b, a, true, what) end
-      if lists.is_scalar(b) then return with_scalar(operate, a, b, false, what) end
-      return with_list(operate, a, b, what)
+      check_side(a, operator.sign)
+      check_side(b, operator.sign)
+      if lists.is_scalar(a) then return with_scalar(operator, b, a, true) end
+      if lists.is_scalar(b) then return with_scalar(operator, a, b, false) end
+      return with_list(operator, a, b)
     end
   end
-  function metatable.__unm(x) return each(node_metatable.__unm, x, "-") end
+  function metatable.__unm(x)
+    return is_for_core(x) and in_core("-", x, x, nil, "negate") or each(node_metatable.__unm, x, "-")
+  end
+end
+
+local function matmul_of_numbers(left, right, inner)
+  local y, columns = {}, #right // inner
+  for k = 0, #left // inner * columns - 1 do
+    y[k + 1] = core.dot(lists.part(left, k // columns * inner, inner), lists.pick(right, k % columns, inner, columns, 1))
+  end
+  return y
+end
+
+---The matrix product, with a `gt.dot` for each item. A list of one dimension is a row on the left and a column on the
+---right, and two of those give a node.
+---@param other gtrain.Nodes|gtrain.TensorLike
+---@return any product
+function List:matmul(other)
+  local left, shape, g = lists.read(self, "matmul")
+  local right, right_shape, right_graph = lists.read(other, "matmul")
+  local inner = right_shape[1]
+  if #shape > 2 or #right_shape > 2 or shape[#shape] ~= inner or inner == 0 then
+    check.fail("matmul: the shapes %s and %s do not fit; expected n x k and k x m, where n or m may be absent",
+      lists.name_shape(shape), lists.name_shape(right_shape))
+  end
+  local y = (g or right_graph) and core.matmul("matmul", left, right, inner) or matmul_of_numbers(left, right, inner)
+  shape[#shape] = right_shape[2]
+  return #shape == 0 and y[1] or lists.shaped(y, shape)
 end
 
 ---`node:exp` of each item.

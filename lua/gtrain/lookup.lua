@@ -7,7 +7,8 @@ local lookups = {}
 
 local function read_indices(index)
   if lists.is_scalar(index) then return { index }, {}, core.graph_of({ index }, "gt.lookup") end
-  check.that(type(index) == "table", index, "gt.lookup: the index", "a node or a list of nodes")
+  local is_list = type(index) == "table" or core.type_name(index) == "gtrain.tensor"
+  check.that(is_list, index, "gt.lookup: the index", "a node or a list of nodes")
   return lists.read(index, "gt.lookup")
 end
 
@@ -43,13 +44,13 @@ end
 ---exported model returns NaN instead. No gradient reaches the index. Each call stores a node for each item of `x`, so
 ---pass a list of indices to one call where you can.
 ---@param x gtrain.Nodes
----@param index gtrain.Scalar|gtrain.Nodes
+---@param index gtrain.Scalar|gtrain.Nodes|gtrain.tensor Numbers pick their items at once, and add no nodes.
 ---@return any item A node, or a list with the shape of `index` followed by that of one item.
 function lookups.lookup(x, index)
   local items, shape, g = lists.read(x, "gt.lookup")
   local indices, result_shape, graph_of_indices = read_indices(index)
   if #items == 0 or #indices == 0 then check.fail("gt.lookup: the %s is empty", #items == 0 and "list" or "index") end
-  check_numbers(indices, shape[1])
+  if not lists.is_lazy(indices) then check_numbers(indices, shape[1]) end
   local width = #items // shape[1]
   local found = graph_of_indices and add_lookups(g or graph_of_indices, items, indices, width)
     or pick(items, indices, width)

@@ -100,7 +100,7 @@ function makers.cross_entropy(options)
 end
 
 ---A loss from a function that gets one row as two lists of nodes and gives a node; the loss is its mean over rows.
----Outputs of two dimensions keep their shape, which targets of the same length share; other lists are flat. The
+---Outputs keep their shape, which targets of the same length share; other targets are flat. The
 ---function may use any node of the graph, and `gt.grad`. It is called once a graph, and again after an edit. After
 ---`g:replace(w, f(w))`, a handle that it captured from outside still means `w`.
 ---
@@ -199,7 +199,7 @@ end
 ---@return integer? rows If the data has been checked on the way.
 function losses.build(loss, g, x, y, what, view)
   local state = core.state(loss)
-  if not state.build then return x, y, describe(state, ends.steps(g, view, what)) end
+  if not state.build then return x, y, describe(state, lists.steps(ends.shape(g, view, what))) end
   local rows, width
   x, y, rows, width = core.check_data(g, x, y, ends.describe(view, nil, what), what)
   return x, y, builds.get(g, loss, view, width, what, build_node), rows
@@ -211,10 +211,10 @@ local function compute_custom(state, y_true, y_pred)
   local gt = require "gtrain"
   local device = core.type_name(y_pred) == "gtrain.tensor" and y_pred:device() or nil
   y_pred = core.tensor(y_pred, { dtype = is_float64(y_true) and "float64" or nil })
-  local width = 1
-  for dimension, size in ipairs(y_pred:shape()) do width = dimension > 1 and width * size or width end
+  local shape, width = { table.unpack(y_pred:shape(), 2) }, 1
+  for _, size in ipairs(shape) do width = width * size end
   local g <close> = gt.graph { device = device, precision = is_float64(y_pred) and "f64" or nil }
-  g:output(g:input(math.max(width, 1)))
+  g:output(g:input(#shape > 1 and width > 0 and shape or math.max(width, 1)))
   return g:evaluate({ x = y_pred, y = y_true }, makers.custom(state.build)).loss
 end
 
@@ -234,7 +234,7 @@ end
 function losses.compute(y_true, y_pred, loss)
   local state = core.state(losses.check(loss, "gt.compute_loss"))
   if has_node(y_pred) or has_node(y_true) then
-    if not state.build then return core.loss_node(y_true, y_pred, describe(state, lists.steps(y_pred))) end
+    if not state.build then return core.loss_node(y_true, y_pred, describe(state, lists.steps(lists.output_shape(y_pred)))) end
     return build_node(state, core.graph_of(y_pred, "loss") or core.graph_of(y_true, "loss"), y_true, y_pred)
   end
   if state.build then return compute_custom(state, y_true, y_pred) end

@@ -35,9 +35,8 @@ local LEAST_VALUES, VALUES_PER_NODE = 100, 8
 
 local function run(g, loss, view, width, what, call)
   local y_true, y_pred = core.targets(g, width), ends.nodes(g, view, "outputs", what)
-  local steps = ends.steps(g, view, what)
-  if steps then
-    local shape = { steps, #y_pred // steps }
+  local shape = ends.shape(g, view, what)
+  if shape then
     lists.shaped(y_pred, shape)
     if width == #y_pred then lists.shaped(y_true, shape) end
   end

@@ -3,6 +3,7 @@ local check = require "gtrain.check"
 local core = require "gtrain.core"
 local layers = require "gtrain.layers"
 local lists = require "gtrain.list"
+local reach = require "gtrain.reach"
 
 local repeats = {}
 
@@ -86,8 +87,11 @@ local function take(nodes, offset, size, shape)
   return #shape == 0 and nodes[offset + 1] or lists.shaped(lists.part(nodes, offset, size), shape)
 end
 
-local function check_graph(g, what)
-  return g or check.fail("%s: all items are numbers, so there is no graph to add to; use g:range or g:const", what)
+-- With numbers alone, the graph is the one that the function reads.
+local function graph_for(fn, what)
+  local g = reach.only_graph(fn)
+  return g or check.fail("%s: all items are numbers, and the function does not use the nodes of one graph, so " ..
+    "there is no graph to add to; use g:range or g:const", what)
 end
 
 ---Applies `fn` to item `i` of each list's first dimension, for every `i`, and stacks what it gives. `fn` runs once, on
@@ -96,7 +100,7 @@ end
 ---
 ---`fn` may read outside nodes, call layers and `gt.grad`, and nest. It may not add inputs, set outputs, or edit or run
 ---the graph. If it raises, the graph and its layers are unchanged. Of the node handles that it makes, only its results
----and parameters stay usable.
+---and parameters stay usable. If all items are numbers, the graph is the one whose nodes or layers `fn` refers to.
 ---@param fn gtrain.layer|fun(item: any, ...: any): any It gets lists, or nodes from lists of one dimension.
 ---@param x gtrain.Nodes
 ---@param ... gtrain.Nodes Further lists, with the same first dimension.
@@ -117,7 +121,7 @@ function repeats.map(fn, x, ...)
   local flats, output_shape = {}, nil
   for k, list in ipairs(arguments) do flats[k] = list.flat end
   local items = lists.join(flats, count --[[@as integer]], "gt.map")
-  local _, outputs = run(check_graph(g, "gt.map"), "gt.map", count, {}, items, function(placeholders)
+  local _, outputs = run(g or graph_for(fn, "gt.map"), "gt.map", count, {}, items, function(placeholders)
     local item, offset = {}, 0
     for k, list in ipairs(arguments) do
       item[k], offset = take(placeholders, offset, list.size, list.shape), offset + list.size
@@ -129,16 +133,17 @@ function repeats.map(fn, x, ...)
   return lists.shaped(outputs, { count, table.unpack(output_shape --[[@as table]]) })
 end
 
-local function read_steps(x, g)
+local function read_steps(fn, x, g)
   if type(x) ~= "number" then return read_items(x, "gt.scan: x") end
   local count, steps = check.integer(x, "gt.scan: the count"), {}
-  core.reserve(check_graph(g, "gt.scan"), "gt.scan", count, count, count)
+  g = g or graph_for(fn, "gt.scan")
+  core.reserve(g, "gt.scan", count, count, count)
   for i = 1, count do steps[i] = i end
-  return steps, count, {}
+  return steps, count, {}, g
 end
 
 ---Carries a state over the items of `x`'s first dimension. `fn(state, item)` gives the next state and, if it likes, an
----output. It runs once, as in `gt.map`.
+---output. It runs once, as in `gt.map`, and the state and the items may likewise be numbers.
 ---
 ---If the state holds a `gt.grad` with respect to a parameter, each step differentiates all earlier steps again, which
 ---multiplies the nodes. `state:detach()` limits the derivative to one step.
@@ -150,9 +155,10 @@ end
 function repeats.scan(fn, state, x)
   check_function(fn, "gt.scan")
   local first, shape, g = read(state, "gt.scan: the state")
-  local items, count, item_shape, items_graph = read_steps(x, g)
+  local items, count, item_shape, items_graph = read_steps(fn, x, g)
   local output_shape
-  local last, outputs = run(check_graph(g or items_graph, "gt.scan"), "gt.scan", count, first, items, function(nodes)
+  g = g or items_graph or graph_for(fn, "gt.scan")
+  local last, outputs = run(g, "gt.scan", count, first, items, function(nodes)
     local next_state, output = fn(take(nodes, 0, #first, shape), take(nodes, #first, #items // count, item_shape))
     local results, next_shape = read(next_state, "gt.scan: the next state")
     local before, after = lists.name_shape(shape), lists.name_shape(next_shape)

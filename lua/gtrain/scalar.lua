@@ -12,31 +12,12 @@ local function is_dim(value)
   return type(value[1]) == "number" and not lists.has_nodes(value) or type(value.dim or value.axis) == "number"
 end
 
--- `reduce` of each run of items along `dim`, in the shape that is left.
-local function along(reduce, list, dim, what, ...)
-  if ... ~= nil then check.fail("%s takes only a list and a dimension", what) end
-  local items, shape = lists.read(list, what)
-  local whole = type(dim) == "number" and math.tointeger(dim) or 0
-  local fits = whole ~= 0 and whole >= -#shape and whole <= #shape
-  check.that(fits, dim, what .. ": dim", ("from 1 to %d"):format(#shape))
-  dim = whole < 0 and #shape + 1 + whole or whole
-  local length, stride, results = table.remove(shape, dim), 1, {}
-  if #shape == 0 then return reduce(items) end
-  for d = dim, #shape do stride = stride * shape[d] end
-  for k = 0, #items // length - 1 do
-    local first, run = k // stride * stride * length + k % stride + 1, {}
-    for i = 1, length do run[i] = items[first + (i - 1) * stride] end
-    results[k + 1] = reduce(run)
-  end
-  return lists.shaped(results, shape)
-end
-
 ---The sum of a list's items, as a chain of adds. That of an empty list is 0.
 ---@param list gtrain.Nodes
 ---@param dim? gtrain.Dim Sums along this dimension only, and gives a list with the other dimensions.
 ---@return any sum
 function scalar.sum(list, dim, ...)
-  if is_dim(dim) then return along(core.sum, list, dim, "gt.sum", ...) end
+  if is_dim(dim) then return lists.along(core.sum, list, dim, "gt.sum", ...) end
   return core.sum(list)
 end
 
@@ -51,7 +32,7 @@ end
 ---@param dim? gtrain.Dim As for `gt.sum`.
 ---@return any mean
 function scalar.mean(list, dim, ...)
-  if is_dim(dim) then return along(scalar.mean, list, dim, "gt.mean", ...) end
+  if is_dim(dim) then return lists.along(scalar.mean, list, dim, "gt.mean", ...) end
   local items = read_some(list, "gt.mean")
   return core.sum(items) / #items
 end
@@ -61,42 +42,24 @@ end
 ---@param dim? gtrain.Dim As for `gt.sum`.
 ---@return any logarithm
 function scalar.logsumexp(list, dim, ...)
-  if is_dim(dim) then return along(scalar.logsumexp, list, dim, "gt.logsumexp", ...) end
+  if is_dim(dim) then return lists.along(scalar.logsumexp, list, dim, "gt.logsumexp", ...) end
   local items, node = read_some(list, "gt.logsumexp"), core.node_metatable.__index
   local largest = node.detach(core.max(items))
   local shift = core.select(core.less(node.abs(largest), math.huge), largest, 0) -- infinity less itself is NaN
   return node.log(core.sum((items - shift):exp())) + shift
 end
 
+local function items_of_tensor(value)
+  return core.type_name(value) == "gtrain.tensor" and lists.read(value, "gt.dot") or value
+end
+
 ---The sum of the products of two lists of equal length.
----@param a gtrain.Nodes
----@param b gtrain.Nodes
+---@param a gtrain.Nodes|gtrain.tensor
+---@param b gtrain.Nodes|gtrain.tensor
 ---@return gtrain.node
-function scalar.dot(a, b) return core.dot(a, b) end
-
--- PyTorch would take the number for a dimension, and NumPy's `maximum` for a bound.
-local function check_not_ambiguous(a, b, what)
-  if type(a) ~= "table" or type(b) ~= "number" then return end
-  check.fail("%s: a list takes no number; use gt.map(%s, x) for each row, or gt.map(%s, x:transpose()) for each " ..
-    "column, and gt.select to bound each item", what, what, what)
-end
-
----The larger of two nodes, or the largest of one list. In a tie the first gets the gradient.
----@param a gtrain.Scalar|gtrain.Nodes
----@param b? gtrain.Scalar
----@return gtrain.node
-function scalar.max(a, b, ...)
-  check_not_ambiguous(a, b, "gt.max")
-  return core.max(a, b, ...)
-end
-
----The smaller of two nodes, or the smallest of one list. In a tie the first gets the gradient.
----@param a gtrain.Scalar|gtrain.Nodes
----@param b? gtrain.Scalar
----@return gtrain.node
-function scalar.min(a, b, ...)
-  check_not_ambiguous(a, b, "gt.min")
-  return core.min(a, b, ...)
+function scalar.dot(a, b)
+  if type(a) == "table" and type(b) == "table" then return core.dot(a, b) end
+  return core.dot(items_of_tensor(a), items_of_tensor(b))
 end
 
 local function is_list(value) return type(value) == "table" or core.type_name(value) == "gtrain.tensor" end
@@ -118,6 +81,28 @@ local function itemwise(operate, what, ...)
   end
   return lists.shaped(results, shape --[[@as table]])
 end
+
+local function extreme(operate, what, a, b, ...)
+  if type(a) == "table" and type(b) == "number" then -- PyTorch would take it for a dimension, and NumPy for a bound
+    check.fail("%s: a list takes no number; use x:%s(dim) along a dimension, or x:clamp(min, max) to bound each item",
+      what, what:sub(4))
+  end
+  if b ~= nil and ... == nil and (is_list(a) or is_list(b)) then return itemwise(operate, what, a, b) end
+  return operate(a, b, ...)
+end
+
+---The larger of two nodes, or the largest of one list. In a tie the first gets the gradient. Two lists of one shape, or
+---a list and a node, are taken item by item.
+---@param a gtrain.Scalar|gtrain.Nodes
+---@param b? gtrain.Scalar|gtrain.Nodes
+---@return any largest
+function scalar.max(a, b, ...) return extreme(core.max, "gt.max", a, b, ...) end
+
+---The smaller of two nodes, or the smallest of one list, as for `gt.max`.
+---@param a gtrain.Scalar|gtrain.Nodes
+---@param b? gtrain.Scalar|gtrain.Nodes
+---@return any smallest
+function scalar.min(a, b, ...) return extreme(core.min, "gt.min", a, b, ...) end
 
 ---1 where `a` is less than `b`, else 0. Lists of one shape are compared item by item, with each other or with a scalar.
 ---@param a gtrain.Scalar|gtrain.Nodes

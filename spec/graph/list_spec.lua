@@ -37,6 +37,60 @@ describe("a list", function()
     assert_close({ 2, 6, 4, 8 }, values(slopes:transpose(), { 1, 2, 3, 4 }))
   end)
 
+  it("reduces as a whole and along a dimension", function()
+    local x, row = inputs { 2, 3 }, { 1, 4, 2, 3, 0, 6 }
+    assert_close({ 16, 16 / 6, 6, 0, math.sqrt(66) }, values({ x:sum(), x:mean(), x:max(), x:min(), x:norm() }, row))
+    assert_close({ 4, 4, 8, 7 / 3, 3 }, values(gt.cat { x:sum(1), x:mean(-1) }, row))
+    assert_close({ 3, 4, 6, 1, 0 }, values(gt.cat { x:max(1), x:min(2) }, row))
+    assert_close({ 1 + math.log(1 + math.exp(2)), 4 }, values({ x:logsumexp(1)[1], x:norm(1)[2] }, row))
+    assert_close({ 1, 3, 2, 3, 1, 3 }, values(x:clamp(1, 3), row))
+    assert_raises("mean: dim must be from 1 to 2, got 3", function() x:mean(3) end)
+    assert_raises("sum takes only a list and a dimension", function() x:sum(1, { keepdim = true }) end)
+    assert_raises("no method gt; compare with gt.less", function() x:gt(0) end)
+  end)
+
+  it("is cut along any dimension", function()
+    local x = inputs { 2, 3, 2 }
+    assert.same({ 3, 4, 5, 6, 9, 10, 11, 12, shape = { 2, 2, 2 } }, ids(x:slice(2, 3, 2)))
+    assert.same({ 2, 4, 6, 8, 10, 12, shape = { 2, 3 } }, ids(x:at(-1, -1)))
+    assert.same({ 12 }, x:reshape(-1).shape)
+    assert_raises("slice: to must be from 1 to 2, got 3", function() x:slice(1, 3, 3) end)
+  end)
+
+  it("multiplies matrices and vectors", function()
+    local x, row = inputs { 2, 3 }, { 1, 2, 3, 4, 5, 6 }
+    local gram = x:matmul(x:transpose())
+    assert.same({ 2, 2 }, gram.shape)
+    assert_close({ 14, 32, 32, 77 }, values(gram, row))
+    local others = gt.cat { x:matmul { 1, 0, -1 }, gt.list { 2, 1 }:matmul(x), x:at(1):matmul(x:at(2)) }
+    assert_close({ -2, -2, 6, 9, 12, 32 }, values(others, row))
+    assert.same({ 7, 10 }, { table.unpack(gt.list { 1, 2 }:matmul { { 1, 2 }, { 3, 4 } }) })
+    assert_raises("the shapes 2 x 3 and 2 x 3 do not fit", function() x:matmul(x) end)
+  end)
+
+  it("flips, gathers and adds up by segment", function()
+    local x, row = inputs { 3, 2 }, { 1, 2, 3, 4, 5, 6 }
+    assert.same({ 5, 6, 3, 4, 1, 2, shape = { 3, 2 } }, ids(x:flip()))
+    assert.same({ 2, 1, 4, 3, 6, 5, shape = { 3, 2 } }, ids(x:flip(2)))
+    assert.same({ 5, 6, 1, 2, shape = { 2, 2 } }, ids(gt.lookup(x, gt.tensor { 3, 1 })))
+    assert_close({ 3, 4, 0, 0, 6, 8 }, values(x:segment_sum(gt.tensor { 3, 1, 3 }, 3), row))
+    assert_raises("each segment must be at most 2, got 3", function() x:segment_sum({ 3, 1, 3 }, 2) end)
+    assert_raises("expected 3 segments, got 2", function() x:segment_sum({ 1, 1 }, 2) end)
+  end)
+
+  it("takes a tensor on either side, and is compared with another item by item", function()
+    local x, t = inputs(2), gt.tensor { 10, 20 }
+    local y = gt.cat { t - x, x[2] - t, t / x[2], gt.dot(t, x), gt.max(x, x:flip()), gt.min(x, x[1]) }
+    assert_close({ 9, 18, -8, -18, 5, 10, 50, 2, 2, 1, 1 }, values(y, { 1, 2 }))
+  end)
+
+  it("prints its shape and its ends", function()
+    local x = inputs { 100, 50 }
+    assert.equal("gtrain.list 2 { node 1: input, 0.5 }", tostring(gt.list { x[1], 0.5 }))
+    assert.matches("^gtrain.list 100 x 50 { node 1: input, .*, %.%.%., node 4999: input, node 5000: input }$",
+      tostring(x))
+  end)
+
   it("is made from nested tables and tensors", function()
     local x = inputs(4)
     assert.same({ 1, 2, 4, 3, shape = { 2, 1, 2 } }, ids(gt.list { { x:slice(1, 2) }, { { x[4], x[3] } } }))
@@ -231,6 +285,35 @@ describe("a long list", function()
     local y = gt.cat { { 3 }, x } * 2
     assert.equal(6, y[1])
     assert_close({ { 2 * row:get(1, 40000) } }, g:output { y[40001] }:predict(row))
+  end)
+
+  it("adds the nodes that plain loops on its handles would", function()
+    local function saved(build)
+      local g, path = gt.graph { device = "cpu" }, support.temporary_file "list.gtrain"
+      local x = g:input { 64, 64 }
+      local repeated = gt.map(function(row) return (row * 2 + 1):tanh():sin():cos() end, x)
+      g:output(build(x:slice(1, 9), repeated:slice(1, 9), repeated:slice(1, 40, 2))):save(path)
+      local file <close> = assert(io.open(path, "rb"))
+      return file:read "a"
+    end
+    local function loops(a, b, weights)
+      local g, y, products = a[1]:graph(), {}, {}
+      local function each(fn) y = random.list(#a, fn) end
+      each(function(i) return a[i] * b[i] end)
+      local two = g:const(2)
+      each(function(i) return two - y[i] end)
+      each(function(i) return y[i]:exp() end)
+      each(function(i) return y[i] / weights[7] end)
+      for i = 1, #weights do gt.max { weights[i] } end -- so that each result of the repeat has a node
+      for k = 0, 9 * 40 - 1 do
+        products[k + 1] = gt.dot(random.list(64, function(j) return y[k // 40 * 64 + j] end),
+          random.list(64, function(j) return weights[(j - 1) * 40 + k % 40 + 1] end))
+      end
+      return products
+    end
+    local plain = saved(loops)
+    local whole = saved(function(a, b, weights) return ((2 - a * b):exp() / weights[7]):matmul(weights):reshape(-1) end)
+    assert.is_true(plain == whole)
   end)
 
   it("is refused where it would look empty", function()

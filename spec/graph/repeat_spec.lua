@@ -95,6 +95,20 @@ describe("gt.map", function()
     assert_raises("belongs to another graph", function() gt.map(function() return graph():input(1) end, x) end)
   end)
 
+  it("finds the graph in its function, if all items are numbers", function()
+    local g, other = graph(), graph():input(1)
+    local x, cell = g:input(1)[1], gt.DenseMat { units = 1, initializer = 2 }
+    local model = { parts = { cell, cell { x } } }
+    local function step(state) return model.parts[1](state + 1) end
+    local horner = gt.scan(function(total, i) return total * x + i end, 0, 3)
+    local doubled = gt.scan(function(state) return step(state) end, { 0 }, { 5, 5 })
+    g:output(gt.cat { horner, doubled, gt.map(function(k) return x * k end, { 2, 3 }), gt.map(cell, { { 4 } }):at(1) })
+    assert_close({ { 123, 6, 20, 30, 8 } }, g:predict { 10 })
+    assert_raises("there is no graph to add to", function() gt.scan(function(s) return s + 1 end, 0, 3) end)
+    local stranger = other[1]
+    assert_raises("there is no graph to add to", function() gt.scan(function() return x + stranger end, 0, 3) end)
+  end)
+
   it("lets only results and parameters out", function()
     local g = graph()
     local x, inside, item = g:input(2), nil, nil

@@ -45,8 +45,8 @@ describe("a reduction along a dimension", function()
       end
       assert_raises("only a list and a dimension", function() gt[name](x, 1, { keepdim = true }) end)
     end
-    assert_raises("gt.map(gt.max, x:transpose())", function() gt.max(x, 1) end)
-    assert_raises("gt.map(gt.min, x)", function() gt.min(x, 2) end)
+    assert_raises("use x:max(dim)", function() gt.max(x, 1) end)
+    assert_raises("use x:min(dim)", function() gt.min(x, 2) end)
     assert.equal(6, x[1]:graph():size().nodes)
   end)
 end)

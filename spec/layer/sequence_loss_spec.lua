@@ -138,6 +138,26 @@ describe("a custom loss on a sequence", function()
     assert_close(4 + 5, g:view { outputs = inputs:reshape { 3, 2 } }:evaluate(data, kept).loss)
   end)
 
+  it("gets a shape of three dimensions, also in a view, a clone, a file and gt.compute_loss", function()
+    local g, path = gt.graph { device = "cpu" }, support.temporary_file "image.gtrain"
+    local inputs, data = g:input(6), { x = x, y = gt.ones { 1, 6 } }
+    local loss = gt.loss.custom(function(y, p) return (p - y):at(1):at(-1):sum() end)
+    assert_close(3 + 4 + 5, g:output(inputs:reshape { 1, 2, 3 }):evaluate(data, loss).loss)
+    assert_close(4 + 5, g:output(inputs:reshape { 1, 3, 2 }):evaluate(data, loss).loss)
+    g:save(path)
+    assert_close({ 9, 9 }, { gt.load(path):evaluate(data, loss).loss, g:clone():evaluate(data, loss).loss })
+    assert_close(0 + 1 + 2, g:view { outputs = inputs:reshape { 2, 1, 3 } }:evaluate(data, loss).loss)
+    assert_close(2, loss(gt.ones { 1, 2, 3, 1 }, gt.tensor(x):reshape { 1, 2, 3, 1 }))
+  end)
+
+  it("gets a flat list for an image that has gained items", function()
+    local g = gt.graph { device = "cpu" }
+    local image = g:input { 1, 2, 3 }
+    image[7] = image[1]
+    local loss = gt.loss.custom(function(_, p) return p:at(-1) end)
+    assert_close(1, g:output(image):evaluate({ x = x, y = { 0 } }, loss).loss)
+  end)
+
   it("can hand them to cross_entropy", function()
     local loss = gt.loss.custom(function(y, p) return gt.compute_loss(y, p, "cross_entropy") end)
     assert_close(math.log(1 + math.exp(1)), model { 3, 2 }:evaluate({ x = x, y = { { 1, 1, 1 } } }, loss).loss)

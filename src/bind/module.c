@@ -36,6 +36,7 @@ static int open_core(lua_State *L) {
     gt_open_node(L);
     gt_open_node_math(L);
     gt_open_list(L);
+    gt_open_list_math(L);
     gt_open_lookup(L);
     gt_open_convolution(L);
     gt_open_block(L);

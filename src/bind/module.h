@@ -19,6 +19,7 @@ void gt_open_tensor(lua_State *L);
 void gt_open_graph(lua_State *L);
 void gt_open_node(lua_State *L);
 void gt_open_list(lua_State *L);
+void gt_open_list_math(lua_State *L);
 void gt_open_lookup(lua_State *L);
 void gt_open_convolution(lua_State *L);
 void gt_open_node_math(lua_State *L); /* after the node class, which it adds to */

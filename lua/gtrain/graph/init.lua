@@ -40,7 +40,7 @@ local Graph = require "gtrain.graph.class"
 ---@field loss_scope? gtrain.loss.Scope Of the custom loss that is being built.
 ---@field last_owned? gtrain.loss.Owned Of the last custom loss that owned anything.
 ---@field loaded_owned? gtrain.loss.Owned From its file, and not yet asked for by a loss.
----@field output_steps? integer The first dimension of outputs with the shape `{ steps, width }`.
+---@field output_shape? integer[] Of outputs with several dimensions.
 ---@field last_loss? gtrain.loss
 ---@field lacks_custom_loss? boolean Without `last_loss`: whether a file or a clone has left a custom one behind.
 ---@field encoding? table
@@ -161,7 +161,7 @@ function Graph:clone(options)
   for name, block in pairs(state.names) do copied.names[name] = block end
   for _, layer in ipairs(state.layers) do layers.enlist(layers.copy(layer, copy), copy) end
   loss_scope.copy(self, copy)
-  copied.encoding, copied.output_steps = state.encoding, state.output_steps
+  copied.encoding, copied.output_shape = state.encoding, state.output_shape
   losses.copy_last(state, copied)
   return copy
 end
@@ -245,9 +245,9 @@ function Graph:training() return core.node(self, core.add_leaves(self, "training
 ---@return gtrain.graph self
 function Graph:output(nodes, ...)
   check.one_list("output", nodes, ...)
-  local steps = lists.steps(nodes)
+  local shape = lists.output_shape(nodes)
   core.set_outputs(self, core.type_name(nodes) == "gtrain.node" and { nodes } or nodes)
-  core.state(self).output_steps = steps
+  core.state(self).output_shape = shape
   return self
 end
 

@@ -46,7 +46,7 @@ function Graph:view(options)
   core.check_graph(self, "view")
   options = check.options(options, "view", { "inputs", "outputs" })
   local view = { graph = self, inputs = hold(self, options.inputs, "inputs") }
-  view.outputs, view.output_steps = hold(self, options.outputs, "outputs"), lists.steps(options.outputs)
+  view.outputs, view.output_shape = hold(self, options.outputs, "outputs"), lists.output_shape(options.outputs)
   ends.pack(view, "view")
   return core.userdata(metatable, view)
 end

@@ -15,12 +15,14 @@
 --   loss          The `kind` of the loss that was fitted last, with its options by name. A custom loss has only the
 --                 kind "custom".
 --   output_steps  The first dimension of the outputs, if their shape is { steps, width }.
+--   output_shape  Their shape, if it has more dimensions.
 --   loss_owns     What the last custom loss made for itself: `params` gives a node's id (0 once pruned) and `layers` a
 --                 layer's position, each by the line or name that makes it.
 local activations = require "gtrain.layers.activations"
 local core = require "gtrain.core"
 local dense = require "gtrain.layers.dense"
 local layers = require "gtrain.layers"
+local lists = require "gtrain.list"
 local loss_scope = require "gtrain.loss_scope"
 local losses = require "gtrain.loss"
 
@@ -88,10 +90,20 @@ function description.of(g)
   for i, layer in ipairs(state.layers) do all[i] = describe_layer(core.state(layer)) end
   for name, block in pairs(state.names) do names[#names + 1] = { name = name, block = block } end
   table.sort(names, function(a, b) return a.block < b.block end)
+  local shape = state.output_shape
   return {
     layers = all, names = names, encoding = state.encoding, loss = describe_loss(state),
-    loss_owns = loss_scope.describe_last(g), output_steps = state.output_steps,
+    loss_owns = loss_scope.describe_last(g), output_steps = lists.steps(shape),
+    output_shape = shape and #shape > 2 and shape or nil,
   }
+end
+
+-- False if it does not fit the graph.
+local function output_shape_of(saved, g)
+  local shape, steps, count = saved.output_shape, saved.output_steps, core.sizes(g).outputs
+  if steps ~= nil then shape = is_size(steps) and { steps, count // steps } end
+  if shape == nil then return nil end
+  return is_list_of(shape, is_size) and #shape > 1 and select(2, lists.check_shape(shape, "shape")) == count and shape
 end
 
 local function is_named_list(list, accepts)
@@ -175,8 +187,7 @@ function description.flaw(saved, g)
   end
   if saved.encoding ~= nil and not is_table(saved.encoding) then return "column encoding" end
   if saved.loss ~= nil and not is_table(saved.loss) then return "loss" end
-  local steps = saved.output_steps
-  if steps ~= nil and not (is_size(steps) and steps <= core.sizes(g).outputs) then return "shape of the outputs" end
+  if output_shape_of(saved, g) == false then return "shape of the outputs" end
   if saved.loss_owns ~= nil and not pcall(loss_scope.restore, saved.loss_owns, g) then
     return "list of a loss's parameters"
   end
@@ -221,7 +232,7 @@ function description.restore(saved, g)
   end
   for _, entry in ipairs(saved.names) do state.names[entry.name] = entry.block end
   state.last_owned, state.loaded_owned = nil, saved.loss_owns and loss_scope.restore(saved.loss_owns, g)
-  state.output_steps = saved.output_steps
+  state.output_shape = output_shape_of(saved, g)
   -- A loss that only a later version knows leaves the graph usable.
   state.encoding, state.last_loss = saved.encoding, make_loss(saved.loss)
   state.lacks_custom_loss = saved.loss and saved.loss.kind == "custom"

@@ -1,4 +1,5 @@
 -- Lays out any value for the prompt, and cuts what is large.
+local core = require "gtrain.core"
 local tabulate = require "gtrain.tabulate"
 local lists = require "gtrain.list"
 local terminal = require "gtrain.terminal"
@@ -35,7 +36,7 @@ local function format_number(number)
 end
 
 local function prints_itself(value)
-  local metatable = debug.getmetatable(value)
+  local metatable = core.type_name(value) ~= "gtrain.list" and debug.getmetatable(value) or nil
   return type(value) ~= "table" or (metatable and rawget(metatable, "__tostring")) ~= nil
 end
 

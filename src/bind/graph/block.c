@@ -130,23 +130,26 @@ static int l_block_node(lua_State *L) {
     return 1;
 }
 
-/* (graph, block, first position, count): those of a large block of parameters as a lazy list, if it has them
- * all. */
+/* (graph, block, first position, count [, stride]): those of a large block of parameters as a lazy list, if
+ * it has them all. */
 static int l_block_list(lua_State *L) {
     const gt_graph *g = &gt_check_graph(L, 1, "param")->model.graph;
     const gt_block block = g->blocks[gt_check_block(L, 2, g)];
     int32_t count = (int32_t)gt_check_integer(L, 4, "the count", 1, GT_MAX_NODES);
+    int64_t stride = lua_isnoneornil(L, 5) ? 1 : gt_check_integer(L, 5, "the stride", 1, GT_MAX_NODES);
     if (block.size < GT_FEWEST_LAZY_ITEMS || count < GT_FEWEST_LAZY_PART || block.nodes ||
         block.count < block.size)
         return 0;
-    gt_node first =
-        block.first + (gt_node)gt_check_integer(L, 3, "the position", 1, block.count - count + 1) - 1;
-    if (memchr(g->op + first, GT_OP_REMOVED, (size_t)count))
-        return 0;
+    gt_node first = block.first +
+                    (gt_node)gt_check_integer(L, 3, "the position", 1, block.count - (count - 1) * stride) -
+                    1;
+    for (int32_t i = 0; i < count; i++)
+        if (gt_op_of(g, first + (gt_node)(i * stride)) == GT_OP_REMOVED)
+            return 0;
     gt_id id = gt_id_of(g, first);
     gt_id_list *list = gt_push_id_list(L, 1, count);
     for (int32_t i = 0; i < count; i++)
-        list->ids[i] = id + i;
+        list->ids[i] = id + i * stride;
     gt_finish_list(L, count);
     return 1;
 }

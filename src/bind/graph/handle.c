@@ -1,8 +1,6 @@
 /* Makes the handles of nodes, and ends them. */
 #include "bind/graph/handle.h"
 
-#include "graph/repeat.h"
-
 /* In place of a generation, why a handle was ended. */
 enum { NOT_IN_CHECKPOINT = 0, OF_BODY = -1, OF_FAILED_BODY = -2 };
 
@@ -131,13 +129,19 @@ void gt_finish_list(lua_State *L, int32_t fewest) {
     lua_pop(L, 2);
 }
 
+void gt_push_listed_nodes(lua_State *L, int graph_index, const gt_node *nodes, int32_t count,
+                          int32_t fewest) {
+    const gt_graph *g = graph_at(L, graph_index);
+    gt_id_list *list = gt_push_id_list(L, graph_index, count);
+    for (int32_t i = 0; i < count; i++)
+        list->ids[i] = gt_value_id(g, nodes[i]);
+    gt_finish_list(L, fewest);
+}
+
 void gt_push_nodes(lua_State *L, int graph_index, const gt_node *nodes, int32_t count) {
     graph_index = lua_absindex(L, graph_index);
     if (count >= GT_FEWEST_LAZY_ITEMS) {
-        gt_id_list *list = gt_push_id_list(L, graph_index, count);
-        for (int32_t i = 0; i < count; i++)
-            list->ids[i] = gt_value_id(graph_at(L, graph_index), nodes[i]);
-        gt_finish_list(L, count);
+        gt_push_listed_nodes(L, graph_index, nodes, count, count);
         return;
     }
     lua_createtable(L, count, 0);
@@ -179,10 +183,15 @@ void gt_end_body_handles(lua_State *L, int index, gt_id first, bool failed) {
         end_handles_from(L, index, first, failed ? OF_FAILED_BODY : OF_BODY, true);
     graph->hidden_end = GT_MIN(graph->hidden_end, first);
     lua_getiuservalue(L, index, GT_GRAPH_HANDLES);
-    for (gt_node node = gt_nodes_before(g, first); node < g->count; node++) {
+    gt_id distance = 0; /* from a node to its id, which holds up to `plain_end` */
+    for (gt_node node = gt_nodes_before(g, first), plain_end = 0; node < g->count; node++) {
         if (gt_op_of(g, node) == GT_OP_LIST || (!failed && gt_is_parameter(g, node)))
             continue;
-        lua_rawgeti(L, -1, gt_id_of(g, node) + 1);
+        if (node >= plain_end) {
+            distance = gt_id_of(g, node) - node;
+            plain_end = gt_op_of(g, node) == GT_OP_DOT ? node : node + gt_count_plain_from(g, node);
+        }
+        lua_rawgeti(L, -1, node + distance + 1);
         gt_handle *self = lua_touserdata(L, -1);
         lua_pop(L, 1);
         if (self)

@@ -2,6 +2,7 @@
 #ifndef GT_HANDLE_H
 #define GT_HANDLE_H
 #include "bind/graph/id_list.h"
+#include "graph/repeat.h"
 
 /* Its user value is the graph. */
 typedef struct {
@@ -42,6 +43,14 @@ static inline gt_id gt_current_id(gt_handle *self) {
     return scalar.node == self->scalar.node ? self->id : gt_id_of(&self->graph->model.graph, scalar.node);
 }
 
+/* For one of many checked ids, after any ties. A repeat's result gets a node. */
+static inline gt_node gt_node_of_next_id(gt_builder *builder, gt_id id, gt_id_cursor *cursor) {
+    gt_value_name name = gt_name_of_next_id(builder->graph, id, cursor);
+    return gt_resolve(builder->graph, gt_named_repeat(name) == GT_NO_REPEAT
+                                          ? gt_named_index(name)
+                                          : gt_add_named_node(builder, name));
+}
+
 /* Whether another node has been given its id. */
 bool gt_has_lost_id(gt_handle *self);
 /* NULL, or why the handle no longer stands for a node. */
@@ -56,7 +65,10 @@ gt_handle gt_handle_in_list(const gt_id_list *list, int32_t i);
 void gt_push_list_item(lua_State *L, int index, int32_t i);
 /* Seals the lazy list on top of the stack, and fills it if it has fewer items than this. */
 void gt_finish_list(lua_State *L, int32_t fewest);
+/* Pushes the nodes as such a list. */
+void gt_push_listed_nodes(lua_State *L, int graph_index, const gt_node *nodes, int32_t count, int32_t fewest);
 
-/* A shorter list has its handles from the start. A part of a longer one may be shorter, and stay lazy. */
+/* A shorter list has its handles from the start. One that is made from a longer one may be shorter, and lazy.
+ */
 enum { GT_FEWEST_LAZY_ITEMS = 4096, GT_FEWEST_LAZY_PART = 32 };
 #endif

@@ -75,10 +75,13 @@ static int l_pick_from_list(lua_State *L) {
     gt_id_list *part = gt_push_id_list(L, -1, (int32_t)(rows * columns));
     *part = (gt_id_list){list->graph, list->generation, list->turns,     list->revision,
                          -1,          list->ended_from, list->why_ended, .count = part->count};
+    gt_id last = -1;
     for (int64_t row = 0, i = 0; row < rows; row++)
-        for (int64_t column = 0; column < columns; column++)
-            part->ids[i++] = list->ids[first + row * sizes[2] + column * sizes[4]];
-    gt_seal_id_list(part);
+        for (int64_t column = 0; column < columns; column++, i++) {
+            const gt_id id = part->ids[i] = list->ids[first + row * sizes[2] + column * sizes[4]];
+            last = GT_MAX(last, id);
+        }
+    part->last = last;
     if (part->count < GT_FEWEST_LAZY_PART)
         gt_fill_list(L, -1);
     return 1;

@@ -1,7 +1,7 @@
 /* Makes the nodes of gt.lookup. */
 #include "graph/lookup.h"
 
-#include "bind/graph/graph.h"
+#include "bind/graph/handle.h"
 #include "bind/module.h"
 
 enum { GRAPH = 1, ITEMS, INDICES, COLUMNS, WIDTH };
@@ -9,6 +9,11 @@ enum { GRAPH = 1, ITEMS, INDICES, COLUMNS, WIDTH };
 /* Whether the item of the list at ITEMS is the node, or a number that the node is a constant for. */
 static bool holds(lua_State *L, gt_lua_graph *graph, lua_Integer position, gt_node node) {
     const gt_graph *g = &graph->model.graph;
+    const gt_id_list *list = gt_to_id_list(L, ITEMS);
+    if (list) {
+        gt_node item = gt_find_named_node(g, gt_name_of_id(g, list->ids[position - 1]));
+        return item != GT_NO_NODE && gt_resolve(g, item) == node;
+    }
     bool is_number = lua_rawgeti(L, ITEMS, position) == LUA_TNUMBER;
     bool is_same = is_number ? gt_op_of(g, node) == GT_OP_CONST && !gt_is_parameter(g, node) &&
                                    gt_const_value(g, node) == gt_rounded_to(g->dtype, lua_tonumber(L, -1))
@@ -41,7 +46,6 @@ static bool find_columns(lua_State *L, gt_lua_graph *graph, int32_t length, int3
 static int l_lookup(lua_State *L) {
     const char *what = "gt.lookup";
     gt_owner owner = {gt_check_editable(L, GRAPH, what), GRAPH};
-    gt_fill_list(L, ITEMS);
     int32_t cells = gt_check_operands(L, ITEMS, &owner, what),
             count = gt_check_operands(L, INDICES, &owner, what);
     luaL_checktype(L, COLUMNS, LUA_TTABLE);
@@ -65,7 +69,10 @@ static int l_lookup(lua_State *L) {
         lookups[i] = gt_add_binary(&builder, GT_OP_LOOKUP, indices[i / width], columns[i % width]);
     gt_finish_building(L, &builder, what);
 
-    gt_push_nodes(L, GRAPH, lookups, count * width);
+    if (gt_to_id_list(L, ITEMS) || gt_to_id_list(L, INDICES))
+        gt_push_listed_nodes(L, GRAPH, lookups, count * width, GT_FEWEST_LAZY_PART);
+    else
+        gt_push_nodes(L, GRAPH, lookups, count * width);
     lua_createtable(L, width, 0);
     for (int32_t d = 0; d < width; d++) {
         lua_pushinteger(L, gt_shown_id(builder.graph, columns[d]));

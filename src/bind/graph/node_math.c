@@ -3,6 +3,7 @@
 #include "base/host_kernels.h"
 #include "bind/graph/handle.h"
 #include "bind/module.h"
+#include "bind/tensor/tensor.h"
 #include "graph/derive.h"
 
 static int push_built(lua_State *L, const gt_owner *owner, gt_builder *builder, gt_node node,
@@ -29,8 +30,10 @@ static int apply(lua_State *L, gt_op op, const char *what) {
     return push_built(L, &owner, &builder, gt_add_op(&builder, op, operands), what);
 }
 
-/* Lua asks the left side first, so a node hands `node * list` over to the list. */
+/* Lua asks the left side first, so a node hands `node * list` and `node * tensor` over to a list. */
 static int operate(lua_State *L, gt_op op, const char *what, const char *event) {
+    if (!gt_to_handle(L, 2) && gt_is_tensor(L, 2))
+        return gt_operate_as_lists(L, event);
     if (!lua_istable(L, 2) || luaL_getmetafield(L, 2, event) == LUA_TNIL)
         return apply(L, op, what);
     lua_insert(L, 1);

@@ -1,6 +1,5 @@
 /* Takes handles, numbers and lists of them as the nodes of a graph. */
 #include "bind/graph/handle.h"
-#include "graph/repeat.h"
 
 /* A repeat's result can get a node. Any other hidden one needs the graph expanded. */
 static void check_usable(lua_State *L, gt_handle *self, gt_lua_graph *graph, const char *what) {
@@ -129,12 +128,8 @@ gt_node *gt_to_nodes(lua_State *L, int index, int32_t count, gt_builder *builder
     gt_node *nodes = gt_push_scratch(L, (size_t)count, sizeof *nodes);
     const gt_id_list *list = gt_to_id_list(L, index);
     gt_id_cursor cursor = {0};
-    for (int32_t i = 0; list && i < count; i++) {
-        gt_value_name name = gt_name_of_next_id(builder->graph, list->ids[i], &cursor);
-        nodes[i] = gt_resolve(builder->graph, gt_named_repeat(name) == GT_NO_REPEAT
-                                                  ? gt_named_index(name)
-                                                  : gt_add_named_node(builder, name));
-    }
+    for (int32_t i = 0; list && i < count; i++)
+        nodes[i] = gt_node_of_next_id(builder, list->ids[i], &cursor);
     for (int32_t i = 0; !list && i < count && builder->status == GT_OK; i++, lua_pop(L, 1))
         if (push_operand(L, index, i, builder))
             nodes[i] = gt_to_node(L, -1, builder);
