@@ -155,3 +155,28 @@ describe("a sequence layer", function()
     assert.same({ 6, 0 }, { g:size().nodes, #g:layers() })
   end)
 end)
+
+describe("attention with a mask", function()
+  support.each_device(function(device)
+    it("gives the real steps what they get without the padding, and the same gradients", function()
+      local function run(x, mask)
+        gt.seed(1)
+        local g <close>, layer = gt.graph { device = device }, gt.SelfAttention { heads = 2 }
+        local inputs = g:input { #x // 16, 16 }
+        local y = layer(inputs, { mask = mask and gt.less(inputs:at(1, 2), 50) })
+        g:output(y:slice(1, 9)):backward({ x }, gt.ones { 1, 9 * 16 }, "mse")
+        return { g:predict { x }:totable(), layer:grad "weights":totable() }
+      end
+      local real = gt.randn(9 * 16):totable()
+      local padded = gt.cat { gt.tensor(real), gt.ones(3 * 16) * 99 }:totable()
+      support.assert_close(run(real), run(padded, true))
+    end)
+  end)
+
+  it("refuses one that does not fit, and ignores a recurrent layer's state", function()
+    local x, layer = gt.graph { device = "cpu" }:input { 3, 4 }, gt.SelfAttention { heads = 1 }
+    support.assert_raises("a mask goes in a table", function() layer(x, x:at(1, 2)) end)
+    support.assert_raises("an item for each of the 3 steps, got 4", function() layer(x, { mask = x:at(1) }) end)
+    assert.same({ 3, 4 }, layer(gt.GRU { units = 4 }(x)).shape)
+  end)
+end)

@@ -20,26 +20,43 @@ local function first_weights(layer, width)
 end
 
 -- The arguments and the result are head width x steps. A later step gets no node, in place of a masked one.
-local function attend(layer, queries, keys, values, settings)
-  local steps = queries.shape[2]
-  queries, keys = queries:transpose() * queries.shape[1] ^ -0.5, keys:transpose()
-  local key_rows, mixed = {}, {}
-  for step = 1, steps do key_rows[step] = lists.packed(keys:at(step)) end
-  for d = 1, values.shape[1] do mixed[d] = {} end
+local function attend(layer, queries, keys, values, penalties, settings)
+  local steps, mixed = queries.shape[2], {}
+  queries, values = queries:transpose() * queries.shape[1] ^ -0.5, values:transpose()
   for step = 1, steps do
-    local query, scores = lists.packed(queries:at(step)), {}
-    for seen = 1, settings.causal and step or steps do scores[seen] = scalar.dot(query, key_rows[seen]) end
-    local shares = lists.packed(dropout.apply(layer, normalize.softmax(layer, scores), settings.dropout))
-    for d, row in ipairs(mixed) do row[step] = scalar.dot(shares, lists.part(values, (d - 1) * steps, #scores)) end
+    local seen = settings.causal and step or steps
+    local scores = queries:at(step):matmul(keys:slice(1, seen, 2))
+    local shares = normalize.softmax(layer, penalties and scores + penalties:slice(1, seen) or scores)
+    if settings.dropout > 0 then shares = dropout.apply(layer, shares, settings.dropout) end
+    mixed[step] = lists.adopt(shares):matmul(values:slice(1, seen))
   end
-  return lists.new(mixed)
+  return lists.stack(mixed, 2)
 end
 
-local function run(layer, x, settings)
+-- Finite, so that a step which may see nothing gives no NaN.
+local HIDDEN_SCORE = -1e30
+
+-- What the mask adds to each step's score. A list in place of the options may be the state from `attention(gru(x))`.
+local function penalties_of(layer, options, steps, width)
+  local what = layer:name()
+  if options == nil then return nil end
+  if lists.has_nodes(options) then
+    if #options ~= steps or steps == width or options.shape and #options.shape > 1 then return nil end
+    check.fail("%s: a mask goes in a table, as in attention(x, { mask = mask })", what)
+  end
+  local mask = check.options(options, what, { "mask" }).mask
+  if mask == nil then return nil end
+  local flat = lists.read(mask, what .. ": mask")
+  if #flat ~= steps then check.fail("%s: the mask needs an item for each of the %d steps, got %d", what, steps, #flat) end
+  return scalar.select(flat, 0, HIDDEN_SCORE)
+end
+
+local function run(layer, x, options, settings)
   local g, steps, width = nodes.graph(layer), nodes.sequence_shape(layer, x)
   if width % settings.heads ~= 0 then
     check.fail("%s: the width %d cannot be shared out among %d heads", layer:name(), width, settings.heads)
   end
+  local penalties = penalties_of(layer, options, steps, width)
   local for_scores = (settings.causal and 2.0 or 4.0) * steps * steps * settings.heads
   nodes.reserve(layer, 4.0 * width * width + for_scores / settings.heads)
   local first <close> = first_weights(layer, width)
@@ -47,8 +64,8 @@ local function run(layer, x, settings)
   local bias = settings.bias and layer:param("bias", 4 * width, 0) or nil
   local projected = repeats.map(function(token) return nodes.affine(g, token, weights, bias, 1, 3 * width) end, x)
     :transpose():reshape { 3, settings.heads, width // settings.heads, steps }
-  local heads = repeats.map(function(queries, keys, values) return attend(layer, queries, keys, values, settings) end,
-    projected:at(1), projected:at(2), projected:at(3))
+  local function head(queries, keys, values) return attend(layer, queries, keys, values, penalties, settings) end
+  local heads = repeats.map(head, projected:at(1), projected:at(2), projected:at(3))
   return repeats.map(function(token) return nodes.affine(g, token, weights, bias, 3 * width + 1, 4 * width) end,
     heads:reshape { width, steps }:transpose())
 end
@@ -62,6 +79,7 @@ end
 
 ---Scaled dot-product attention of a list with the shape `{ steps, width }` to itself, with its projections. "weights"
 ---(width x 4 width) and "bias" (4 width) hold those of the queries, the keys, the values and the output, side by side.
+---`attention(x, { mask = real })` hides the steps whose item of `real` is 0, such as padding, from all steps.
 ---@param options gtrain.SelfAttentionOptions
 ---@return gtrain.layer
 function attention.SelfAttention(options)
@@ -73,7 +91,7 @@ function attention.SelfAttention(options)
     bias = check.optional(options.bias, what .. ": bias", "boolean") ~= false,
     dropout = options.dropout == nil and 0 or check.number(options.dropout, what .. ": dropout", 0, 1),
   }
-  local function call(self, x) return run(self, x, settings) end
+  local function call(self, x, call_options) return run(self, x, call_options, settings) end
   return layers.new { kind = "SelfAttention", name = options.name, call = call }
 end
 

@@ -26,17 +26,21 @@ local function project(layer, x, shape, weights)
   return lists.shaped(repeats.map(scores_of, lists.new(x, { -1, dim })), shape)
 end
 
--- One column at a time, since a node's handle takes several times the memory that the graph needs for a weight.
+local function column_of(g, block, d, count, dim)
+  local column = core.block_list(g, block, d, count, dim)
+  if column then return column end
+  column = {}
+  for k = 1, count do column[k] = core.block_node(g, block, (k - 1) * dim + d) or 0 end
+  return column
+end
+
+-- One column at a time, since a list of all weights would take as much memory as the graph needs for them.
 local function look_up(layer, labels, block, count, dim)
-  local g, vectors = nodes.graph(layer), {}
-  for d = 1, dim do
-    local column = {}
-    for k = 1, count do column[k] = core.block_node(g, block, (k - 1) * dim + d) or 0 end
-    for i, item in ipairs(lookups.lookup(column, labels)) do vectors[(i - 1) * dim + d] = item end
-  end
+  local g, found = nodes.graph(layer), {}
+  for d = 1, dim do found[d] = lookups.lookup(column_of(g, block, d, count, dim), labels) end
   local _, shape = lists.read(labels, layer:name())
   shape[#shape + 1] = dim
-  return lists.shaped(vectors, shape)
+  return lists.shaped(lists.join(found, #labels, layer:name()), shape)
 end
 
 ---@class gtrain.EmbeddingOptions

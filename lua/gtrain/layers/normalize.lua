@@ -2,6 +2,7 @@
 local check = require "gtrain.check"
 local core = require "gtrain.core"
 local layers = require "gtrain.layers"
+local lists = require "gtrain.list"
 local nodes = require "gtrain.layers.nodes"
 local scalar = require "gtrain.scalar"
 
@@ -33,11 +34,20 @@ function normalize.LayerNorm(options)
   return layers.new { kind = "LayerNorm", name = options.name, call = call }
 end
 
+-- The same nodes as below, without a handle for each.
+local function lazy_softmax(x, what)
+  local powers = core.itemwise(what, x, { core.max(x):detach() }, core.ops.subtract, core.ops.exp)
+  local y = core.itemwise(what, powers, { core.sum(powers) }, core.ops.divide)
+  y.shape = x.shape and table.move(x.shape, 1, #x.shape, 1, {})
+  return y
+end
+
 ---Softmax within the call of any layer.
 ---@param self gtrain.layer
 ---@param x gtrain.Nodes
 ---@return gtrain.node[]
 function normalize.softmax(self, x)
+  if lists.is_lazy(x) then return lazy_softmax(x, self:name()) end
   -- The result does not depend on the shift, which only keeps exp from overflowing.
   local shift = scalar.max(nodes.map(self, x, function(node) return node end)):detach()
   local powers = nodes.map(self, x, function(node) return (node - shift):exp() end)
