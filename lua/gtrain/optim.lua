@@ -1,5 +1,6 @@
 -- Optimizers, with PyTorch's formulas and defaults. The updates are in kernels/shared/step_functions.h.
 local check = require "gtrain.check"
+local copy_of = require "gtrain.copy"
 local core = require "gtrain.core"
 local selection = require "gtrain.selection"
 
@@ -179,8 +180,7 @@ end
 ---@param optimizer gtrain.optimizer
 ---@return gtrain.optimizer
 function optimizers.copy(optimizer)
-  local state = {}
-  for key, value in pairs(core.state(optimizer)) do state[key] = value end
+  local state = copy_of(core.state(optimizer))
   state.graph, state.moments, state.owner, state.assignment = nil, nil, nil, nil
   return core.userdata(metatable, state)
 end

@@ -2,6 +2,7 @@
 local categories = require "gtrain.data.categories"
 local check = require "gtrain.check"
 local column = require "gtrain.data.column"
+local copy_of = require "gtrain.copy"
 local core = require "gtrain.core"
 local encodings = require "gtrain.data.encoding"
 
@@ -189,8 +190,7 @@ return function(data, encoding, what)
   if not (own.header or encoding.header) and own.width ~= encoding.width then
     refuse(job, "neither file has a header, and it has %d columns where that has %d", own.width, encoding.width)
   end
-  local aligned = {}
-  for key, value in pairs(data) do aligned[key] = value end
+  local aligned = copy_of(data)
   aligned.x = align_columns(job, "x", own.features, encoding.features)
   aligned.y = align_targets(job, own.targets, encoding.targets, aligned.x)
   aligned.features, aligned.classes = encodings.features(encoding.features), encodings.classes(encoding)

@@ -1,5 +1,6 @@
 -- The encoding for a fit of a graph that already has one. Its weights have learned that one's columns and classes.
 local column = require "gtrain.data.column"
+local copy_of = require "gtrain.copy"
 local encodings = require "gtrain.data.encoding"
 
 local function width_of(entries) return #encodings.features(entries) end
@@ -38,8 +39,7 @@ return function(g, own)
     or still_hold(kept.targets, own.targets, size.outputs, true) and kept or own
   local dtype = own.dtype or of_features.dtype or of_targets.dtype
   if of_features == of_targets and of_features.dtype == dtype then return of_features end
-  local merged = {}
-  for key, value in pairs(of_features) do merged[key] = value end
+  local merged = copy_of(of_features)
   merged.targets, merged.dtype = of_targets.targets, dtype
   return merged
 end

@@ -1,5 +1,6 @@
 -- Cuts a data set in two.
 local check = require "gtrain.check"
+local copy_of = require "gtrain.copy"
 local core = require "gtrain.core"
 
 local WHAT = "gt.data.split"
@@ -49,8 +50,7 @@ local function labels_of(y)
 end
 
 local function part(data, columns, rows)
-  local result = {}
-  for key, value in pairs(data) do result[key] = value end
+  local result = copy_of(data)
   for name, tensor in pairs(columns) do result[name] = tensor:rows(rows) end
   return result
 end

@@ -1,5 +1,6 @@
 -- The public interface: every name that a module's table leads to, joined with its annotations.
 local annotations = require "gtrain.help.annotations"
+local copy_of = require "gtrain.copy"
 local core = require "gtrain.core"
 
 ---@class gtrain.help.Topic
@@ -104,8 +105,7 @@ end
 function Catalogue:described(entry, value)
   local class = type(value) == "table" and annotations.class_of(self.index, entry)
   local source = self:definition_of(value) or class and { description = class.description } or {}
-  local merged = {}
-  for key, field in pairs(source) do merged[key] = field end
+  local merged = copy_of(source)
   for key, field in pairs(entry) do
     if field ~= "" or merged[key] == nil then merged[key] = field end
   end

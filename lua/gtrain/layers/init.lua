@@ -1,5 +1,6 @@
 -- What all layers share: their parameters, and how calling one joins it to a graph.
 local check = require "gtrain.check"
+local copy_of = require "gtrain.copy"
 local core = require "gtrain.core"
 local initializers = require "gtrain.layers.initializers"
 local lists = require "gtrain.list"
@@ -60,12 +61,6 @@ function layers.new(fields)
   for _, list in ipairs { "params", "order", "children", "calls" } do fields[list] = fields[list] or {} end
   fields.origin = loss_scope.origin()
   return core.userdata(metatable, fields)
-end
-
-local function copy_of(fields)
-  local copy = {}
-  for key, value in pairs(fields) do copy[key] = value end
-  return copy
 end
 
 ---The same layer in a copy of its graph.

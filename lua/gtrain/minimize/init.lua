@@ -44,25 +44,15 @@ end
 
 local WHAT = "minimize_all"
 
--- The script's functions also get the member's number.
-local function with_number(callback, number)
-  if type(callback) ~= "function" then return callback end
-  return function(...)
-    local arguments = table.pack(...)
-    arguments[arguments.n + 1] = number
-    return callback(table.unpack(arguments, 1, arguments.n + 1))
-  end
-end
-
 local function begin(member, data, settings)
   for _, name in ipairs { "validation", "optimizer" } do
     if member[name] ~= nil then members.blame(member, WHAT, name .. " is for fit_all") end
   end
   if settings.on_step then
-    settings = setmetatable({ on_step = with_number(settings.on_step, member.number) }, { __index = settings })
+    settings = setmetatable({ on_step = members.with_number(settings.on_step, member.number) }, { __index = settings })
   end
   if member.data ~= nil then data = member.data end
-  member.run = Run.new(member.graph, member.view, with_number(data, member.number), settings)
+  member.run = Run.new(member.graph, member.view, members.with_number(data, member.number), settings)
 end
 
 local function call(member, method)

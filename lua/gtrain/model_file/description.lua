@@ -19,6 +19,7 @@
 --   loss_owns     What the last custom loss made for itself: `params` gives a node's id (0 once pruned) and `layers` a
 --                 layer's position, each by the line or name that makes it.
 local activations = require "gtrain.layers.activations"
+local copy_of = require "gtrain.copy"
 local core = require "gtrain.core"
 local dense = require "gtrain.layers.dense"
 local layers = require "gtrain.layers"
@@ -77,8 +78,7 @@ local function describe_loss(owner)
   if losses.last_is_custom(owner) then return { kind = "custom" } end
   local state = owner.last_loss and core.state(owner.last_loss)
   if not state then return nil end
-  local plain = {}
-  for key, value in pairs(state) do plain[key] = value end
+  local plain = copy_of(state)
   for _, key in ipairs { "class_weights", "pos_weight" } do plain[key] = state[key] and state[key]:totable() end
   return plain
 end

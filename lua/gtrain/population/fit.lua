@@ -28,11 +28,7 @@ local WORK_A_SECOND = 1e9 -- nodes times rows, on a slow core or in one block of
 
 local function outside(callback, number)
   if type(callback) ~= "function" then return callback end
-  return function(...)
-    local arguments = table.pack(...)
-    arguments[arguments.n + 1] = number
-    return (turns.outside(callback, table.unpack(arguments, 1, arguments.n + 1)))
-  end
+  return members.with_number(function(...) return (turns.outside(callback, ...)) end, number)
 end
 
 local function ask_for_steps(g, x, y, loss, optimizer, steps, what)

@@ -92,4 +92,17 @@ function members.blame(member, what, problem)
   error(message, 0)
 end
 
+---A script's function that also gets the member's number, as its last argument. Any other value stays as it is.
+---@param callback any
+---@param number integer
+---@return any
+function members.with_number(callback, number)
+  if type(callback) ~= "function" then return callback end
+  return function(...)
+    local arguments = table.pack(...)
+    arguments[arguments.n + 1] = number
+    return callback(table.unpack(arguments, 1, arguments.n + 1))
+  end
+end
+
 return members

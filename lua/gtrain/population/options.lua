@@ -1,13 +1,8 @@
 -- Gives each member of fit_all the data and options of its own fit.
 local check = require "gtrain.check"
+local copy_of = require "gtrain.copy"
 local core = require "gtrain.core"
 local optimizers = require "gtrain.optim"
-
-local function copy_of(given)
-  local copy = {}
-  for key, value in pairs(given) do copy[key] = value end
-  return copy
-end
 
 local function is_optimizer(value) return core.type_name(value) == "gtrain.optimizer" end
 

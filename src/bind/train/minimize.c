@@ -72,13 +72,8 @@ static int l_check_request(lua_State *L) {
         lua_pushlightuserdata(L, &terms[i]);
         lua_call(L, 5, LUA_MULTRET);
     }
-    int top = lua_gettop(L);
     luaL_checkstack(L, LUA_MINSTACK, "too many terms");
-    lua_createtable(L, top, 0);
-    for (int i = 1; i <= top; i++) {
-        lua_pushvalue(L, i);
-        lua_rawseti(L, -2, i);
-    }
+    gt_keep_borrowed(L);
     lua_getfield(L, GIVEN, "key");
     *(request *)lua_touserdata(L, OUT) =
         (request){luaL_checkudata(L, MINIMIZER, GT_MINIMIZER),

@@ -17,17 +17,6 @@
 
 enum { STEPS_ARGUMENTS = 7, PREDICTION_ARGUMENTS = 4, MOST_EPOCH_STEPS = 1 << 20 };
 
-/* Gives a list of all that is on the stack. */
-static int keep_borrowed(lua_State *L) {
-    int top = lua_gettop(L);
-    lua_createtable(L, top, 0);
-    for (int i = 1; i <= top; i++) {
-        lua_pushvalue(L, i);
-        lua_rawseti(L, -2, i);
-    }
-    return 1;
-}
-
 static int32_t count_requests(lua_State *L) {
     luaL_checktype(L, 1, LUA_TTABLE);
     int32_t count = (int32_t)GT_MIN(lua_rawlen(L, 1), INT32_MAX);
@@ -84,7 +73,7 @@ static int l_check_steps(lua_State *L) {
     t->world = NULL;
     t->factors = share_factors(L, STEPS_ARGUMENTS + 2, GT_MAX(r->epochs, 1) * t->step_count);
     r->loss_totals = gt_push_scratch(L, (size_t)GT_MAX(r->epochs, 1), sizeof(double));
-    return keep_borrowed(L);
+    return gt_keep_borrowed(L);
 }
 
 /* Call it after the last allocation, since a finaliser may release moments. */
@@ -159,7 +148,7 @@ static int l_check_prediction(lua_State *L) {
     const gt_graph *g = &m->model->graph;
     m->result = gt_push_tensor(L, gt_host_device(L), g->dtype,
                                (gt_shape){2, {m->data.rows, gt_output_count(g, &m->data)}});
-    return keep_borrowed(L);
+    return gt_keep_borrowed(L);
 }
 
 /* (requests, seconds). One that gets no `predicted` is left to its own call, which also raises any error. */

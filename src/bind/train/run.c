@@ -50,6 +50,16 @@ gt_data gt_check_data(lua_State *L, gt_lua_graph *graph, const char *what) {
     return data;
 }
 
+int gt_keep_borrowed(lua_State *L) {
+    int top = lua_gettop(L);
+    lua_createtable(L, top, 0);
+    for (int i = 1; i <= top; i++) {
+        lua_pushvalue(L, i);
+        lua_rawseti(L, -2, i);
+    }
+    return 1;
+}
+
 uint64_t gt_draw_key(lua_State *L, const gt_graph *g) {
     return g->stream_count > 0 ? gt_random_key(&gt_context_of(L)->random) : 0;
 }

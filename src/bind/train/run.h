@@ -34,6 +34,9 @@ typedef struct {
 /* Reads (graph, x, y, loss), sets the top to 5, and then pushes what it borrows. */
 void gt_check_call(lua_State *L, gt_run_call *c, const char *what, bool needs_outputs);
 
+/* Pushes a list of all that is on the stack, and gives 1. */
+int gt_keep_borrowed(lua_State *L);
+
 /* A key for the graph's random numbers; a graph with none leaves the sequence alone. */
 uint64_t gt_draw_key(lua_State *L, const gt_graph *g);
 
