@@ -1,8 +1,7 @@
 -- A shallow copy of a table, without its metatable.
 
----@generic T: table
----@param fields T
----@return T
+---@param fields table
+---@return table
 return function(fields)
   local copy = {}
   for key, value in pairs(fields) do copy[key] = value end

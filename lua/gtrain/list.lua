@@ -263,7 +263,10 @@ function lists.pick(x, offset, runs, stride, length)
   if runs == 1 then return lists.part(x, offset, length) end
   if is_lazy(x) then return core.pick_from_list(x, offset, runs, stride, length, 1) end
   local y = {}
-  for run = 0, runs - 1 do table.move(x, offset + run * stride + 1, offset + run * stride + length, run * length + 1, y) end
+  for run = 0, runs - 1 do
+    local start = offset + run * stride
+    table.move(x, start + 1, start + length, run * length + 1, y)
+  end
   return y
 end
 

@@ -51,7 +51,9 @@ end
 -- All items share one constant for a number.
 local function with_scalar(operator, x, scalar, is_left)
   local operate, what, node = operator.operate, operator.sign, type(scalar) ~= "number" and scalar or nil
-  if is_for_core(x) then return in_core(what, x, is_left and { scalar } or x, is_left and x or { scalar }, operator.op) end
+  if is_for_core(x) then
+    return in_core(what, x, is_left and { scalar } or x, is_left and x or { scalar }, operator.op)
+  end
   return each(function(item)
     if type(item) ~= "number" then node = node or item:graph():const(scalar) end
     local other = type(item) == "number" and scalar or node
@@ -104,7 +106,8 @@ end
 local function matmul_of_numbers(left, right, inner)
   local y, columns = {}, #right // inner
   for k = 0, #left // inner * columns - 1 do
-    y[k + 1] = core.dot(lists.part(left, k // columns * inner, inner), lists.pick(right, k % columns, inner, columns, 1))
+    local row = lists.part(left, k // columns * inner, inner)
+    y[k + 1] = core.dot(row, lists.pick(right, k % columns, inner, columns, 1))
   end
   return y
 end

@@ -234,7 +234,9 @@ end
 function losses.compute(y_true, y_pred, loss)
   local state = core.state(losses.check(loss, "gt.compute_loss"))
   if has_node(y_pred) or has_node(y_true) then
-    if not state.build then return core.loss_node(y_true, y_pred, describe(state, lists.steps(lists.output_shape(y_pred)))) end
+    if not state.build then
+      return core.loss_node(y_true, y_pred, describe(state, lists.steps(lists.output_shape(y_pred))))
+    end
     return build_node(state, core.graph_of(y_pred, "loss") or core.graph_of(y_true, "loss"), y_true, y_pred)
   end
   if state.build then return compute_custom(state, y_true, y_pred) end

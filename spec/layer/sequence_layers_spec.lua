@@ -176,7 +176,7 @@ describe("attention with a mask", function()
   it("refuses one that does not fit, and ignores a recurrent layer's state", function()
     local x, layer = gt.graph { device = "cpu" }:input { 3, 4 }, gt.SelfAttention { heads = 1 }
     support.assert_raises("a mask goes in a table", function() layer(x, x:at(1, 2)) end)
-    support.assert_raises("an item for each of the 3 steps, got 4", function() layer(x, { mask = x:at(1) }) end)
+    support.assert_raises("one item for each of 3 steps, got 4", function() layer(x, { mask = x:at(1) }) end)
     assert.same({ 3, 4 }, layer(gt.GRU { units = 4 }(x)).shape)
   end)
 end)

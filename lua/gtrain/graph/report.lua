@@ -104,7 +104,8 @@ end
 
 local function plan_training(g, options)
   local loss = losses.check(options.loss or core.state(g).last_loss or "mse", "plan")
-  local width = core.state(loss).kind == "cross_entropy" and (lists.steps(core.state(g).output_shape) or 1) or #g:outputs()
+  local steps = lists.steps(core.state(g).output_shape) or 1
+  local width = core.state(loss).kind == "cross_entropy" and steps or #g:outputs()
   if options.targets ~= nil then width = check.integer(options.targets, "plan: targets", 0) end
   local rows = options.batch_size == nil and 32 or check.integer(options.batch_size, "plan: batch_size")
   local x, y = core.zeros { 1, #g:inputs() }, width > 0 and core.zeros { 1, width } or nil

@@ -47,7 +47,7 @@ local function penalties_of(layer, options, steps, width)
   local mask = check.options(options, what, { "mask" }).mask
   if mask == nil then return nil end
   local flat = lists.read(mask, what .. ": mask")
-  if #flat ~= steps then check.fail("%s: the mask needs an item for each of the %d steps, got %d", what, steps, #flat) end
+  if #flat ~= steps then check.fail("%s: the mask needs one item for each of %d steps, got %d", what, steps, #flat) end
   return scalar.select(flat, 0, HIDDEN_SCORE)
 end
 
