@@ -210,14 +210,14 @@ local SHOWN_FIRST, SHOWN_LAST = 5, 2
 local function name_item(item) return (tostring(item):gsub("^gtrain%.node", "node"):gsub(" %(.*", " (stale)")) end
 
 local function text_of(x)
-  local size = type(x.shape) == "table" and select(2, pcall(name_shape, x.shape)) or #x
+  local fits, shape = pcall(own_shape, x, "tostring")
   local shown, first_count = {}, #x > SHOWN_FIRST + SHOWN_LAST + 1 and SHOWN_FIRST or #x
   for i = 1, first_count do shown[i] = name_item(x[i]) end
   if first_count < #x then
     shown[#shown + 1] = "..."
     for i = #x - SHOWN_LAST + 1, #x do shown[#shown + 1] = name_item(x[i]) end
   end
-  return ("gtrain.list %s { %s }"):format(size, table.concat(shown, ", "))
+  return ("gtrain.list %s { %s }"):format(fits and name_shape(shape) or #x, table.concat(shown, ", "))
 end
 
 metatable.__tostring, lazy_metatable.__tostring = text_of, text_of
