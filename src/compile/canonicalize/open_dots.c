@@ -6,6 +6,15 @@
 /* By node; the last two are of lists. */
 enum { VARIES = 1, READ = 2, READ_TWICE = 4, HAS_INVARIANT = 8, HAS_OWN_FORMULA = 16 };
 
+/* A layer's unit, with or without a bias, gets memory whoever reads it. */
+static bool is_formula(const gt_graph *g, gt_node node) {
+    const gt_op op = gt_op_of(g, node);
+    for (int which = 0; op == GT_OP_ADD && which < 2; which++)
+        if (gt_op_of(g, gt_operand(g, node, which)) == GT_OP_DOT)
+            return false;
+    return op != GT_OP_DOT && gt_arity_of(g, node) > 0;
+}
+
 static uint8_t *survey(gt_arena *arena, const gt_graph *g) {
     uint8_t *facts = GT_TAKE(arena, uint8_t, g->count);
     gt_order order = gt_order_all(arena, g);
@@ -22,8 +31,7 @@ static uint8_t *survey(gt_arena *arena, const gt_graph *g) {
     for (const gt_node_list *list = g->lists.at; list < g->lists.at + g->lists.count; list++)
         for (int32_t k = 0; (facts[list->node] & (VARIES | READ_TWICE)) == VARIES && k < list->count; k++) {
             gt_node member = gt_list_member(g, list, k);
-            facts[list->node] |=
-                gt_arity_of(g, member) > 0 && !(facts[member] & READ_TWICE) ? HAS_OWN_FORMULA : 0;
+            facts[list->node] |= is_formula(g, member) && !(facts[member] & READ_TWICE) ? HAS_OWN_FORMULA : 0;
         }
     gt_arena_drop(arena, order.nodes);
     return facts;
