@@ -101,7 +101,10 @@ typedef struct {
     gt_wide squared_norm[GT_PARTIAL_SUMS];
 } gt_report;
 
-/* Entry i is tables[table + i], or base + i * stride when table is negative. */
+/* Entry i is base + tables[table + i], or base + i * stride when table is negative. Most tables have a base
+ * and a stride of 0. The others are windows, with which the calls of a sparse layer share one table: their
+ * entries lie in the `stride` activations from `base`. Only the sources and factors of an SpMM or SDDMM may
+ * be windows. */
 typedef struct {
     int base, stride, table;
 } gt_index;

@@ -4,7 +4,7 @@
 #define GT_STEP_FUNCTIONS_H
 
 GT_INLINE int gt_index_at(gt_index index, GT_GLOBAL const int *tables, int i) {
-    return index.table < 0 ? index.base + i * index.stride : tables[index.table + i];
+    return index.base + (index.table < 0 ? i * index.stride : tables[index.table + i]);
 }
 
 /* The 32 bits of a set that include member i's. */

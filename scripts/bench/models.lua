@@ -6,6 +6,8 @@ local workloads = require "workloads"
 local models = {}
 
 models.NAMES = { "lstm", "gpt-small", "resnet", "burgers" }
+---Too slow for the CPU, so they are in no group.
+models.LARGE_NAMES = { "gpt", "fly" }
 
 ---By name, a function from the options of a graph to the model, its data and the options of its `fit`.
 ---@type table<string, fun(options: table): gtrain.graph, table, table>
@@ -47,7 +49,6 @@ end
 
 models.build["gpt-small"] = function(options) return gpt(options, 4, 4, 128, 64, 12) end
 
--- Too slow for the CPU, so it is not among the names.
 function models.build.gpt(options) return gpt(options, 6, 6, 384, 256, 64, gpu_precision()) end
 
 function models.build.resnet(options)
@@ -77,6 +78,28 @@ function models.build.burgers(options)
   g:output(u_t + u * u_x - 0.01 / math.pi * gt.grad(u_x, x))
   local data = { x = gt.randn { rows_for(10000), 2 }, y = gt.zeros(rows_for(10000)) }
   return g, data, { loss = "mse", batch_size = 10000 }
+end
+
+-- As many leaky neurons as a fly has, with 20 sources each, over 100 time steps.
+function models.build.fly(options)
+  local NEURONS, SOURCES, DRIVEN, READ, STEPS = 139255, 20, 1000, 100, 100
+  local edges = {}
+  for neuron = 1, NEURONS do
+    local source = math.random(NEURONS)
+    for _ = 1, SOURCES do
+      source = source + math.random(NEURONS // SOURCES - 1)
+      edges[#edges + 1], edges[#edges + 2] = source % NEURONS + 1, neuron
+    end
+  end
+  local synapses = gt.SparseMat {
+    units = NEURONS, bias = false, edges = gt.tensor(edges, { dtype = "int32" }):reshape { NEURONS * SOURCES, 2 },
+  }
+  local g = gt.graph { schedule = options.schedule }
+  local x, drive, rate = g:input(DRIVEN), gt.list {}, gt.list {}
+  for i = 1, NEURONS do drive[i], rate[i] = x[i] and x[i] + g:param(0) or g:param(0), g:param(0.1) end
+  local last = gt.scan(function(v) return v + rate * (synapses(v:relu()) + drive - v) end, rate * drive, STEPS - 1)
+  local data = { x = gt.randn { 2 * 16, DRIVEN }, y = gt.randn { 2 * 16, READ } }
+  return g:output(last:slice(NEURONS - READ + 1, NEURONS)), data, { loss = "mse", batch_size = 16 }
 end
 
 ---By name, a function that gives microseconds a step. Its options are those of workloads.measure.

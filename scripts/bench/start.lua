@@ -16,27 +16,6 @@ function own.wide()
   return g, nil, { loss = "mse", batch_size = 4096 }
 end
 
--- As many leaky neurons as a fly has, with 20 sources each, over 10 time steps.
-function own.fly()
-  local NEURONS, SOURCES, DRIVEN, READ, STEPS = 139255, 20, 1000, 100, 10
-  local edges = {}
-  for neuron = 1, NEURONS do
-    local source = math.random(NEURONS)
-    for _ = 1, SOURCES do
-      source = source + math.random(NEURONS // SOURCES - 1)
-      edges[#edges + 1], edges[#edges + 2] = source % NEURONS + 1, neuron
-    end
-  end
-  local synapses = gt.SparseMat {
-    units = NEURONS, bias = false, edges = gt.tensor(edges, { dtype = "int32" }):reshape { NEURONS * SOURCES, 2 },
-  }
-  local g = gt.graph()
-  local x, drive, rate = g:input(DRIVEN), gt.list {}, gt.list {}
-  for i = 1, NEURONS do drive[i], rate[i] = x[i] and x[i] + g:param(0) or g:param(0), g:param(0.1) end
-  local last = gt.scan(function(v) return v + rate * (synapses(v:relu()) + drive - v) end, rate * drive, STEPS - 1)
-  return g:output(last:slice(NEURONS - READ + 1, NEURONS)), nil, { loss = "mse", batch_size = 16 }
-end
-
 local function peak_megabytes()
   local status <close> = assert(io.open "/proc/self/status")
   return tonumber(status:read "a":match "VmHWM:%s*(%d+)") / 1024

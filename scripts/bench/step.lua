@@ -29,6 +29,8 @@ for _, name in ipairs(groups.all) do
   end
 end
 
+for _, name in ipairs(models.LARGE_NAMES) do groups[name] = { name } end
+
 local function percents_in(word)
   local percents = {}
   for text in (word:match "^%-%-keep=(.*)" or ""):gmatch "[^,]+" do

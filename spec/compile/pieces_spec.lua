@@ -40,6 +40,34 @@ support.each_device(function(device)
       end)
     end
 
+    -- The steps that nothing reads count towards the size from which a sparse sum's steps share their tables.
+    for name, change in pairs {
+      ["the state"] = function(synapses, v) return synapses(v) end,
+      ["its own values and an input"] = function(synapses, v, x) return synapses(v:tanh()) + x end,
+      ["each weight twice"] = function(synapses, v) return synapses(v:tanh()) + synapses(v:sin()) end,
+    } do
+      it("trains a long recurrence whose sparse layer reads " .. name, function()
+        local NEURONS, READ_STEPS, edges = 600, 3, {}
+        for neuron = 1, NEURONS do
+          if neuron % 2 == 0 then edges[#edges + 1] = { 1, neuron } end -- too many for one sum of its gradient
+          for n = 1, 6 do edges[#edges + 1] = { (neuron * 17 + n * 41) % (NEURONS - 1) + 2, neuron } end
+        end
+        assert_alike(function(using)
+          gt.seed(1)
+          local g, synapses = gt.graph { device = "cpu" }, gt.SparseMat { units = NEURONS, edges = edges }
+          local x, rates = g:input(NEURONS), gt.list {}
+          for i = 1, NEURONS do rates[i] = g:param(0.1 + i / 1000) end
+          local steps = using == gt and 1200 or g:range(READ_STEPS):reshape { READ_STEPS, 1 }
+          local _, states = using.scan(function(v)
+            local later = v + rates * (change(synapses, v, x) - v)
+            return later, later
+          end, gt.DenseMat { units = NEURONS }(x:slice(1, 3)), steps)
+          g:freeze { synapses:node("weights", 1, 6) }
+          return g:output(states:at(READ_STEPS))
+        end, device)
+      end)
+    end
+
     it("keeps a NaN of an item that nothing reads out of the gradients", function()
       assert_alike(function(using)
         gt.seed(1)

@@ -93,6 +93,13 @@ enum {
     /* and a long scan of fewer nodes a step than this, or with narrow levels. */
     GT_NARROW_BODY = 64,
 
+    /* From this many entries in all its steps, a scan's sparse sum has one table for them all. */
+    GT_MOST_COPIED_ENTRIES = 1 << 22,
+    /* Neighbouring lanes that share a value are a channel from this many on. */
+    GT_LANES_A_CHANNEL = 16,
+    /* A shorter program has too few launches to gain from another order. */
+    GT_MANY_TASKS = 64,
+
     /* The allocator gives up the smallest hole past this many, so that its time stays linear. */
     GT_MOST_HOLES = 128,
 };

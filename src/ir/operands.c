@@ -23,7 +23,10 @@ static void range(const visitor *v, const char *name, gt_access access, bool inv
 
 static void indexed(const visitor *v, const char *name, gt_access access, bool invariant, gt_index *index,
                     int64_t count) {
-    offer(v, (gt_task_operand){name, access, gt_indexed_view(invariant, *index, count), .index = index});
+    if (gt_is_window(*index))
+        range(v, name, access, invariant, &index->base, index->stride);
+    else
+        offer(v, (gt_task_operand){name, access, gt_indexed_view(invariant, *index, count), .index = index});
 }
 
 static void implied(const visitor *v, const char *name, gt_access access, int32_t offset) {

@@ -155,7 +155,15 @@ static inline size_t gt_bytes_in(const gt_program *program, int64_t count) {
 }
 
 static inline int32_t gt_at(const gt_program *program, gt_index index, int32_t i) {
-    return index.table < 0 ? index.base + i * index.stride : program->tables.at[index.table + i];
+    return index.base + (index.table < 0 ? i * index.stride : program->tables.at[index.table + i]);
+}
+
+static inline bool gt_is_window(gt_index index) {
+    return index.table >= 0 && index.stride > 0;
+}
+
+static inline bool gt_index_is_none(gt_index index) {
+    return index.table < 0 && index.base < 0 && index.stride == 0;
 }
 
 static inline int32_t gt_instruction_count(const gt_program *program, const gt_nodes_task *nodes) {

@@ -61,7 +61,7 @@ void gt_add_entry(const gt_writer *w, gt_rows *rows, int32_t source, int32_t fac
     GT_PUSH(w->arena, rows->factor, factor);
 }
 
-static void empty_rows(const gt_writer *w, gt_rows *rows) {
+void gt_empty_rows(const gt_writer *w, gt_rows *rows) {
     gt_ints *lists[] = {&rows->out, &rows->start, &rows->bias, &rows->source, &rows->factor};
     for (size_t i = 0; i < GT_LENGTH(lists); i++) {
         gt_arena_drop(w->arena, lists[i]->at);
@@ -102,7 +102,7 @@ int32_t gt_write_rows(const gt_writer *w, gt_rows *rows) {
         longest = GT_MAX(longest, rows->start.at[r + 1] - rows->start.at[r]);
     if (longest > GT_LONGEST_SUM) {
         gt_rows rest = split_long_rows(w, rows);
-        empty_rows(w, rows);
+        gt_empty_rows(w, rows);
         return gt_write_rows(w, &rest);
     }
     gt_spmm spmm = {.count = count,
@@ -116,7 +116,7 @@ int32_t gt_write_rows(const gt_writer *w, gt_rows *rows) {
     spmm.factor = gt_write_index(w, rows->factor.at, rows->factor.count);
     spmm.bias = gt_write_index(w, rows->bias.at, count);
     gt_write_task(w, (gt_task){rows->sddmm ? GT_TASK_SDDMM : GT_TASK_SPMM, rows->invariant, .spmm = spmm});
-    empty_rows(w, rows);
+    gt_empty_rows(w, rows);
     return gt_at(w->program, spmm.out, 0);
 }
 

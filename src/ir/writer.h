@@ -36,6 +36,7 @@ typedef struct {
 /* `out` may be left as GT_NONE in all rows, for gt_write_rows to choose. */
 void gt_begin_row(const gt_writer *w, gt_rows *rows, int32_t out, int32_t bias);
 void gt_add_entry(const gt_writer *w, gt_rows *rows, int32_t source, int32_t factor);
+void gt_empty_rows(const gt_writer *w, gt_rows *rows);
 /* Writes the task, if there are rows, and empties them. Gives the first row's offset.
  * Long rows are added in blocks, for accuracy and so that their work can be shared out. */
 int32_t gt_write_rows(const gt_writer *w, gt_rows *rows);

@@ -43,10 +43,11 @@ typedef struct gt_cpu_task {
     bool is_joined; /* to an earlier one */
 
     gt_spmm_form form;
-    void *weights;             /* by entry, copied from the parameters at every step; NULL if all are 1 */
-    const void *panels;        /* of a GEMM: the `weights` of the first task with its matrix, or NULL */
-    int32_t *targets;          /* GT_SHORT_ROWS: each entry's activation */
-    _Atomic int64_t wild_step; /* the last gt_job.serial at which a weight was not finite */
+    void *weights;      /* by entry, copied from the parameters at every step; NULL if all are 1 */
+    const void *panels; /* of a GEMM: the `weights` of the first task with its matrix, or NULL */
+    const struct gt_cpu_task *packer; /* of an SpMM: the first task with its tables, which has the weights */
+    int32_t *targets;                 /* GT_SHORT_ROWS: each entry's activation */
+    _Atomic int64_t wild_step;        /* the last gt_job.serial at which a weight was not finite */
 } gt_cpu_task;
 
 /* Which rows of the data a tile holds, kept from the load of x for that of y. */

@@ -23,6 +23,8 @@ static bool lacks_an_entry(const gt_program *p, const gt_spmm *spmm, gt_index in
 static gt_spmm_form form_of(const gt_program *p, const gt_task *task) {
     const gt_spmm *spmm = &task->spmm;
     bool unweighted = gt_index_is_none(spmm->factor), unbiased = gt_index_is_none(spmm->bias);
+    if (gt_is_window(spmm->source))
+        return GT_LONG_ROWS;
     if (!task->invariant && unbiased &&
         (unweighted ? spmm->source.table < 0
                     : !spmm->invariant_factors && !lacks_an_entry(p, spmm, spmm->factor)) &&
@@ -38,10 +40,18 @@ static gt_spmm_form form_of(const gt_program *p, const gt_task *task) {
                                                                                           : GT_LONG_ROWS;
 }
 
-static void prepare_spmm(gt_arena *arena, const gt_program *p, gt_cpu_task *t) {
+/* `packers` has the first task that reads each window's table. */
+static void prepare_spmm(gt_arena *arena, const gt_program *p, gt_cpu_task *t, gt_map *packers) {
     const gt_spmm *spmm = &t->task->spmm;
     t->form = form_of(p, t->task);
-    if (t->form >= GT_LONG_ROWS && !gt_index_is_none(spmm->factor))
+    t->packer = t;
+    if (gt_is_window(spmm->source)) {
+        const int32_t number = (int32_t)(t->task - p->tasks.at);
+        int32_t *first = gt_map_entry(arena, packers, (uint64_t)spmm->source.table);
+        *first = *first < 0 ? number : *first;
+        t->packer = t - (number - *first);
+    }
+    if (t->packer == t && t->form >= GT_LONG_ROWS && !gt_index_is_none(spmm->factor))
         t->weights = gt_arena_take(arena, (size_t)entry_count(p, spmm), gt_element_bytes(p->dtype));
     if (t->form != GT_SHORT_ROWS)
         return;
@@ -189,16 +199,18 @@ static void find_waits(gt_arena *arena, const gt_program *p, gt_cpu_task *tasks,
 gt_cpu_task *gt_prepare_tasks(gt_arena *arena, const gt_program *program) {
     gt_cpu_task *tasks = GT_TAKE(arena, gt_cpu_task, program->tasks.count);
     bool rows_begun = false;
+    gt_map packers = {0};
     for (int32_t i = 0; i < program->tasks.count; i++) {
         const gt_task *task = tasks[i].task = &program->tasks.at[i];
         rows_begun |= !task->invariant;
         tasks[i].stage = gt_stage_of(task, rows_begun);
         measure(program, &tasks[i]);
         if (task->kind == GT_TASK_SPMM)
-            prepare_spmm(arena, program, &tasks[i]);
+            prepare_spmm(arena, program, &tasks[i], &packers);
         if (task->kind == GT_TASK_GEMM && task->gemm.in < 0)
             tasks[i].panels = tasks[i].weights = take_panels(arena, program, &task->gemm);
     }
+    gt_map_drop(arena, &packers);
     share_panels(arena, program, tasks);
     join_gradients(arena, program, tasks);
     find_waits(arena, program, tasks, GT_BEFORE_ROWS);

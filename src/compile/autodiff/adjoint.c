@@ -393,11 +393,15 @@ static void write_batch_sum_adjoint(const gt_gradients *g, const gt_task *task) 
     write_collected(g, (gt_task){GT_TASK_BATCH_SUM, .batch_sum = back}, &c, &sources, 1);
 }
 
-static void write_adjoint(const gt_gradients *g, const deferral *d, const gt_task *task) {
+static void write_adjoint(const gt_gradients *g, const deferral *d, gt_window_adjoints *windows,
+                          const gt_task *task) {
     switch (task->kind) {
     case GT_TASK_GEMM: write_gemm_adjoint(g, task); break;
     case GT_TASK_SPMM:
-        task->dynamic_layer ? gt_write_dynamic_adjoint(g, task) : write_spmm_adjoint(g, d, task);
+        if (task->dynamic_layer)
+            gt_write_dynamic_adjoint(g, task);
+        else if (!gt_try_window_adjoint(g, windows, &task->spmm))
+            write_spmm_adjoint(g, d, task);
         break;
     case GT_TASK_PAIRWISE: write_pairwise_adjoint(g, task); break;
     case GT_TASK_BATCHED_GEMM: write_batched_gemm_adjoint(g, task); break;
@@ -439,6 +443,7 @@ void gt_write_adjoints(const gt_gradients *g, int32_t count) {
         else if (reads_needy(g, task))
             gt_flag_all(g, results, GT_NEEDS_GRADIENT);
     }
+    gt_window_adjoints windows = {0};
     for (int32_t i = count - 1; i >= 0; d.current -= p->tasks.at[i--].kind != GT_TASK_MAP) {
         gt_task task = p->tasks.at[i]; /* the list moves as it grows */
         gt_write_contributions(g, &d.waiting[d.current]);
@@ -447,6 +452,6 @@ void gt_write_adjoints(const gt_gradients *g, int32_t count) {
         if (!gt_any_flagged(g, results_of(p, &task), GT_HAS_GRADIENT) || !reads_needy(g, &task))
             continue;
         gt_complete_gradients(g, results_of(p, &task));
-        write_adjoint(g, &d, &task);
+        write_adjoint(g, &d, &windows, &task);
     }
 }

@@ -310,6 +310,15 @@ static void require(finder *f, int32_t reference) {
         f->owners[-2 - reference] = NEEDS_MEMORY;
 }
 
+/* As in `v + rate * change`. Elsewhere this may be what pruning leaves of a unit, which should stay with its
+ * layer. In a piece its tables would be copied for each step. */
+static bool is_gated_update(const gt_lifter *l, const gt_item *sum, tally seen) {
+    int32_t varying = 0;
+    for (int32_t i = sum->first; i < sum->first + sum->count; i++)
+        varying += l->terms.at[i].source != GT_NONE;
+    return l->root_marks && seen.weighted == 1 && varying > 1 && sum->count <= GT_FEW_TERMS;
+}
+
 /* Makes an item of the tree of adds, maxes or mins that ends at the node, if it is worth one. */
 static bool try_tree(finder *f, gt_node node, gt_op op) {
     gt_lifter *l = f->lifter;
@@ -320,7 +329,8 @@ static bool try_tree(finder *f, gt_node node, gt_op op) {
     tally seen = flatten(f, &item);
     if (op == GT_OP_ADD && item.hidden_terms == 0 && gt_try_pairwise(l, &item)) {
         item.kind = GT_ITEM_PAIRWISE;
-    } else if (seen.learned > 0 || seen.weighted > GT_FEW_FIXED_WEIGHTS ||
+    } else if ((seen.learned > 0 && !is_gated_update(l, &item, seen)) ||
+               seen.weighted > GT_FEW_FIXED_WEIGHTS ||
                (seen.weighted > 0 && (item.count > GT_FEW_TERMS || item.hidden_terms > 0)) ||
                seen.has_empty_unit) {
         item.kind = GT_ITEM_CONTRACTION;

@@ -24,6 +24,12 @@ typedef struct {
     bool *is_trained; /* by slot */
 } gt_lifted_piece;
 
+/* A sparse sum whose calls share their tables. Each copies these sources of the piece to a window. */
+typedef struct {
+    gt_ints sources;
+    gt_spmm spmm;
+} gt_shared_sum;
+
 typedef struct {
     const gt_lifted_piece *lifted;
     gt_ints inputs, roots; /* nodes of the whole graph */
@@ -32,6 +38,7 @@ typedef struct {
     /* Once it has been written: its tasks with the program's offsets for ranges of parameters, where its
      * batch-invariant results start, and the lanes that its roots last had. */
     gt_task *tasks;
+    gt_shared_sum *shared_sums; /* by task */
     int32_t computed_base;
     int32_t *lanes;
 } gt_piece;
@@ -90,6 +97,7 @@ typedef struct {
     int32_t count;
     const int32_t *streams; /* by lane: from the random streams of the piece to its own */
     int32_t first_literal, training_offset;
+    int64_t calls; /* the steps of the scans around it */
 } gt_widening;
 
 /* Leaves the activations of its roots in the piece's `lanes`. */

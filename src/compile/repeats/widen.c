@@ -153,6 +153,49 @@ static void widen_gemm(widener *w, gt_task task) {
     gt_write_task(w->writer, task);
 }
 
+static bool is_worth_sharing(const widener *w, const gt_spmm *p) {
+    const int32_t entries = gt_at(w->from, p->start, p->count);
+    return !w->invariant && w->lanes == 1 && p->invariant_factors && gt_is_run(p->out) &&
+           entries > (int64_t)GT_FEW_TERMS * p->count && w->widening->calls > 1 &&
+           (double)entries * (double)w->widening->calls >= GT_MOST_COPIED_ENTRIES;
+}
+
+/* Lists its distinct sources in order, so that they often need no copy. */
+static void share_sum(widener *w, const gt_spmm *p, gt_shared_sum *shared) {
+    gt_arena *arena = w->writer->arena;
+    const int32_t entries = gt_at(w->from, p->start, p->count), values = w->from->activation_count;
+    int32_t *places = GT_TAKE(arena, int32_t, values + 1); /* by source plus one */
+    for (int32_t e = 0; e < entries; e++)
+        places[gt_at(w->from, p->source, e) + 1] = 1;
+    for (int32_t source = GT_NONE; source < values; source++)
+        if (places[source + 1]) {
+            places[source + 1] = shared->sources.count;
+            GT_PUSH(arena, shared->sources, source);
+        }
+    int32_t *window = scratch(w, entries);
+    for (int32_t e = 0; e < entries; e++)
+        window[e] = places[gt_at(w->from, p->source, e) + 1];
+    gt_arena_drop(arena, places);
+    shared->spmm = *p;
+    shared->spmm.source = (gt_index){0, shared->sources.count, gt_write_table(w->writer, window, entries)};
+    shared->spmm.factor = widen_index(w, PARAMETERS, p->factor, entries);
+    shared->spmm.start = widen_start(w, p->start, p->count);
+    shared->spmm.bias = widen_index(w, PARAMETERS, p->bias, p->count);
+}
+
+static void write_shared_sum(widener *w, gt_task task, gt_shared_sum *shared) {
+    if (shared->sources.count == 0)
+        share_sum(w, &task.spmm, shared);
+    int32_t *offsets = scratch(w, shared->sources.count);
+    for (int32_t i = 0; i < shared->sources.count; i++)
+        put(w, VALUES, shared->sources.at[i], 0, 1, offsets + i, 1);
+    const int32_t out = widen_first(w, task.spmm.out.base);
+    task.spmm = shared->spmm;
+    task.spmm.source.base = gt_write_gather(w->writer, false, offsets, shared->sources.count);
+    task.spmm.out = gt_consecutive(out);
+    gt_write_task(w->writer, task);
+}
+
 static void widen_spmm(widener *w, gt_task task) {
     gt_spmm *p = &task.spmm;
     p->source = widen_entries(w, VALUES, p->source, p->start, p->count);
@@ -270,7 +313,12 @@ static void widen_task(widener *w, const gt_task *task) {
     w->lanes = task->invariant ? 1 : w->widening->count;
     switch (task->kind) {
     case GT_TASK_GEMM: widen_gemm(w, *task); break;
-    case GT_TASK_SPMM: widen_spmm(w, *task); break;
+    case GT_TASK_SPMM:
+        if (is_worth_sharing(w, &task->spmm))
+            write_shared_sum(w, *task, &w->piece->shared_sums[task - w->piece->tasks]);
+        else
+            widen_spmm(w, *task);
+        break;
     case GT_TASK_PAIRWISE: widen_pairwise(w, *task); break;
     case GT_TASK_BATCHED_GEMM: widen_batched_gemm(w, *task); break;
     case GT_TASK_GATHER: widen_gather(w, *task); break;
@@ -334,6 +382,7 @@ static void write_invariants(widener *w) {
     gt_program *p = writer->program;
     const gt_program *from = w->from;
     gt_task *tasks = w->piece->tasks = GT_TAKE(writer->arena, gt_task, from->tasks.count);
+    w->piece->shared_sums = GT_TAKE(writer->arena, gt_shared_sum, from->tasks.count);
     gt_reserve_values(writer, true, -p->invariant_count & (GT_PACK_ALIGNMENT - 1));
     w->piece->computed_base =
         gt_reserve_values(writer, true, from->invariant_count - w->piece->lifted->first_computed);

@@ -70,7 +70,8 @@ static void write_instances(splicer *s, int32_t number, const gt_region *region,
         bind(s, r->first + place, (gt_lanes){own, (int32_t)lanes});
     }
     write_region(s, region,
-                 &(gt_widening){(int32_t)lanes, streams, outer->first_literal, outer->training_offset});
+                 &(gt_widening){(int32_t)lanes, streams, outer->first_literal, outer->training_offset,
+                                outer->calls * (r->state_size > 0 ? r->count : 1)});
     for (int32_t result = 0; result < gt_result_count(r); result++)
         for (int32_t i = 0; region->result_marks[result] && i < count; i++)
             copy_lanes(s->results[number].at + ((int64_t)instances[i] * gt_result_count(r) + result) * width,
@@ -156,7 +157,7 @@ void gt_write_pieces(const gt_piece_plan *plan, gt_lifter *l, const gt_node *roo
     bind_columns(&s, &g->targets);
     write_region(
         &s, &plan->whole,
-        &(gt_widening){1, &(int32_t){0}, l->training_offset - plan->literals.count, l->training_offset});
+        &(gt_widening){1, &(int32_t){0}, l->training_offset - plan->literals.count, l->training_offset, 1});
     for (int32_t i = 0; i < count; i++)
         offsets[i] = lanes_of(&s, gt_name_of_node(g, roots[i])).at[0];
     for (int32_t number = 0; number < g->repeats.count; number++)

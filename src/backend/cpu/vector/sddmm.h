@@ -25,15 +25,15 @@ INLINE vector dot_lanes(const gt_job *job, const real *v, int32_t r, bool guards
 }
 
 /* A vector of results of one product each. `ones` stands for a factor that is none; it is NULL if none is. */
-INLINE vector dot_vector(const real *v, size_t width, const int32_t *sources, const int32_t *factors,
-                         const real *ones) {
+INLINE vector dot_vector(const real *v, const real *of_factors, size_t width, const int32_t *sources,
+                         const int32_t *factors, const real *ones) {
     const int rest = (int)(width % LANES);
     const size_t whole = width - (size_t)rest;
     vector lanes[LANES];
     UNROLLED
     for (int i = 0; i < LANES; i++) {
         const real *a = v + (size_t)sources[i] * width,
-                   *b = ones && factors[i] < 0 ? ones : v + (size_t)factors[i] * width;
+                   *b = ones && factors[i] < 0 ? ones : of_factors + (size_t)factors[i] * width;
         lanes[i] = splat(0);
         for (size_t row = 0; row < whole; row += LANES)
             lanes[i] = multiply_add(load(a + row), load(b + row), lanes[i]);
@@ -45,15 +45,15 @@ INLINE vector dot_vector(const real *v, size_t width, const int32_t *sources, co
 
 /* Such results whose offsets are in tables: the gradients of sparse weights, and of biases among them. It
  * stops before the first vector of them that needs more care, and gives how many it did. */
-INLINE int32_t dot_pairs(const real *v, size_t width, const int32_t *sources, const int32_t *factors,
-                         int32_t count, const real *before, real *out) {
+INLINE int32_t dot_pairs(const real *v, const real *of_factors, size_t width, const int32_t *sources,
+                         const int32_t *factors, int32_t count, const real *before, real *out) {
     real ones[GT_WIDEST_TILE];
     for (size_t row = 0; row < width; row++)
         ones[row] = 1;
     int32_t done = 0;
     for (; done + LANES <= count; done += LANES, sources += LANES, factors += LANES) {
-        vector totals = has_negative(factors) ? dot_vector(v, width, sources, factors, ones)
-                                              : dot_vector(v, width, sources, factors, NULL);
+        vector totals = has_negative(factors) ? dot_vector(v, of_factors, width, sources, factors, ones)
+                                              : dot_vector(v, of_factors, width, sources, factors, NULL);
         if (has_nan(totals))
             break;
         store(out + done, before ? load(before + done) + totals : totals);
@@ -65,11 +65,13 @@ OUTLINE int32_t dot_pairs_from(const gt_job *job, const real *v, int32_t first, 
                                const real *before, real *out) {
     const int32_t *sources = job->program->tables.at + job->task->spmm.source.table + first,
                   *factors = job->program->tables.at + job->task->spmm.factor.table + first;
+    const real *of_factors = v + (size_t)job->task->spmm.factor.base * job->width;
+    v += (size_t)job->task->spmm.source.base * job->width;
     switch (job->width) {
-    case 16: return dot_pairs(v, 16, sources, factors, count, before, out);
-    case 32: return dot_pairs(v, 32, sources, factors, count, before, out);
-    case 48: return dot_pairs(v, 48, sources, factors, count, before, out);
-    default: return dot_pairs(v, job->width, sources, factors, count, before, out);
+    case 16: return dot_pairs(v, of_factors, 16, sources, factors, count, before, out);
+    case 32: return dot_pairs(v, of_factors, 32, sources, factors, count, before, out);
+    case 48: return dot_pairs(v, of_factors, 48, sources, factors, count, before, out);
+    default: return dot_pairs(v, of_factors, job->width, sources, factors, count, before, out);
     }
 }
 

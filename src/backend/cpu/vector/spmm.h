@@ -72,7 +72,7 @@ OUTLINE void sum_one_with_care(gt_job job, int32_t r, size_t row, size_t rows) {
 }
 
 INLINE size_t offset_at(const int32_t *tables, gt_index index, int32_t i) {
-    return (size_t)(index.table < 0 ? index.base + i * index.stride : tables[index.table + i]);
+    return (size_t)(index.base + (index.table < 0 ? i * index.stride : tables[index.table + i]));
 }
 
 /* As in the statistics of a normalization and their adjoints. Such a task most often goes through memory in
@@ -123,8 +123,8 @@ INLINE void add_multiple(vector *totals, const real *in, real weight, int vector
 INLINE void sum_long_rows(const gt_job *job, size_t row, int vectors, int lanes, const real *weights) {
     const gt_spmm spmm = job->task->spmm;
     const int32_t *sources = job->program->tables.at + spmm.source.table;
-    const real *v = activations_of(job) + row;
     size_t width = job->width;
+    const real *v = activation(job, spmm.source.base) + row;
     for (int32_t r = job->part.begin; r < job->part.end; r++) {
         gt_range entries = gt_entries_of(job, spmm.start, r);
         vector even[SUM_VECTORS], odd[SUM_VECTORS];
@@ -192,8 +192,8 @@ INLINE void sum_vectors(const gt_job *job, gt_spmm_form form, size_t *row, int v
             copy_sources(job, *row, vectors, lanes);
         else if (form == GT_SHORT_ROWS)
             sum_short_rows(job, *row, vectors, lanes);
-        else if (form == GT_LONG_ROWS && job->prepared->weights)
-            sum_long_rows(job, *row, vectors, lanes, job->prepared->weights);
+        else if (form == GT_LONG_ROWS && job->prepared->packer->weights)
+            sum_long_rows(job, *row, vectors, lanes, job->prepared->packer->weights);
         else if (form == GT_LONG_ROWS)
             sum_long_rows(job, *row, vectors, lanes, NULL);
         else if (form == GT_PRODUCTS && gt_index_is_none(job->task->spmm.factor))
@@ -215,7 +215,7 @@ static void copy_numbers(const gt_job *job) {
 }
 
 static void run_spmm(const gt_job *job) {
-    gt_spmm_form form = job->prepared->wild_step == job->serial ? GT_ANY_SPMM : job->prepared->form;
+    gt_spmm_form form = job->prepared->packer->wild_step == job->serial ? GT_ANY_SPMM : job->prepared->form;
     if (job->width == 1) {
         (form == GT_COPIES ? copy_numbers : sum_numbers)(job);
         return;

@@ -24,7 +24,8 @@ bool gt_begin_staging(gt_layout *l, const gt_task *task, gt_index index) {
     const int32_t ends[] = {index.base, index.base + (entries - 1) * index.stride};
     int32_t least = s->program->activation_count, most = -1;
     gt_widen_range(table ? table : ends, table ? entries : 2, &least, &most);
-    const int32_t end = most + 1;
+    least += table ? index.base : 0;
+    const int32_t end = most + 1 + (table ? index.base : 0);
     if (end == 0)
         return false;
     gt_arena_drop(s->arena, l->numbers);
@@ -32,7 +33,7 @@ bool gt_begin_staging(gt_layout *l, const gt_task *task, gt_index index) {
     l->least_offset = least;
     l->first_of_task = l->sources.count;
     for (int32_t e = 0, *numbers = l->numbers; e < entries; e++) {
-        int32_t offset = table ? table[e] : index.base + e * index.stride;
+        int32_t offset = index.base + (table ? table[e] : e * index.stride);
         if (offset >= 0)
             numbers[offset - least] = 0;
     }
