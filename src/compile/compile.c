@@ -11,6 +11,7 @@
 #include "compile/layout/dynamic_tables.h"
 #include "compile/lift/lifter.h"
 #include "compile/memory/allocate.h"
+#include "compile/order/phases.h"
 #include "compile/repeats/choose.h"
 #include "compile/repeats/pieces.h"
 #include "graph/expand.h"
@@ -481,8 +482,13 @@ static gt_status compile(gt_arena *arena, void *context, gt_error *err) {
     if (request->dynamic)
         gt_add_partial_sums(&l->writer, request->dynamic);
     GT_TRY(verify(c, "differentiate", err));
+    const int32_t most_stitched = p->purpose == GT_TRAIN ? request->costs->most_stitched : 0;
+    if (is_lifted(request) && most_stitched > 0 && p->tasks.count >= GT_MANY_TASKS) {
+        gt_order_in_phases(&l->writer);
+        GT_TRY(verify(c, "order", err));
+    }
     if (is_lifted(request) && p->activation_count > request->costs->most_unshared_activations) {
-        gt_allocate_activations(&l->writer);
+        gt_allocate_activations(&l->writer, most_stitched);
         GT_TRY(verify(c, "allocate", err));
     }
     if (request->dynamic && l->dot_terms == 0) {

@@ -29,6 +29,8 @@ typedef struct {
     int32_t merged_lanes;
     /* A map's adjoint reads the map's results, if it uses them, and only those operands that it uses. */
     bool adjoints_read_results;
+    /* Up to this many memory-bound tasks in a row run as one kernel in training, or 0. */
+    int32_t most_stitched;
     /* The most ops in a map, if that is fewer than GT_MAX_MAP_OPS; else 0. */
     int32_t most_map_ops;
     /* It also has kernels for pairwise tasks and batched GEMMs, for which an export has no form. */

@@ -198,6 +198,16 @@ static inline bool gt_accumulates(const gt_task *task) {
                                                : task->pairwise.accumulate;
 }
 
+/* A row task that has no weights, and does little arithmetic for each value that it moves. */
+static inline bool gt_is_memory_bound(const gt_task *task) {
+    const gt_task_kind kind = task->kind;
+    if (kind == GT_TASK_SPMM)
+        return !task->invariant && (!task->spmm.invariant_factors || gt_index_is_none(task->spmm.factor));
+    return !task->invariant &&
+           (kind == GT_TASK_MAP || kind == GT_TASK_MAP_ADJOINT || kind == GT_TASK_MIN_MAX ||
+            kind == GT_TASK_MIN_MAX_ADJOINT || kind == GT_TASK_BATCH_SUM);
+}
+
 typedef enum { GT_BEFORE_ROWS, GT_BY_ROW, GT_AFTER_ROWS } gt_stage;
 
 /* Whatever adds over the rows may wait until all row tasks are done, so it counts as after them all. */
@@ -238,10 +248,6 @@ static inline int32_t gt_words_of_set(int32_t size) {
 static inline int32_t gt_update_mask(const gt_program *program) {
     const gt_task *last = program->tasks.count > 0 ? &program->tasks.at[program->tasks.count - 1] : NULL;
     return last && last->kind == GT_TASK_UPDATE ? last->update.mask : -1;
-}
-
-static inline bool gt_index_is_none(gt_index index) {
-    return index.table < 0 && index.base < 0 && index.stride == 0;
 }
 
 /* Whether the factors are the same for every row. */

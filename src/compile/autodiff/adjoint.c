@@ -1,6 +1,7 @@
 #include "compile/autodiff/adjoint.h"
 
 #include "compile/autodiff/transposed.h"
+#include "compile/thresholds.h"
 #include "ir/adjoint_reads.h"
 #include "ir/operands.h"
 
@@ -280,10 +281,12 @@ typedef struct {
     bool invariant; /* the task's own space */
     int32_t merged_lanes;
     gt_contributions alike, invariants;
+    gt_rows row_sums; /* of scratch offsets, on their way to the invariants */
 } collection;
 
 static collection begin_collection(bool invariant) {
-    return (collection){invariant, 0, {.kind = {.invariant = invariant}}, {.kind = {.sddmm = true}}};
+    return (collection){
+        invariant, 0, {.kind = {.invariant = invariant}}, .invariants = {.kind = {.sddmm = true}}};
 }
 
 static bool starts_run(const gt_gradients *g, const collection *c, gt_view operand, int32_t lane) {
@@ -335,6 +338,7 @@ static void write_collected(const gt_gradients *g, gt_task adjoint, collection *
     gt_write_task(&g->writer, adjoint);
     for (int32_t i = 0; i < count; i++)
         release_all(g, operands[i]);
+    gt_write_rows(&g->writer, &c->row_sums);
     gt_write_contributions(g, &c->alike);
     gt_write_contributions(g, &c->invariants);
 }
@@ -354,6 +358,43 @@ static void read_only_what_is_used(const gt_program *p, gt_task *adjoint, int32_
         }
 }
 
+/* Whether two operands change at the same lanes, and that seldom. */
+static bool change_together(const gt_program *p, gt_view a, gt_view b) {
+    int32_t changes = 0;
+    for (int32_t lane = 1; a.count == b.count && lane < a.count; lane++) {
+        const bool a_changes = gt_at(p, a.index, lane) != gt_at(p, a.index, lane - 1);
+        if (a_changes != (gt_at(p, b.index, lane) != gt_at(p, b.index, lane - 1)) ||
+            (changes += a_changes) >= a.count / GT_LANES_A_CHANNEL)
+            return false;
+    }
+    return a.count == b.count && changes < a.count / GT_LANES_A_CHANNEL;
+}
+
+/* The lanes that share a channel's statistic are added up in any case. If they share a parameter too, its
+ * gradient is added up beside that, so that only the sums wait for the end of the step. */
+static bool is_summed_by_row(const gt_gradients *g, const gt_view *operands, int32_t count, gt_view operand) {
+    for (int32_t i = 0; g->costs->most_stitched > 0 && operand.invariant && i < count; i++)
+        if (!operands[i].invariant && change_together(g->writer.program, operand, operands[i]))
+            return needs(g, operand);
+    return false;
+}
+
+static gt_destination sum_by_row(const gt_gradients *g, collection *c, gt_view operand) {
+    const gt_writer *w = &g->writer;
+    const int32_t scratch = gt_reserve_values(w, false, operand.count);
+    for (int32_t lane = 0, previous = GT_NONE; lane < operand.count; lane++) {
+        const int32_t offset = gt_at(w->program, operand.index, lane);
+        if (offset != previous) {
+            const int32_t sum = gt_reserve_values(w, false, 1);
+            gt_begin_row(w, &c->row_sums, sum, GT_NONE);
+            gt_contribute(g, &c->invariants, offset, sum, GT_NONE);
+        }
+        gt_add_entry(w, &c->row_sums, scratch + lane, GT_NONE);
+        previous = offset;
+    }
+    return (gt_destination){gt_consecutive(scratch), GT_OVERWRITE};
+}
+
 static void write_map_adjoint(const gt_gradients *g, const gt_task *task) {
     gt_program *p = g->writer.program;
     gt_view operands[GT_MAX_EXPRESSION];
@@ -365,7 +406,9 @@ static void write_map_adjoint(const gt_gradients *g, const gt_task *task) {
     collection c = begin_collection(task->invariant);
     c.merged_lanes = g->costs->merged_lanes;
     for (int32_t i = 0; i < count; i++) {
-        gt_map_operand operand = {operands[i].index, choose_destination(g, &c, operands[i])};
+        gt_map_operand operand = {operands[i].index, is_summed_by_row(g, operands, count, operands[i])
+                                                         ? sum_by_row(g, &c, operands[i])
+                                                         : choose_destination(g, &c, operands[i])};
         GT_PUSH(g->writer.arena, p->operands, operand);
     }
     if (g->costs->adjoints_read_results)

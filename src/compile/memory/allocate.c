@@ -106,14 +106,22 @@ static void release(heap *h, hole freed) {
     remove_hole(h, smallest);
 }
 
-/* Gives each old offset's new one. Memory rests for one task before it is used again, so that a schedule may
- * run two neighbours as one kernel. */
-static int32_t *place_allocations(const gt_writer *w) {
+/* When memory is free again. It rests for one task, so that a schedule may run two neighbours as one kernel.
+ */
+static int32_t time_of_release(const gt_program *p, int32_t last_use, int32_t most_stitched) {
+    int32_t end = last_use;
+    while (end < GT_MIN(last_use + most_stitched, p->tasks.count) && gt_is_memory_bound(&p->tasks.at[end]))
+        end++;
+    return GT_MAX(end, last_use + 2);
+}
+
+/* Gives each old offset's new one. */
+static int32_t *place_allocations(const gt_writer *w, int32_t most_stitched) {
     gt_program *p = w->program;
     gt_allocation *all = p->allocations.at;
     int32_t count = p->allocations.count, *times = GT_TAKE(w->arena, int32_t, 2 * (int64_t)count);
     for (int32_t i = 0; i < count; i++) {
-        times[i] = all[i].lifetime.last + 2;
+        times[i] = time_of_release(p, all[i].lifetime.last, most_stitched);
         times[count + i] = all[i].lifetime.first;
     }
     int32_t *events = gt_order_by(w->arena, times, 2 * count),
@@ -136,7 +144,7 @@ static int32_t *place_allocations(const gt_writer *w) {
     return moved;
 }
 
-void gt_allocate_activations(const gt_writer *w) {
+void gt_allocate_activations(const gt_writer *w, int32_t most_stitched) {
     gt_program *p = w->program;
     liveness l = {p, GT_TAKE(w->arena, element, p->activation_count), .is_movable = true};
     for (int32_t offset = 0; offset < p->activation_count; offset++)
@@ -151,7 +159,7 @@ void gt_allocate_activations(const gt_writer *w) {
     gt_arena_drop(w->arena, l.elements);
     if (p->allocations.count == 0)
         return;
-    int32_t *moved = place_allocations(w);
+    int32_t *moved = place_allocations(w, most_stitched);
     gt_move_operands(w, false, moved);
     gt_arena_drop(w->arena, moved);
     p->activation_gradients = 0;
