@@ -23,6 +23,23 @@ GT_INLINE void gt_start_copy1(float *to, const float *from, int count) {
 #endif
 }
 
+GT_INLINE void gt_start_copy2(float *to, const float *from, int count) {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;" ::"r"((unsigned)__cvta_generic_to_shared(to)),
+                 "l"(from), "r"(4 * count)
+                 : "memory");
+#else
+    for (int i = 0; i < 2; i++)
+        to[i] = i < count ? from[i] : 0;
+#endif
+}
+
+template <int FLOATS> GT_INLINE void gt_start_copy(float *to, const float *from, int count) {
+    FLOATS == 4   ? gt_start_copy4(to, from, count)
+    : FLOATS == 2 ? gt_start_copy2(to, from, count)
+                  : gt_start_copy1(to, from, count);
+}
+
 /* As gt_start_copy4, from any address. */
 GT_INLINE void gt_start_unaligned_copy4(float *to, const float *from, int count) {
 #pragma unroll
@@ -34,6 +51,20 @@ GT_INLINE void gt_start_unaligned_copy4(float *to, const float *from, int count)
 GT_INLINE void gt_await_copies(void) {
 #if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+    __syncthreads();
+}
+
+GT_INLINE void gt_end_copy_group(void) {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+/* As gt_await_copies, but for the latest groups. */
+template <int LATEST> GT_INLINE void gt_await_copy_groups(void) {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_group %0;" ::"n"(LATEST) : "memory");
 #endif
     __syncthreads();
 }

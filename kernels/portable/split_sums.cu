@@ -41,20 +41,20 @@ GT_KERNEL gt_split_min_max_kernel(GT_KERNEL_PARAMETERS, gt_min_max min_max) {
         GT_ACTIVATION(&t, min_max.out + split.item, split.row) = best;
 }
 
-/* A warp has one bias, and its threads share the rows of all calls. */
+/* A block has one bias. Its warps share the calls, and a warp's threads the rows. */
 GT_KERNEL gt_bias_gradient_kernel(GT_KERNEL_PARAMETERS, gt_bias_gradient p) {
     GT_SHARED gt_real scratch[GT_BLOCK];
     GT_BEGIN(t);
-    const int unit = GT_BLOCK_NUMBER * (GT_BLOCK / GT_WARP) + GT_THREAD / GT_WARP;
+    const int unit = GT_BLOCK_NUMBER;
     gt_real total = 0;
-    for (int row = GT_THREAD % GT_WARP; unit < p.count && row < t.rows; row += GT_WARP) {
+    for (int row = GT_THREAD % GT_WARP; row < t.rows; row += GT_WARP) {
         gt_real part = 0;
 #pragma unroll 8
-        for (int call = 0; call < p.call_count; call++)
+        for (int call = GT_THREAD / GT_WARP; call < p.call_count; call += GT_BLOCK / GT_WARP)
             part += GT_ACTIVATION(&t, t.launch_tables[p.calls + call] + unit, row);
         total += part;
     }
-    total = gt_group_sum(total, GT_WARP, scratch);
-    if (GT_THREAD % GT_WARP == 0 && unit < p.count)
+    total = gt_group_sum(total, GT_BLOCK, scratch);
+    if (GT_THREAD == 0)
         t.parameters[p.out + unit] = total + (p.accumulate ? t.parameters[p.out + unit] : 0);
 }

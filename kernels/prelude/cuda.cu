@@ -52,13 +52,17 @@ GT_INLINE void gt_await_previous_kernel(void) {
     gt_start_next_kernel();
 }
 
-/* For a kernel that needs nothing from those that are running. All before them have ended, and the fence
- * keeps it from reading what its processor had cached before that. */
-GT_INLINE void gt_join_running_kernels(void) {
+/* So that a kernel that has not waited does not read what its processor had cached before. */
+GT_INLINE void gt_forget_cached_values(void) {
 #if __CUDA_ARCH__ >= 900
-    gt_start_next_kernel();
     asm volatile("fence.acq_rel.gpu;" ::: "memory");
 #endif
+}
+
+/* For a kernel that needs nothing from those that are running. All before them have ended. */
+GT_INLINE void gt_join_running_kernels(void) {
+    gt_start_next_kernel();
+    gt_forget_cached_values();
 }
 
 /* One or the other. An independent kernel waits at its end, so that the next still waits for them all. */

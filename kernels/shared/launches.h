@@ -11,6 +11,7 @@ typedef struct {
     int rows, invariant;
     int row_bits, row_blocks;
     int packed, scratch, launch_tables; /* where they start in the workspace */
+    int rounded;                        /* likewise: weights in bf16 */
     int mask;                           /* that of the program's update */
     int way_bits;                       /* in a kernel that splits its sums: 2^way_bits threads share each */
     int is_independent;                 /* of the kernels that may still be running */
@@ -46,13 +47,6 @@ typedef struct {
     int tile, parts;
     int masked_columns; /* those of the load, where b is the data and its columns are the depth */
 } gt_matmul;
-
-enum { GT_GROUPED_GEMMS = 6 };
-
-typedef struct {
-    int count, first_blocks[GT_GROUPED_GEMMS];
-    gt_matmul matmuls[GT_GROUPED_GEMMS];
-} gt_gemm_group;
 
 enum { GT_CONVOLUTION_UNITS = 16, GT_GRADIENT_SIDE = 8 };
 
@@ -99,9 +93,9 @@ typedef struct {
 } gt_library_gemm;
 
 /* How a run of activations from `first` is kept: as floats, in bf16 at an offset in the workspace
- * (or -1), or both. With a `bias` in the parameters, their values still lack it. */
+ * (or -1), or both. With a `bias` in the parameters, their values still lack it; `positions` share each. */
 typedef struct {
-    int first, as_floats, bf16, bias;
+    int first, as_floats, bf16, bias, positions;
 } gt_storage;
 
 enum { GT_LONG_MAP_LEAVES = 8 };
@@ -120,10 +114,10 @@ typedef struct {
 
 enum { GT_COPIED_RUNS = 4 };
 
-/* `ways` warps share the entries of one of a result's `parts`. */
+/* `ways` runs of 2^width_bits threads share the entries of one of a result's `parts`. */
 typedef struct {
     gt_spmm spmm;
-    int parts, ways;
+    int parts, ways, width_bits;
 } gt_long_spmm;
 
 /* Updates a run of parameters, and their bf16 copy if `bf16` is not -1. */

@@ -6,7 +6,7 @@ describe("the programs for CUDA, run on the CPU,", function()
   for number, name in ipairs {
     "compile/pruned", "compile/padding", "graph/random_graph", "graph/random_edit", "graph/grad", "layer/network",
     "backend/schedule", "backend/large_step", "compile/spelling", "compile/batched_gemm", "runtime/groups",
-    "runtime/terms",
+    "runtime/terms", "backend/network_step",
   } do
     -- Under the sanitizers, the first two stand for all.
     it(("pass %s_spec%s"):format(name, number > 2 and " #unsanitized" or ""), function()

@@ -1,5 +1,6 @@
 -- The forms that a GPU keeps for large or rounded steps. Each must move the parameters as its oracle does.
 local gt = require "gtrain"
+local moves = require "spec.support.moves"
 local pruning = require "spec.support.pruning"
 local support = require "spec.support"
 
@@ -19,49 +20,8 @@ local function stack(widths, rows, settings)
   return regression(gt.sequential(layers), rows)
 end
 
--- By name, how far training moved each of the layers' tensors.
-local function train(case, options, batch_size)
-  local g <close> = case.graph:clone(options)
-  gt.seed(3)
-  local history = g:fit(case, {
-    loss = case.loss or "mse", epochs = case.epochs or 1, batch_size = batch_size, progress = false,
-    optimizer = gt.optim.sgd { lr = case.lr or 0.2, momentum = 0.5, clip_norm = case.clip_norm },
-  })
-  local moves = { loss = gt.tensor { history[#history].loss } }
-  for i, layer in ipairs(g:layers()) do
-    for _, name in ipairs(layer:names()) do
-      moves[("%s of layer %d"):format(name, i)] = layer:get(name) - case.graph:layer(i):get(name)
-    end
-  end
-  return moves
-end
-
-local function assert_moves_alike(case, oracle, options, batch_size, tolerance)
-  case.expected = case.expected or train(case, oracle, batch_size)
-  local actual, again = train(case, options, batch_size), train(case, options, batch_size)
-  for name, expected in pairs(case.expected) do
-    local distance = (actual[name] - expected):norm()
-    support.assert_close({ [name] = 0 }, { [name] = distance }, { atol = tolerance * expected:norm() })
-    assert.equal(0, (actual[name] - again[name]):norm())
-  end
-end
-
--- Each case is built, and its oracle run, once for all devices.
-local function on_each_device(cases, check, except)
-  local built = {}
-  support.each_device(function(device)
-    for i, entry in ipairs(device == except and {} or cases) do
-      it(entry[1], function()
-        gt.seed(i)
-        built[i] = built[i] or entry[2]()
-        check(built[i], device, entry)
-      end)
-    end
-  end)
-end
-
 describe("large sparse steps #unsanitized", function()
-  on_each_device({
+  moves.on_each_device({
     { "train, with an odd last batch", function() return stack({ 300, 650, 600 }, 531, { fan_in = 41 }) end, 272 },
     { "read more sources than a block holds", function() return stack({ 8000, 700 }, 100, { fan_in = 101 }) end, 100 },
     { "take units of very different fan-in", function()
@@ -83,14 +43,14 @@ describe("large sparse steps #unsanitized", function()
       return case
     end, 256 },
   }, function(case, device, entry)
-    assert_moves_alike(case, REFERENCE, { device = device, schedule = "steps" }, entry[3], 2e-4)
+    moves.assert_alike(case, REFERENCE, { device = device, schedule = "steps" }, entry[3], 2e-4)
   end)
 end)
 
 describe("narrow layers in bf16 #unsanitized", function()
   local function mish(z) return z * z:softplus():tanh() end
 
-  on_each_device({
+  moves.on_each_device({
     { "train, with a short last batch", function() return stack({ 32, 64, 64, 3 }, 700) end, 300 },
     { "train what pruning leaves", function() return pruning.fray(stack({ 29, 64, 40, 3 }, 700), 0.6) end, 300 },
     { "take many rounds of rows", function() return stack({ 4, 9, 1 }, 50001) end, 40000 },
@@ -136,7 +96,7 @@ describe("narrow layers in bf16 #unsanitized", function()
       return regression(g, 300)
     end, 150 },
   }, function(case, device, entry)
-    assert_moves_alike(case, REFERENCE, { device = device, schedule = "tile", precision = "bf16" }, entry[3], 2e-2)
+    moves.assert_alike(case, REFERENCE, { device = device, schedule = "tile", precision = "bf16" }, entry[3], 2e-2)
   end)
 end)
 
@@ -150,7 +110,7 @@ describe("wide layers #unsanitized", function()
     end
   end
 
-  on_each_device({
+  moves.on_each_device({
     { "train in bf16", wide { 256, 392, 400, 352 }, "bf16", 2e-2 },
     { "train in bf16 at odd widths", wide { 251, 397, 353 }, "bf16", 2e-2 },
     { "train what pruning leaves in bf16", function()
@@ -186,7 +146,7 @@ describe("wide layers #unsanitized", function()
     end, "bf16", 2e-2, 512 },
   }, function(case, device, entry)
     local options = { device = device, schedule = "steps", precision = entry[3] }
-    assert_moves_alike(case, { device = "cpu" }, options, entry[5] or 384, entry[4])
+    moves.assert_alike(case, { device = "cpu" }, options, entry[5] or 384, entry[4])
   end, "cpu")
 end)
 
@@ -218,7 +178,7 @@ describe("deep models, whose activations share memory, #unsanitized", function()
         gt.seed(1)
         shared = nil
         local case, options = entry[2](), { device = device, schedule = "steps", precision = entry[3] }
-        assert_moves_alike(case, { device = "cpu" }, options, #case.x, entry[4])
+        moves.assert_alike(case, { device = "cpu" }, options, #case.x, entry[4])
         local g <close>, expected = case.graph:clone(options), case.graph:predict(case.x)
         assert.is_true((g:predict(case.x):to "cpu" - expected):norm() < entry[4] * expected:norm())
       end)

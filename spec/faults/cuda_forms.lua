@@ -5,6 +5,7 @@
 package.path = arg[0]:gsub("spec/faults/[^/]*$", "?.lua;", 1) .. package.path
 local cards = require "spec.support.cards"
 local gt = require "gtrain"
+local networks = require "spec.support.networks"
 local pruning = require "spec.support.pruning"
 
 local part, parts = tonumber(arg[1] or 1), tonumber(arg[2] or 1)
@@ -101,6 +102,14 @@ local CASES = {
   { "derivative", build = derivative, batch = 8, schedules = { "resident", "tile", "auto" } },
   { "radial", build = radial, batch = 75, schedules = { "auto" } },
   { "attention", build = attention, batch = 5, schedules = { "auto" } },
+  { "transformer", build = function() return networks.transformer(41, 44) end, batch = 4, schedules = { "steps" } },
+  { "large attention", build = function() return networks.transformer(34, 34) end, batch = 272,
+    schedules = { "steps" } },
+  { "long recurrence", build = function() return networks.recurrent(gt.LSTM, 3, 130) end, batch = 10,
+    schedules = { "steps" } },
+  { "residual", build = function() return networks.residual(9, { 9, 35 }) end, batch = 20, precision = "bf16",
+    schedules = { "steps" } },
+  { "equation", build = function() return networks.physics_informed(3, 7) end, batch = 1030, schedules = { "steps" } },
   { "sparse", widths = { 500, 400, 300 }, fan_in = 3, batch = 8, schedules = { "tile" } },
   { "large sparse", widths = { 600, 650, 600 }, fan_in = 41, batch = 272, schedules = { "steps" } },
   { "chain", widths = { 30, 61, 45, 3 }, batch = 133, precision = "bf16", rounds = 1, schedules = { "tile" } },
@@ -110,7 +119,7 @@ local CASES = {
 local function run(case, schedule)
   gt.seed(1)
   local built <close> = case.build and case.build() or stack(case.widths, case.fan_in)
-  local g <close> = built:clone { schedule = schedule, precision = case.precision }
+  local g <close> = built:clone { device = gt.device(), schedule = schedule, precision = case.precision }
   local rows = 2 * case.batch - 3
   local data = { graph = g, x = gt.randn { rows, #g:inputs() }, y = gt.rand { rows, #g:outputs() } }
   local options = {
@@ -143,7 +152,7 @@ if part == parts then
   for _, case in ipairs(CASES) do
     local g = case.build and case.build() or case.batch < 100 and stack(case.widths, case.fan_in)
     local data = g and { x = gt.randn { 150, #g:inputs() }, y = gt.rand { 150, #g:outputs() } }
-    if g and g:stats().nodes < 50000 then members[#members + 1] = { g, data = data } end
+    if g and g:stats().nodes < 50000 then members[#members + 1] = { g:clone { device = gt.device() }, data = data } end
   end
   local optimizer = gt.optim.adam { clip_norm = 1 }
   gt.fit_all(members, nil, { loss = "mse", batch_size = 140, epochs = 2, optimizer = optimizer, progress = false })

@@ -150,9 +150,17 @@ int cuFuncSetAttribute(void *function, int attribute, int value) {
     return 0;
 }
 
+/* A kernel that was compiled for none takes the launch's. */
+static int cluster_of(const kernel *k, const gt_cu_launch *launch) {
+    for (unsigned i = 0; i < launch->attribute_count; i++)
+        if (launch->attributes[i].id == GT_CU_CLUSTER_DIMENSION)
+            return (int)launch->attributes[i].value.cluster[0];
+    return k->needs.cluster;
+}
+
 static int check_shape(const kernel *k, const gt_cu_launch *launch) {
     unsigned blocks = launch->grid[0], threads = launch->block[0] * launch->block[1] * launch->block[2];
-    if (blocks < 1 || blocks > INT_MAX || blocks % (unsigned)k->needs.cluster != 0 ||
+    if (blocks < 1 || blocks > INT_MAX || blocks % (unsigned)cluster_of(k, launch) != 0 ||
         launch->grid[1] - 1 >= USHRT_MAX || launch->grid[2] - 1 >= USHRT_MAX)
         return refuse(INVALID_VALUE, "%s has %u x %u x %u blocks", k->name, blocks, launch->grid[1],
                       launch->grid[2]);
@@ -165,7 +173,7 @@ static int check_shape(const kernel *k, const gt_cu_launch *launch) {
          a < launch->attributes + launch->attribute_count; a++) {
         if (current->architecture < 90)
             return refuse(INVALID_VALUE, "the launch attribute %d needs sm_90", a->id);
-        if (a->id == GT_CU_CLUSTER_DIMENSION && a->value.cluster[0] != (unsigned)k->needs.cluster)
+        if (k->needs.cluster > 1 && cluster_of(k, launch) != k->needs.cluster)
             return refuse(INVALID_VALUE, "%s was compiled for clusters of %d", k->name, k->needs.cluster);
     }
     return 0;
@@ -173,7 +181,7 @@ static int check_shape(const kernel *k, const gt_cu_launch *launch) {
 
 int cuOccupancyMaxActiveClusters(int *count, void *function, const gt_cu_launch *launch) {
     const kernel *k = function;
-    *count = k->needs.cluster <= current->cluster ? current->processors / k->needs.cluster : 0;
+    *count = cluster_of(k, launch) <= current->cluster ? current->processors / cluster_of(k, launch) : 0;
     return check_shape(k, launch);
 }
 
@@ -187,12 +195,12 @@ static void transfer(const gt_transfers *all) {
 
 int cuLaunchKernelEx(const gt_cu_launch *launch, void *function, void **arguments, void **extra) {
     const kernel *k = function;
-    if (k->needs.cluster > current->cluster)
+    if (cluster_of(k, launch) > current->cluster)
         return refuse(GT_CU_INVALID_CLUSTER_SIZE, "%s has clusters of %d, and the card of %d", k->name,
-                      k->needs.cluster, current->cluster);
+                      cluster_of(k, launch), current->cluster);
     if (strcmp(k->name, "gt_transfer_kernel") == 0)
         transfer(arguments[0]);
-    printf("mock: launched %s in clusters of %d\n", k->name, k->needs.cluster);
+    printf("mock: launched %s in clusters of %d\n", k->name, cluster_of(k, launch));
     return check_shape(k, launch);
 }
 

@@ -97,6 +97,14 @@ function engines.assert_train_alike(case, device)
   end
 end
 
+---The same for a GPU's `steps` schedule, in which CUDA stitches tasks together.
+function engines.assert_trains_in_steps(case, device)
+  local expected_losses, expected_values = train(case, { engine = "reference", device = "cpu" })
+  local losses, values = train(case, { schedule = "steps", device = device })
+  engines.assert_rounded("losses", expected_losses, losses, case.slack)
+  engines.assert_rounded("parameters", expected_values, values, case.slack)
+end
+
 ---Asserts that the reference's gradients are the central differences of its loss.
 ---@param most? integer How many parameters to try, evenly spread; all by default.
 function engines.assert_finite_differences(case, most)

@@ -22,7 +22,7 @@ GT_INLINE gt_eight gt_read_eight(const gt_threads *t, gt_storage storage, int of
             eight.at[i] = gt_widen(pairs[i / 2], i % 2);
     }
     if (storage.bias >= 0) {
-        float bias = t->parameters[storage.bias + offset - storage.first];
+        float bias = t->parameters[storage.bias + (offset - storage.first) / storage.positions];
 #pragma unroll
         for (int i = 0; i < 8; i++)
             eight.at[i] += bias;

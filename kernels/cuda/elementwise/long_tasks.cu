@@ -85,9 +85,10 @@ GT_KERNEL gt_long_copy_kernel(GT_KERNEL_PARAMETERS, GT_BY_VALUE gt_long_spmm s) 
 GT_KERNEL gt_long_spmm_kernel(GT_KERNEL_PARAMETERS, GT_BY_VALUE gt_long_spmm s) {
     GT_SHARED float4 shares[GT_BLOCK];
     gt_threads t = gt_grid_threads(GT_ARGUMENTS);
-    const int warp = GT_BLOCK_NUMBER * (GT_BLOCK / GT_WARP) + GT_THREAD / GT_WARP, way = warp & (s.ways - 1);
-    const int job = warp / s.ways, r = job / s.parts,
-              row = 4 * (job % s.parts * GT_WARP + GT_THREAD % GT_WARP);
+    const int width = 1 << s.width_bits,
+              run = GT_BLOCK_NUMBER * (GT_BLOCK >> s.width_bits) + (GT_THREAD >> s.width_bits);
+    const int way = run & (s.ways - 1), job = run / s.ways, r = job / s.parts,
+              row = 4 * (job % s.parts * width + (GT_THREAD & (width - 1)));
     const bool exists = r < s.spmm.count && row < t.rows;
     const int start = exists ? GT_AT(&t, s.spmm.start, r) : 0,
               end = exists ? GT_AT(&t, s.spmm.start, r + 1) : 0;
@@ -99,8 +100,41 @@ GT_KERNEL gt_long_spmm_kernel(GT_KERNEL_PARAMETERS, GT_BY_VALUE gt_long_spmm s) 
     if (!exists || way > 0)
         return;
     for (int other = 1; other < s.ways; other++)
-        gt_add_four(&total, shares[GT_THREAD + other * GT_WARP]);
+        gt_add_four(&total, shares[GT_THREAD + other * width]);
     gt_put_four(&t, &s.spmm, r, row, total);
+}
+
+/* SDDMMs of one entry each, whose rows a run of threads shares. */
+GT_KERNEL gt_long_sddmm_kernel(GT_KERNEL_PARAMETERS, GT_BY_VALUE gt_long_spmm s) {
+    enum { TOGETHER = GT_SHORT_SDDMM_TOGETHER };
+    const gt_threads t = gt_grid_threads(GT_ARGUMENTS);
+    const int width = 1 << s.width_bits, lane = GT_THREAD & (width - 1),
+              first = (GT_BLOCK_NUMBER * (GT_BLOCK >> s.width_bits) + (GT_THREAD >> s.width_bits)) * TOGETHER;
+    int sources[TOGETHER], factors[TOGETHER];
+#pragma unroll
+    for (int n = 0; n < TOGETHER; n++) {
+        sources[n] = GT_AT(&t, s.spmm.source, min(first + n, s.spmm.count - 1));
+        factors[n] = GT_AT(&t, s.spmm.factor, min(first + n, s.spmm.count - 1));
+    }
+    const bool finishes = lane < TOGETHER && first + lane < s.spmm.count;
+    float *out = parameters + (finishes ? GT_AT(&t, s.spmm.out, first + lane) : 0), own = 0;
+    gt_await_previous_kernel();
+    const float before = finishes && s.spmm.accumulate ? *out : 0;
+    float4 totals[TOGETHER] = {};
+    for (int row = 4 * lane; row < t.rows; row += 4 * width)
+#pragma unroll
+        for (int n = 0; n < TOGETHER; n++)
+            gt_add_term(&totals[n], gt_source_four(&t, sources[n], row),
+                        factors[n] < 0 ? gt_all_four(1) : gt_source_four(&t, factors[n], row), true);
+#pragma unroll
+    for (int n = 0; n < TOGETHER; n++) {
+        float total = (totals[n].x + totals[n].y) + (totals[n].z + totals[n].w);
+        for (int distance = width / 2; distance > 0; distance /= 2)
+            total += __shfl_xor_sync(~0U, total, distance);
+        own = lane == n ? total : own;
+    }
+    if (finishes)
+        *out = before + own;
 }
 
 GT_KERNEL gt_long_update_kernel(GT_KERNEL_PARAMETERS, gt_long_update task) {

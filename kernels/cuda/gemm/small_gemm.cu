@@ -207,13 +207,3 @@ GT_INLINE void gt_small_gemm(const gt_threads *t, const gt_matmul *mm, int block
     else
         gt_small_gemm_block<32, FOR_GRADIENT>(t, mm, block, update_offset, is_independent, shared);
 }
-
-/* Keeps the order of kernels as GT_KEEP_ORDER does. */
-GT_INLINE void gt_small_gemm_in_order(const gt_threads *t, const gt_matmul *mm, int block,
-                                      bool is_independent) {
-    if (is_independent)
-        gt_join_running_kernels();
-    gt_small_gemm<false>(t, mm, block, 0, is_independent);
-    if (is_independent)
-        gt_await_previous_kernel();
-}

@@ -54,6 +54,7 @@ const gt_costs gt_cuda_costs = {.dense_term = {[GT_F32] = 0.15, [GT_TF32] = 0.03
                                 .reads_data_in_place = true,
                                 .least_patches = 4096, /* fewer are copied within a fused kernel */
                                 .most_unshared_activations = 1 << 16, /* more than any block holds */
+                                .most_stitched = GT_MOST_STITCHED,
                                 .runs_every_task = true};
 
 static const gt_device_calls calls = {gt_cuda_allocate,     gt_cuda_release,      gt_cuda_write,

@@ -15,7 +15,7 @@ typedef struct {
     void *v, *u, *report, *x, *y, *result, *first_moments, *second_moments, *own_settings;
     int32_t rows, usual_rows;
     int16_t is_long, specialisation;
-    int32_t clips;
+    int16_t clips, has_ranks;
 } binding;
 
 typedef struct {
@@ -221,7 +221,7 @@ static gt_status prepare(const cuda_executable *e, const gt_run *run, preparatio
 /* The data may move without a new schedule, since only the graphs hold its address. */
 static bool shares_schedule(const binding *a, const binding *b) {
     return a->v == b->v && a->rows == b->rows && a->usual_rows == b->usual_rows && a->is_long == b->is_long &&
-           a->specialisation == b->specialisation && a->clips == b->clips;
+           a->specialisation == b->specialisation && a->clips == b->clips && a->has_ranks == b->has_ranks;
 }
 
 static preparation *find_schedule(cuda_executable *e, binding wanted, gt_specialisation specialisation) {
@@ -269,7 +269,8 @@ static gt_status find_preparation(cuda_executable *e, const gt_run *run, prepara
         run->usual_rows,
         run->is_long,
         (int16_t)run->specialisation,
-        run->steps[0].update.clip_norm > 0};
+        run->steps[0].update.clip_norm > 0,
+        run->ranks != NULL};
     wanted.specialisation = (int16_t)ready_specialisation(e, run, wanted);
     preparation *p = find_schedule(e, wanted, (gt_specialisation)wanted.specialisation);
     if (!p) {

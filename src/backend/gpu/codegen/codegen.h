@@ -61,6 +61,10 @@ const char *gt_map_kernels(gt_arena *arena, const gt_program *p, const gt_varian
 const char *gt_module_with_map(gt_arena *arena, const gt_program *p, const gt_task *task,
                                const char *const names[]);
 
+/* A module with gt_stitched_kernel, whose threads take `vector` rows. `has_stage` is by the kind of stage. */
+const char *gt_stitched_kernel(gt_arena *arena, const gt_program *p, const gt_variants *variants,
+                               const bool *has_stage, int32_t vector);
+
 /* A float32 module of the common files and these, from a list that ends with NULL. */
 const char *gt_module_of_files(gt_arena *arena, const char *const names[]);
 /* The module with gt_members_kernel, which no model changes. */

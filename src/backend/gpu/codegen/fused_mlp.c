@@ -296,10 +296,10 @@ const char *gt_fused_mlp_kernels(gt_arena *arena, const gt_program *p, const gt_
     append_definitions(&w);
     gt_append_kernel_files(&w.text, (const char *const[]){"cuda/elementwise/rough_math.cu", NULL});
     gt_append_common_files(&w.text, GT_FLOAT32);
-    gt_append_kernel_files(&w.text, (const char *const[]){"portable/spmm.cu", "portable/update.cu",
-                                                          "cuda/copies.cu", "cuda/fused/block_tasks.cu",
-                                                          "cuda/bfloat16.cu", "cuda/fused/mma_fragments.cu",
-                                                          "cuda/fused/fused_mlp.cu", NULL});
+    gt_append_kernel_files(
+        &w.text, (const char *const[]){"portable/spmm.cu", "portable/update.cu", "cuda/copies.cu",
+                                       "cuda/fused/block_tasks.cu", "cuda/bfloat16.cu", "cuda/mma.cu",
+                                       "cuda/fused/mma_fragments.cu", "cuda/fused/fused_mlp.cu", NULL});
     gt_append_map_functions(&w.text, p, variants);
     gt_append(&w.text,
               "GT_INLINE void gt_run_mlp(gt_fused_mlp *block, float *sums) {\n"

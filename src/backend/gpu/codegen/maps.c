@@ -4,6 +4,7 @@
 
 #include "backend/gpu/codegen/codegen.h"
 #include "base/random.h"
+#include "kernels/shared/stitches.h"
 
 #define CODE_NAME(code, ...) #code,
 static const char *const op_codes[] = {GT_OPS(CODE_NAME)};
@@ -148,11 +149,8 @@ void gt_append_map_functions(gt_string *text, const gt_program *p, const gt_vari
     }
 }
 
-const char *gt_module_with_map(gt_arena *arena, const gt_program *p, const gt_task *task,
-                               const char *const names[]) {
-    gt_string text = {.arena = arena};
-    gt_append_common_files(&text, p->dtype);
-    append_formula(&text, p, task);
+/* The names are prefixed. */
+static void append_leaf_masks(gt_string *text, const gt_program *p, const gt_task *task, const char *prefix) {
     unsigned constants = 0, randoms = 0, delivered = 0;
     int32_t leaves = gt_operand_count(p, task);
     for (int32_t i = 0; i < leaves; i++) {
@@ -160,13 +158,54 @@ const char *gt_module_with_map(gt_arena *arena, const gt_program *p, const gt_ta
         randoms |= (unsigned)(gt_leaf_op(p, task, i) == GT_OP_RANDOM) << i;
         delivered |= (unsigned)gt_delivers(p, task, i) << i;
     }
-    gt_append(&text,
-              "#define GT_FORMULA gt_formula_%016" PRIx64 "\n"
-              "enum { GT_IS_ADJOINT = %d, GT_LEAVES = %d, GT_CONSTANTS = %u, GT_RANDOMS = %u, GT_DELIVERED = "
-              "%u };\n",
-              gt_variant_hash(p, task), task->kind == GT_TASK_MAP_ADJOINT, leaves, constants, randoms,
-              delivered);
+    gt_append(
+        text,
+        "enum { %sIS_ADJOINT = %d, %sLEAVES = %d, %sCONSTANTS = %u, %sRANDOMS = %u, %sDELIVERED = %u };\n",
+        prefix, task->kind == GT_TASK_MAP_ADJOINT, prefix, leaves, prefix, constants, prefix, randoms, prefix,
+        delivered);
+}
+
+const char *gt_module_with_map(gt_arena *arena, const gt_program *p, const gt_task *task,
+                               const char *const names[]) {
+    gt_string text = {.arena = arena};
+    gt_append_common_files(&text, p->dtype);
+    append_formula(&text, p, task);
+    gt_append(&text, "#define GT_FORMULA gt_formula_%016" PRIx64 "\n", gt_variant_hash(p, task));
+    append_leaf_masks(&text, p, task, "GT_");
     gt_append_kernel_files(&text, names);
+    return text.chars.at;
+}
+
+const char *gt_stitched_kernel(gt_arena *arena, const gt_program *p, const gt_variants *variants,
+                               const bool *has_stage, int32_t vector) {
+    static const char *const stages[GT_STITCHED_MAP] = {"sum", "min_max", "min_max_adjoint", "batch_sum",
+                                                        "gemm"};
+    gt_string text = {.arena = arena}, cases = {.arena = arena};
+    gt_append_common_files(&text, p->dtype);
+    gt_append(&text, "#define GT_VECTOR %d\n", vector);
+    gt_append_kernel_files(&text, (const char *const[]){"shared/stitches.h", "cuda/copies.cu",
+                                                        "cuda/clusters.cu", "cuda/stitch/stages.cu", NULL});
+    for (int kind = 0; kind < GT_STITCHED_MAP; kind++)
+        if (has_stage[kind])
+            gt_append(&cases, "    case %d: return gt_%s_stage(b, stage);\n", kind, stages[kind]);
+    for (int32_t i = 0; i < variants->count; i++) {
+        if (!has_stage[GT_STITCHED_MAP + i])
+            continue;
+        append_formula(&text, p, variants->at[i].task);
+        gt_append(&text, "struct gt_variant_%d {\n    ", i);
+        append_leaf_masks(&text, p, variants->at[i].task, "");
+        gt_append(&text,
+                  "    GT_INLINE void apply(const float *in, float *out) { gt_formula_%016" PRIx64
+                  "(in, out); }\n};\n",
+                  variants->at[i].hash);
+        gt_append(&cases, "    case %d: return gt_map_stage<gt_variant_%d>(b, stage);\n", GT_STITCHED_MAP + i,
+                  i);
+    }
+    gt_append(&text,
+              "GT_INLINE void gt_run_stage(const gt_block &b, const gt_stitched_stage *stage) {\n"
+              "    switch (stage->kind) {\n%s    }\n}\n",
+              cases.chars.at);
+    gt_append_kernel_files(&text, (const char *const[]){"cuda/stitch/kernel.cu", NULL});
     return text.chars.at;
 }
 

@@ -1,4 +1,5 @@
-/* Chooses how each GEMM runs: by the library, by tiles or as a small GEMM. */
+/* Chooses how each GEMM runs: by the library, or by which of the kernels. */
+#include "backend/gpu/forms/listed_gemms.h"
 #include "backend/gpu/forms/storage.h"
 #include "ir/spans.h"
 
@@ -21,7 +22,7 @@ bool gt_try_gathering(gt_scheduler *s, const gt_task *load) {
         const gt_task *task = s->tasks[i];
         if (gt_multiplies_loaded(task, &load->load)) {
             gt_matmul mm = gt_matmul_of(s, task);
-            if (!gt_is_small_gemm(s, &mm))
+            if (!gt_is_small_gemm(s, &mm) || gt_stitch_of(s, task))
                 return false;
         } else if (task != load) {
             gt_add_spans(s->arena, s->program, task, &spans);
@@ -34,26 +35,15 @@ bool gt_try_gathering(gt_scheduler *s, const gt_task *load) {
     return true;
 }
 
-static int32_t small_gemm_module(gt_scheduler *s, const char *kernel) {
-    return GT_MODULE(s, "portable/update.cu", "portable/matmul.cu", "cuda/copies.cu",
-                     "cuda/gemm/small_gemm.cu", kernel);
-}
-
-void gt_launch_small_gemms(gt_scheduler *s, const gt_task *const *tasks, int32_t count) {
-    gt_gemm_group group = {.count = count};
-    int32_t blocks = 0, bytes = 0;
-    for (int32_t i = 0; i < count; i++) {
-        group.matmuls[i] = gt_matmul_of(s, tasks[i]);
-        group.first_blocks[i] = blocks;
-        blocks += gt_matmul_blocks(&group.matmuls[i]);
-        bytes = GT_MAX(bytes, gt_small_gemm_bytes(&group.matmuls[i]));
-    }
-    gt_launch *launch = gt_add_launch(s, "gt_small_gemms_kernel", blocks, &group, sizeof group);
-    launch->module = small_gemm_module(s, "cuda/gemm/small_gemms_kernel.cu");
-    launch->shared_bytes = bytes;
-}
-
 void gt_launch_gemm(gt_scheduler *s, const gt_task *task) {
+    if (task->kind == GT_TASK_GEMM && gt_suits_halos(s, task)) {
+        gt_launch_halo_convolution(s, task);
+        return;
+    }
+    if (task->kind == GT_TASK_GEMM && gt_suits_pipelined_gemm(s, task)) {
+        gt_launch_pipelined_gemms(s, &task, 1);
+        return;
+    }
     if (gt_suits_convolution_kernel(s, task)) {
         gt_launch_convolution(s, task);
         return;
@@ -61,7 +51,8 @@ void gt_launch_gemm(gt_scheduler *s, const gt_task *task) {
     gt_matmul mm = gt_matmul_of(s, task);
     if (gt_is_small_gemm(s, &mm)) {
         gt_launch *launch = gt_add_launch(s, "gt_small_gemm_kernel", gt_matmul_blocks(&mm), &mm, sizeof mm);
-        launch->module = small_gemm_module(s, "cuda/gemm/small_gemm_kernel.cu");
+        launch->module = GT_MODULE(s, "portable/update.cu", "portable/matmul.cu", "cuda/copies.cu",
+                                   "cuda/gemm/small_gemm.cu", "cuda/gemm/small_gemm_kernel.cu");
         launch->shared_bytes = gt_small_gemm_bytes(&mm);
         return;
     }

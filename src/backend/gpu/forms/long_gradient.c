@@ -5,7 +5,8 @@ enum {
     BLOCKS_A_PROCESSOR = 2,
     COLUMNS_A_PART = 4 * GT_WARP, /* with fewer, adding up a warp's sums is most of the work */
     FEWEST_CALLS = 3,
-    MOST_BIAS_ROWS = 1024 /* which one warp adds up */
+    MOST_BIAS_ROWS = 1024, /* which one warp adds up */
+    MOST_BIASES = 1 << 16  /* which take a block each */
 };
 
 static bool is_bias_gradient(const gt_task *task) {
@@ -83,7 +84,8 @@ static gt_ints take_calls(gt_scheduler *s, int32_t first) {
 bool gt_suits_long_gradient(const gt_scheduler *s, int32_t number) {
     const gt_task *task = s->tasks[number];
     if (is_bias_gradient(task))
-        return s->tunes && s->run->rows <= MOST_BIAS_ROWS && count_calls(s, number) >= FEWEST_CALLS;
+        return s->tunes && s->run->rows <= MOST_BIAS_ROWS && task->spmm.count <= MOST_BIASES &&
+               count_calls(s, number) >= FEWEST_CALLS;
     if (task->kind != GT_TASK_GEMM_GRADIENT || task->gemm.in < 0)
         return task->kind == GT_TASK_GEMM_GRADIENT;
     return s->tunes && !gt_reads_data(s, task) && gt_matmul_of(s, task).tile > 0 &&
@@ -95,8 +97,7 @@ static void launch_bias_gradient(gt_scheduler *s, int32_t number) {
     gt_ints calls = take_calls(s, number);
     gt_bias_gradient gradient = {p->out.base, p->count, p->accumulate, gt_list(s, calls.at, calls.count),
                                  calls.count};
-    gt_add_launch(s, "gt_bias_gradient_kernel", gt_pieces(p->count, GT_BLOCK / GT_WARP), &gradient,
-                  sizeof gradient);
+    gt_add_launch(s, "gt_bias_gradient_kernel", p->count, &gradient, sizeof gradient);
 }
 
 void gt_launch_long_gradient(gt_scheduler *s, int32_t number) {

@@ -107,7 +107,7 @@ static void plan_operand(const survey *v, const gt_task *task, int32_t first, in
         return;
     bool sums = u.row_sums >= 0 && u.writer->kind == GT_TASK_MAP_ADJOINT && !sums_rows_already(s, u.writer);
     gt_region region = {
-        count, {first, true, -1, -1}, u.writer, sums ? s->tasks[u.row_sums]->spmm.out.base : -1, lifetime};
+        count, {first, true, -1, -1, 1}, u.writer, sums ? s->tasks[u.row_sums]->spmm.out.base : -1, lifetime};
     if (gt_uses_bf16(s)) {
         region.storage.bf16 = reserve_bf16(s, count);
         region.storage.as_floats = u.map_reads + u.other_reads > 0 || (u.row_sums >= 0 && !sums);
@@ -121,14 +121,20 @@ static void plan_operand(const survey *v, const gt_task *task, int32_t first, in
 static void plan_result(const survey *v, const gt_task *task) {
     gt_scheduler *s = v->scheduler;
     const gt_gemm *p = &task->gemm;
+    const int32_t count = p->units * p->positions;
     gt_lifetime lifetime = gt_lifetime_of(s->program, task, p->out);
-    uses u = find_uses(v, p->out, p->units, lifetime);
-    if (p->positions > 1 || u.writer != task || p->accumulate || u.library_reads + u.other_reads > 0 ||
-        u.row_sums >= 0 || u.map_reads == 0)
+    uses u = find_uses(v, p->out, count, lifetime);
+    if (u.writer != task || p->accumulate || u.library_reads + u.other_reads > 0 || u.row_sums >= 0 ||
+        u.map_reads == 0)
         return;
     bool bf16 = gt_uses_bf16(s) && !u.feeds_floats;
-    gt_region region = {
-        p->units, {p->out, !bf16, bf16 ? reserve_bf16(s, p->units) : -1, p->bias}, task, -1, lifetime};
+    if (!bf16 && p->bias < 0)
+        return;
+    gt_region region = {count,
+                        {p->out, !bf16, bf16 ? reserve_bf16(s, count) : -1, p->bias, p->positions},
+                        task,
+                        -1,
+                        lifetime};
     GT_PUSH(s->arena, s->regions, region);
 }
 

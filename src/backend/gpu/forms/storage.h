@@ -25,6 +25,8 @@ int32_t gt_row_sums_of(const gt_scheduler *s, const gt_task *writer, gt_index in
 bool gt_is_long_map(const gt_scheduler *s, const gt_task *task);
 void gt_launch_long_map(gt_scheduler *s, const gt_task *task);
 bool gt_try_long_spmm(gt_scheduler *s, const gt_task *task);
+bool gt_is_long_sddmm(const gt_scheduler *s, const gt_task *task);
+void gt_launch_long_sddmm(gt_scheduler *s, const gt_task *task);
 bool gt_is_long_update(const gt_scheduler *s, const gt_task *task);
 void gt_launch_long_update(gt_scheduler *s, const gt_task *task);
 

@@ -1,6 +1,7 @@
 /* Launches the tasks that add over the rows, as few together as their order allows. Where each
  * parameter's gradient comes from one of them, they also apply the optimizer. */
-#include "backend/gpu/schedule/scheduler.h"
+#include "backend/gpu/forms/listed_gemms.h"
+#include "backend/gpu/forms/storage.h"
 #include "ir/spans.h"
 
 enum { TERMS_A_THREAD = 8, MOST_SHORT_ROWS = 2048, MOST_RUNNING_SPANS = 1024 };
@@ -135,6 +136,16 @@ void gt_launch_gradients(gt_scheduler *s) {
         if (p.running.count > MOST_RUNNING_SPANS) { /* each task is compared with them all */
             flush(s, &p);
             p.running.count = 0;
+        }
+        if (!updates && gt_suits_listed_gradient(s, task)) {
+            flush(s, &p);
+            gt_launch_listed_gradients(s, i--);
+            continue;
+        }
+        if (!updates && gt_is_long_sddmm(s, task) && !gt_suits_shared_sddmm(s, task)) {
+            flush(s, &p);
+            gt_launch_long_sddmm(s, task);
+            continue;
         }
         if (!updates && gt_suits_long_gradient(s, i)) {
             if (gt_must_wait(s->arena, s->program, task, &p.running))

@@ -2,9 +2,9 @@
  * forward, and their kernels do not wait for its kernel to end. Small GEMMs share one launch. */
 #include <string.h>
 
-#include "backend/gpu/schedule/scheduler.h"
+#include "backend/gpu/forms/listed_gemms.h"
 
-enum { LOOK_AHEAD = 12, MOST_ENTRIES = 1 << 20 /* times rows; more fill the card */ };
+enum { LOOK_AHEAD = 12, MOST_TOGETHER = 256, MOST_ENTRIES = 1 << 20 /* times rows; more fill the card */ };
 
 static bool conflict(const gt_spans *a, const gt_spans *b) {
     for (const gt_span *own = a->at; own < a->at + a->count; own++)
@@ -16,22 +16,17 @@ static bool conflict(const gt_spans *a, const gt_spans *b) {
 
 /* It must be one launch that uses neither the scratch nor the report. */
 static bool may_overlap(const gt_scheduler *s, const gt_task *task) {
+    if (gt_stitch_of(s, task))
+        return false;
     if (task->kind == GT_TASK_GEMM && task->gemm.in >= 0) {
         gt_matmul mm = gt_matmul_of(s, task);
-        return mm.tile > 0 && mm.parts == 1;
+        return gt_suits_pipelined_gemm(s, task) || (mm.tile > 0 && mm.parts == 1);
     }
     if (task->kind == GT_TASK_SPMM)
         return (int64_t)gt_at(s->program, task->spmm.start, task->spmm.count) * s->run->rows < MOST_ENTRIES;
     if (gt_is_map(task))
         return s->regions.count == 0;
     return task->kind == GT_TASK_GEMM || task->kind == GT_TASK_BATCHED_GEMM || task->kind == GT_TASK_MIN_MAX;
-}
-
-static bool is_small_gemm(const gt_scheduler *s, const gt_task *task) {
-    if (task->kind != GT_TASK_GEMM || gt_suits_convolution_kernel(s, task))
-        return false;
-    gt_matmul mm = gt_matmul_of(s, task);
-    return gt_is_small_gemm(s, &mm);
 }
 
 static void move_task(gt_scheduler *s, int32_t from, int32_t to) {
@@ -43,8 +38,7 @@ static void move_task(gt_scheduler *s, int32_t from, int32_t to) {
 /* Gives the end of those that then follow the first. */
 static int32_t bring_forward(gt_scheduler *s, int32_t first) {
     int32_t end = first + 1;
-    for (int32_t i = end; i < GT_MIN(first + LOOK_AHEAD, s->end_row_task) && end - first < GT_GROUPED_GEMMS;
-         i++) {
+    for (int32_t i = end; i < GT_MIN(end + LOOK_AHEAD, s->end_row_task) && end - first < MOST_TOGETHER; i++) {
         bool is_free = may_overlap(s, s->tasks[i]);
         for (int32_t earlier = first; is_free && earlier < i; earlier++)
             is_free = !conflict(gt_spans_of(s, s->tasks[earlier]), gt_spans_of(s, s->tasks[i]));
@@ -59,11 +53,11 @@ int32_t gt_launch_side_by_side(gt_scheduler *s, int32_t first) {
     int32_t end = leads ? bring_forward(s, first) : first + 1, gemms = 0,
             leader = s->schedule->launches.count;
     for (int32_t i = first; i < end; i++)
-        if (is_small_gemm(s, s->tasks[i]))
+        if (gt_suits_pipelined_gemm(s, s->tasks[i]))
             move_task(s, i, first + gemms++);
-    if (gemms > 1)
-        gt_launch_small_gemms(s, s->tasks + first, gemms);
-    for (int32_t i = first + (gemms > 1 ? gemms : 0); i < end; i++) {
+    if (gemms > 0)
+        gt_launch_pipelined_gemms(s, s->tasks + first, gemms);
+    for (int32_t i = first + gemms; i < end; i++) {
         int32_t own = s->schedule->launches.count;
         gt_launch_task(s, s->tasks[i]);
         if (own > leader)

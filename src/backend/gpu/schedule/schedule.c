@@ -4,7 +4,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "backend/gpu/forms/listed_gemms.h"
 #include "backend/gpu/forms/storage.h"
+#include "backend/gpu/stitch/stitch.h"
 #include "base/file.h"
 #include "base/random.h"
 
@@ -56,17 +58,26 @@ static bool suits_interpreter(const gt_scheduler *s) {
     return s->run->is_temporary && work < MOST_INTERPRETED_WORK;
 }
 
+/* Gives how many tasks it has launched. */
+static int32_t launch_next(gt_scheduler *s, int32_t first) {
+    const int32_t stitched = gt_try_stitch(s, s->tasks[first]);
+    if (stitched > 0)
+        return stitched;
+    if (first + 1 < s->end_row_task && !gt_stitch_of(s, s->tasks[first + 1]) &&
+        gt_try_shared_spmm_with_map(s, s->tasks[first], s->tasks[first + 1]))
+        return 2;
+    return gt_launch_side_by_side(s, first);
+}
+
 static void launch_row_tasks(gt_scheduler *s) {
     bool tiled = s->schedule->kind != GT_STEPS_SCHEDULE && (gt_try_fused_mlp(s) || gt_try_tiles(s));
     s->schedule->kind = tiled ? GT_TILE_SCHEDULE : GT_STEPS_SCHEDULE;
     if (tiled)
         return;
     gt_plan_storage(s);
-    for (int32_t i = s->first_row_task; i < s->end_row_task; i++)
-        if (i + 1 < s->end_row_task && gt_try_shared_spmm_with_map(s, s->tasks[i], s->tasks[i + 1]))
-            i++;
-        else
-            i += gt_launch_side_by_side(s, i) - 1;
+    gt_plan_stitches(s);
+    for (int32_t i = s->first_row_task; i < s->end_row_task;)
+        i += launch_next(s, i);
 }
 
 static gt_status make_schedule(gt_arena *arena, void *context, gt_error *err) {
@@ -81,17 +92,20 @@ static gt_status make_schedule(gt_arena *arena, void *context, gt_error *err) {
     if (schedule->kind != GT_RESIDENT_SCHEDULE || !gt_try_resident(s)) {
         for (int32_t i = 0; i < s->first_row_task; i++)
             gt_launch_task(s, s->tasks[i]);
-        int32_t first_row_launch = schedule->launches.count;
+        s->first_row_launch = schedule->launches.count;
         launch_row_tasks(s);
-        gt_launch_packing(s, first_row_launch);
+        gt_launch_packing(s, s->first_row_launch);
+        gt_launch_rounding(s, s->first_row_launch);
         gt_launch_gradients(s);
     }
     int32_t packed = gt_reserve_workspace(s, s->packed.count),
+            rounded = gt_reserve_workspace(s, s->rounded.count / 2),
             scratch = gt_reserve_workspace(s, s->scratch_floats);
     schedule->launch_tables_start = s->reserved_units * GT_WORKSPACE_UNIT;
     for (int32_t i = 0; i < schedule->launches.count; i++) {
         schedule->launches.at[i].spread.mask = gt_update_mask(s->program);
         schedule->launches.at[i].spread.packed = packed;
+        schedule->launches.at[i].spread.rounded = rounded;
         schedule->launches.at[i].spread.scratch = scratch;
         schedule->launches.at[i].spread.launch_tables = (int32_t)s->reserved_units;
     }

@@ -25,6 +25,8 @@ extern const gt_gpu_limits gt_typical_card;
 
 enum { GT_STATIC_SHARED = 12 << 10 }; /* bytes that a fused kernel declares besides its launch's */
 
+enum { GT_MOST_STITCHED = 64 }; /* tasks in one stitched kernel */
+
 enum { GT_STATIC_MODULE = -1, GT_LIBRARY = -2 };
 
 /* Calls a kernel with GT_KERNEL_PARAMETERS and then `argument`. For GT_LIBRARY, that is a gt_library_gemm. */

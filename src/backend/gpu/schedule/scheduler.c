@@ -15,6 +15,14 @@ gt_launch *gt_add_launch(gt_scheduler *s, const char *name, int32_t blocks, cons
     return &s->schedule->launches.at[s->schedule->launches.count - 1];
 }
 
+void gt_move_last_launch(gt_scheduler *s, int32_t position) {
+    gt_launch *launches = s->schedule->launches.at;
+    const gt_launch last = launches[s->schedule->launches.count - 1];
+    memmove(launches + position + 1, launches + position,
+            (size_t)(s->schedule->launches.count - 1 - position) * sizeof last);
+    launches[position] = last;
+}
+
 int32_t gt_add_module(gt_scheduler *s, const char *text) {
     for (int32_t i = 0; i < s->schedule->modules.count; i++)
         if (strcmp(s->schedule->modules.at[i], text) == 0) {
@@ -66,12 +74,8 @@ void gt_launch_packing(gt_scheduler *s, int32_t position) {
     if (s->packed.count == 0)
         return;
     gt_pack pack = {gt_list(s, s->packed.at, s->packed.count), s->packed.count};
-    gt_launch launch =
-        *gt_add_launch(s, "gt_pack_kernel", gt_pieces(pack.count, GT_BLOCK), &pack, sizeof pack);
-    gt_launch *launches = s->schedule->launches.at;
-    memmove(launches + position + 1, launches + position,
-            (size_t)(s->schedule->launches.count - 1 - position) * sizeof launch);
-    launches[position] = launch;
+    gt_add_launch(s, "gt_pack_kernel", gt_pieces(pack.count, GT_BLOCK), &pack, sizeof pack);
+    gt_move_last_launch(s, position);
 }
 
 gt_launch *gt_spread_over(gt_scheduler *s, const gt_task *task, gt_launch *launch, int32_t items,

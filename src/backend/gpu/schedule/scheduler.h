@@ -7,7 +7,8 @@
 
 enum { GT_BLOCKS_A_PROCESSOR = 64 }; /* past this, threads loop */
 
-typedef struct gt_region gt_region; /* storage.h */
+typedef struct gt_region gt_region;                 /* storage.h */
+typedef struct gt_planned_stitch gt_planned_stitch; /* stitch.h */
 
 typedef struct {
     gt_cast cast;
@@ -28,10 +29,14 @@ typedef struct {
     int32_t map_module;                     /* GT_STATIC_MODULE until a map needs its own kernel */
     int64_t reserved_units, scratch_floats; /* of the workspace */
     gt_ints packed;                         /* offsets in the parameters */
+    gt_ints rounded;                        /* likewise, of the weights that each step rounds to bf16 */
+    int32_t first_row_launch;
     GT_LIST(gt_region) regions;
     GT_LIST(gt_lasting_cast) casts; /* launched so far */
     int32_t bf16_parameters;        /* an offset in the workspace, or -1 */
     gt_spans *spans;                /* by the program's task, filled on demand */
+    gt_planned_stitch **stitches;   /* NULL, or by the program's task */
+    int32_t stitch_module;
 
     /* Batch-invariant values, then the tasks that go row by row, then those that add over the rows. */
     const gt_task **tasks;
@@ -58,6 +63,11 @@ static inline int32_t gt_shared_room(const gt_scheduler *s) {
     return s->limits->shared_bytes - GT_STATIC_SHARED;
 }
 
+/* NULL for a task that has launches of its own. */
+static inline const gt_planned_stitch *gt_stitch_of(const gt_scheduler *s, const gt_task *task) {
+    return s->stitches ? s->stitches[task - s->program->tasks.at] : NULL;
+}
+
 static inline bool gt_uses_bf16(const gt_scheduler *s) {
     return s->program->precision == GT_BF16 && s->limits->has_tensor_cores;
 }
@@ -65,6 +75,8 @@ static inline bool gt_uses_bf16(const gt_scheduler *s) {
 /* Appends a launch of GT_BLOCK threads over the run's rows, for the caller to adjust. */
 gt_launch *gt_add_launch(gt_scheduler *s, const char *name, int32_t blocks, const void *argument,
                          size_t bytes);
+
+void gt_move_last_launch(gt_scheduler *s, int32_t position);
 
 /* The number of the module with this text, a block of the arena that the caller gives up. */
 int32_t gt_add_module(gt_scheduler *s, const char *text);
@@ -105,9 +117,6 @@ bool gt_try_gathering(gt_scheduler *s, const gt_task *load);
 /* Whether the task is a GEMM whose sources all come from the load. */
 bool gt_multiplies_loaded(const gt_task *task, const gt_load *load);
 bool gt_reads_data(const gt_scheduler *s, const gt_task *task);
-
-/* For up to GT_GROUPED_GEMMS independent ones. */
-void gt_launch_small_gemms(gt_scheduler *s, const gt_task *const *tasks, int32_t count);
 
 /* A GEMM with patches does, and so does a narrow one on many rows. */
 bool gt_suits_convolution_kernel(const gt_scheduler *s, const gt_task *task);

@@ -1,8 +1,9 @@
-/* The steps schedule: a launch for each task. */
+/* Launches one task by itself. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "backend/gpu/forms/listed_gemms.h"
 #include "backend/gpu/forms/storage.h"
 
 enum {
@@ -213,7 +214,10 @@ void gt_launch_task(gt_scheduler *s, const gt_task *task) {
     case GT_TASK_SPMM: launch_spmm(s, task); break;
     case GT_TASK_PAIRWISE: launch_pairwise(s, task); break;
     case GT_TASK_PAIRWISE_GRADIENT: launch_pairwise_gradient(s, task); break;
-    case GT_TASK_BATCHED_GEMM: launch_batched_gemm(s, task); break;
+    case GT_TASK_BATCHED_GEMM:
+        if (!gt_try_batched_tiles(s, task))
+            launch_batched_gemm(s, task);
+        break;
     case GT_TASK_GATHER:
         launch_over(s, task, "gt_gather_kernel", task->lookup.count * task->lookup.width,
                     sizeof task->lookup);

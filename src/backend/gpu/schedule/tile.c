@@ -131,6 +131,7 @@ static void take_back(gt_scheduler *s, const gt_scheduler *before, const gt_sche
     s->schedule->modules.count = schedule->modules.count;
     s->schedule->launch_tables.count = schedule->launch_tables.count;
     s->packed.count = before->packed.count;
+    s->rounded.count = before->rounded.count;
     s->casts.count = before->casts.count;
     s->bf16_parameters = before->bf16_parameters;
     s->reserved_units = before->reserved_units;
