@@ -179,6 +179,18 @@ describe("the programs for CUDA, run on the CPU,", function()
     assert.same(size "local a, b = squares(), layer()", size "local b, a = layer(), squares()")
   end)
 
+  it("are patched rather than planned again when a deep model is rewired", function()
+    assert.equal("1", probe.run [[
+      probe.plan_as_cuda()
+      local g = gt.graph { device = "cpu" }
+      local x = g:input(1000)
+      for _ = 1, 16 do x = gt.SparseMat { units = 1000, fan_in = 1 }(x):tanh() + x end
+      g:output(x):fit({ x = gt.randn { 16, 1000 }, y = gt.randn { 16, 1000 } }, {
+        loss = "mse", batch_size = 4, progress = false, rewire = { method = "set", every = 1, stop = 1 },
+      })
+      print((require "gtrain.core".count_plans(g)))]])
+  end)
+
   it("keep a pruned model dense for longer when normalizations lie between its layers", function()
     local _, plain = size_when_pruned("dense(100)(dense(200)(dense(400)(g:input(800))))", 0.96)
     local _, normalized = size_when_pruned(

@@ -482,7 +482,9 @@ static gt_status compile(gt_arena *arena, void *context, gt_error *err) {
     if (request->dynamic)
         gt_add_partial_sums(&l->writer, request->dynamic);
     GT_TRY(verify(c, "differentiate", err));
-    const int32_t most_stitched = p->purpose == GT_TRAIN ? request->costs->most_stitched : 0;
+    /* A dynamic layer is never stitched, and its partial sums must stay just before their sum. */
+    const int32_t most_stitched =
+        p->purpose == GT_TRAIN && !request->dynamic ? request->costs->most_stitched : 0;
     if (is_lifted(request) && most_stitched > 0 && p->tasks.count >= GT_MANY_TASKS) {
         gt_order_in_phases(&l->writer);
         GT_TRY(verify(c, "order", err));
