@@ -61,7 +61,7 @@ for i, path in ipairs(paths) do
   if text then
     local architecture = ARCHITECTURES[i % #ARCHITECTURES + 1]
     if tonumber(text:match "#define GT_CLUSTER (%d+)" or 0) > 1 then architecture = math.max(architecture, 90) end
-    if text:find "kernels/cuda/fused/mma_fragments.cu" then architecture = math.max(architecture, 80) end
+    if text:find "kernels/cuda/mma.cu" then architecture = math.max(architecture, 80) end
     -- After one quick compile, NVRTC 12.9 takes eight times as long to optimise for sm_61.
     local quickly = i % OPTIMISED_EVERY > 0 or architecture == 61
     modules[#modules + 1] = { name = path, text = text, architecture = architecture, quickly = quickly }
