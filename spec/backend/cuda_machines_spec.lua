@@ -117,6 +117,17 @@ describe("on a mock machine #unsanitized,", function()
     end
   end)
 
+  it("a convolution whose borders need longer tables than its middle fits a small card's shared memory", function()
+    local output = succeed({ cards = { "RTX 3060" }, nvrtc = { lib = "13.0" } }, { "-e", [[
+      local gt = require "gtrain"
+      local g = gt.sequential {
+        input_shape = { 4, 48, 48 }, precision = "bf16", schedule = "steps",
+        gt.Conv2d { filters = 4, size = 7, padding = 3 }, gt.AvgPool2d {},
+      }
+      g:step(gt.ones { 512, #g:inputs() }, gt.ones { 512, 4 }, { loss = "mse", optimizer = gt.optim.sgd {} })]] })
+    assert.matches("launched gt_halo_convolution_kernel", output)
+  end)
+
   describe("a large product", function()
     local function train(card, algorithms)
       local libraries = { lib = "13.0", ["home/.local/lib"] = "12.9" }
@@ -132,7 +143,7 @@ describe("on a mock machine #unsanitized,", function()
     it("goes to gtrain's own kernel when cuBLASLt has no algorithm", function()
       for _, lack in ipairs { "none", "unsupported" } do
         local output = train("A100", lack)
-        assert.matches("launched gt_matmul_kernel_64", output)
+        assert.matches("launched gt_pipelined_gemm_kernel", output)
         assert.no.matches("multiplied", output)
       end
     end)

@@ -28,15 +28,22 @@ static int32_t pitch_of(slice part) {
     return padded(part.sources) + padded(part.units);
 }
 
-static int32_t bytes_for(int32_t lines, int32_t shorts) {
-    return (lines + 4) * (LINE_BYTES + (int32_t)sizeof(int32_t)) + shorts * (int32_t)sizeof(uint16_t);
+static int32_t bytes_of(halos all) {
+    return all.table_words * (int32_t)sizeof(int32_t) + all.lines * LINE_BYTES;
+}
+
+/* A launch has room for the longest table and for the most lines, which may be those of different halos. */
+static halos with_room_for(halos all, int32_t lines, int32_t shorts) {
+    all.table_words = GT_MAX(all.table_words, gt_pieces(lines, 4) * 4 + shorts / 2);
+    all.lines = GT_MAX(all.lines, lines + 1);
+    return all;
 }
 
 bool gt_suits_halos(const gt_scheduler *s, const gt_task *task) {
     const gt_gemm *p = &task->gemm;
     return s->tunes && gt_uses_bf16(s) && p->in < 0 && s->run->rows % 4 == 0 &&
            MOST_HALO_BYTES <= gt_shared_room(s) &&
-           bytes_for(p->sources, padded(p->sources)) <= MOST_HALO_BYTES;
+           bytes_of(with_room_for((halos){0}, p->sources, padded(p->sources))) <= MOST_HALO_BYTES;
 }
 
 static int32_t offset_at(const gt_program *program, slice part, int32_t position, int32_t i) {
@@ -48,14 +55,15 @@ static int32_t offset_at(const gt_program *program, slice part, int32_t position
 }
 
 /* Takes up to `most` positions, as many as surely fit. */
-static gt_halo list_halo(gt_scheduler *s, slice part, int32_t first, int32_t most) {
+static gt_halo list_halo(gt_scheduler *s, slice part, halos earlier, int32_t first, int32_t most) {
     const int32_t pitch = pitch_of(part);
     gt_ints offsets = {0};
     GT_LIST(uint16_t) places = {0};
     gt_map lines = {0};
     gt_halo halo = {.first_position = first};
     for (; halo.positions < most &&
-           (halo.positions == 0 || bytes_for(offsets.count + pitch, places.count + pitch) <= MOST_HALO_BYTES);
+           (halo.positions == 0 ||
+            bytes_of(with_room_for(earlier, offsets.count + pitch, places.count + pitch)) <= MOST_HALO_BYTES);
          halo.positions++)
         for (int32_t i = 0; i < pitch; i++) {
             const int32_t offset = offset_at(s->program, part, first + halo.positions, i);
@@ -81,21 +89,15 @@ static halos list_halos(gt_scheduler *s, slice part, int32_t wanted) {
     GT_LIST(gt_halo) all = {0};
     halos found = {0};
     for (int32_t first = 0; first < positions;) {
-        const gt_halo halo = list_halo(s, part, first, GT_MIN(most, positions - first));
+        const gt_halo halo = list_halo(s, part, found, first, GT_MIN(most, positions - first));
         GT_PUSH(s->arena, all, halo);
-        found.table_words =
-            GT_MAX(found.table_words, gt_pieces(halo.lines, 4) * 4 + halo.positions * pitch_of(part) / 2);
-        found.lines = GT_MAX(found.lines, halo.lines + 1);
+        found = with_room_for(found, halo.lines, halo.positions * pitch_of(part));
         first += halo.positions;
     }
     found.listed = GT_LIST_RECORDS(s, all);
     found.count = all.count;
     gt_arena_drop(s->arena, all.at);
     return found;
-}
-
-static int32_t bytes_of(halos all) {
-    return all.table_words * (int32_t)sizeof(int32_t) + all.lines * LINE_BYTES;
 }
 
 static gt_launch *launch_kernel(gt_scheduler *s, const char *name, int32_t blocks, const void *argument,
