@@ -33,6 +33,10 @@ typedef unsigned long long gt_size;
 #define GT_BLOCK_COUNT ((int)gridDim.x)
 #define GT_BARRIER() __syncthreads()
 #define GT_ATOMIC_ADD(address, integer) atomicAdd(address, integer)
+#define GT_ATOMIC_AND(address, integer) atomicAnd(address, integer)
+#define GT_ATOMIC_OR(address, integer) atomicOr(address, integer)
+#define GT_ATOMIC_MIN(address, integer) atomicMin(address, integer)
+#define GT_ATOMIC_MAX(address, integer) atomicMax(address, integer)
 /* Not from a cache that an earlier kernel may have left stale. */
 #define GT_LOAD_FRESH(address) __ldcg(address)
 #define GT_LOAD4(address) (*(const gt_real4 *)(address))

@@ -33,6 +33,10 @@ typedef ulong gt_size;
 #define GT_BLOCK_COUNT ((int)get_num_groups(0))
 #define GT_BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define GT_ATOMIC_ADD(address, integer) atomic_add(address, integer)
+#define GT_ATOMIC_AND(address, integer) atomic_and(address, integer)
+#define GT_ATOMIC_OR(address, integer) atomic_or(address, integer)
+#define GT_ATOMIC_MIN(address, integer) atomic_min(address, integer)
+#define GT_ATOMIC_MAX(address, integer) atomic_max(address, integer)
 #define GT_LOAD_FRESH(address) (*(address))
 #define GT_LOAD4(address) (*(__local const gt_real4 *)(address))
 

@@ -131,10 +131,13 @@ enum { GT_OFFSET_OF_ONES = 4, GT_SPARE_OFFSETS = 8 };
 
 /* Terms that read `count` staged activations at a time. A warp takes a slice: for each of its pieces an
  * owner, and the records from starts[slice] up to the next. A record has, for each piece, GT_RECORD_TERMS
- * shorts: twice an offset in the stage. All of these are in the launch tables. */
+ * shorts: twice an offset in the stage. All of these are in the launch tables. For dynamic layers, so are the
+ * sizes that change: an SpMM's first and end slice, or an SDDMM's gt_sddmm_grid. A slice of such an SpMM also
+ * has a number of ways: so many neighbouring pieces add up to the result of the first. */
 typedef struct {
     gt_index sources;
     int count, slices, starts, owners, offsets, parts;
+    int sizes, ways;
 } gt_staging;
 
 /* A piece is a result, owned by its activation; `parts` blocks share the slices. The packed values have, from
@@ -159,6 +162,10 @@ typedef struct {
     int shares, outs, sources,
         factors; /* in the launch tables; the last three by term, with -1 for padding */
 } gt_shared_sddmm;
+
+typedef struct {
+    int blocks, parts, part_rows;
+} gt_sddmm_grid;
 
 enum { GT_SHORT_SDDMM_TOGETHER = 4 };
 

@@ -83,19 +83,15 @@ typedef struct {
     int source; /* a gt_operand_source */
 } gt_tensor_operand;
 
-/* A cell of a block of edges has a rank of 31 bits of its size and 24 of its number. */
-enum { GT_EDGE_TILE = 128, GT_MOST_CELLS = 1 << 24, GT_RANK_BITS = 55 };
-enum { GT_BIN_BITS = 11, GT_RANK_BINS = 1 << GT_BIN_BITS };
-
-/* For the kernels of edges.cu. */
+/* For the kernels of elements.cu, and those of a round. */
 typedef struct {
-    long least;
-    int words, has_values, fill; /* of an element that is taken or put */
-    int first, sources, units;   /* a block of cells */
-    int rows, shift;
+    int words, has_values, fill;     /* of an element that is taken or put */
+    int layer, first, sources, rows; /* a block of cells */
+    int selection, selections, digit;
+    int steps;
 } gt_edge_task;
 
-/* The last argument of each kernel of tensors.cu and edges.cu. */
+/* The last argument of each kernel of tensors.cu, and of those. */
 typedef struct {
     long count; /* of the values that it writes */
     int op;

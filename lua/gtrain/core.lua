@@ -147,6 +147,7 @@
 ---@field random_edges fun(g: gtrain.graph, choice: table, key: integer, what: string): gtrain.tensor
 ---@field strongest_edges fun(g: any, x: any, y: any, loss: table, choices: table[], rows: any, what: string): table
 ---@field make_dynamic fun(g: gtrain.graph, layers: gtrain.layers.Edges[])
+---@field rewire_on_device fun(g: any, x: any, y: any, loss: any, o: any, steps: any, what: string, round: any): boolean
 ---@field choose_moves fun(g: any, x: any, y: any, loss: table, o: table, steps: table, what: string, round: table): any
 ---@field move_edges fun(g: any, x: any, y: any, loss: table, o: table, steps: table, what: string, moves: table)
 ---@field prune_edges fun(g: gtrain.graph, blocks: integer[], places: gtrain.tensor[])
@@ -182,6 +183,7 @@
 ---@field get_params fun(g: gtrain.graph, gradients: boolean): gtrain.tensor
 ---@field set_params fun(g: gtrain.graph, values: any)
 ---@field structure fun(g: gtrain.graph, what: string): integer, integer, integer Wiring, switches and slots.
+---@field is_behind fun(g: gtrain.graph): boolean Whether a device has moved edges since it was last looked at.
 ---@field count_plans fun(g: gtrain.graph): integer, integer Its programs so far, and those of its last forward pass.
 ---@field hash_code fun(f: function): integer?
 ---@field hash_closure fun(f: function, reads: any, most: integer, reads_of: table, ...: any): integer?

@@ -29,10 +29,11 @@ describe("the programs for CUDA, run on the CPU,", function()
       if not texts:find(path, 1, true) then missing[#missing + 1] = path:match "[^/]*$" end
     end
     table.sort(missing)
-    -- The prelude, the static modules' own files, and what only gt.kernel or OpenCL compiles.
+    -- The prelude, the static modules' own files, and what only a card's rounds, gt.kernel or OpenCL compile.
     assert.same({
-      "batch_sums.cu", "batched_gemm.cu", "cast.cu", "convolution.cu", "cuda.cu", "describe.cu", "edges.cu",
-      "gradients.cu", "interpreted_map.cu", "lookups.cu", "pairwise.cu", "split_sums.cu", "steps.cu", "tensors.cu",
+      "batch_sums.cu", "batched_gemm.cu", "cast.cu", "choose_edges.cu", "convolution.cu", "cuda.cu", "describe.cu",
+      "dynamic.cu", "dynamic_layout.cu", "elements.cu", "gradients.cu", "interpreted_map.cu", "lookups.cu",
+      "move_edges.cu", "pairwise.cu", "rounds.cu", "scan.cu", "select.cu", "split_sums.cu", "steps.cu", "tensors.cu",
       "transfers.cu",
     }, missing)
   end)

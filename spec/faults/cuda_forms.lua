@@ -159,13 +159,22 @@ if part == parts then
   print(("a population of %d: %g"):format(#members, gt.evaluate_all(members)[1].loss))
 end
 
--- Rounds of RigL, on sizes that fill no tile.
-if part == 1 then
-  local g <close> = stack({ 131, 150, 7 }, 5)
-  local ok, history = pcall(g.fit, g, { x = gt.randn { 63, 131 }, y = gt.rand { 63, 7 } }, {
-    loss = "mse", batch_size = 21, progress = false, rewire = { method = "rigl", every = 1, stop = 1 },
-  })
-  -- The mock driver runs no kernel, so the first round's launches choose no edges.
-  assert(ok or os.getenv "MOCK_CARDS" and history:find "these are not edges", history)
-  if ok then print(("rewired: %g"):format(history[1].loss)) end
+-- Rounds on sizes that fill no tile: of matrices, and of sparse sums that the card lays out.
+local ROUNDS = {
+  { "rigl", widths = { 131, 150, 7 }, fan_in = 5, batch = 21 },
+  { "set", widths = { 131, 150, 7 }, fan_in = 5, batch = 21 },
+  { "rigl", widths = { 2900, 1450, 1700 }, fan_in = 35, batch = 130 },
+}
+for i, case in ipairs(ROUNDS) do
+  if i % parts + 1 == part then
+    local g <close> = stack(case.widths, case.fan_in)
+    local rows = 3 * case.batch
+    local data = { x = gt.randn { rows, case.widths[1] }, y = gt.rand { rows, case.widths[3] } }
+    local ok, history = pcall(g.fit, g, data, {
+      loss = "mse", batch_size = case.batch, progress = false, rewire = { method = case[1], every = 1, stop = 1 },
+    })
+    -- The mock driver runs no kernel, so the first round's launches choose no edges.
+    assert(ok or os.getenv "MOCK_CARDS" and history:find "edges th", history)
+    if ok then print(("rewired by %s: %g"):format(case[1], history[1].loss)) end
+  end
 end

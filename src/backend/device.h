@@ -44,9 +44,13 @@ typedef struct {
     void (*close)(gt_device *device);
     /* The memory that is free now. NULL on the host. */
     size_t (*unused_bytes)(gt_device *device);
-    /* Takes over a changed set of so many members from the program's tables. NULL if it is as cheap to load
-     * the program again. */
-    gt_status (*reload_set)(gt_executable *executable, int32_t set, int32_t size, gt_error *err);
+    /* Takes over a changed set of so many members: from a buffer of the device's, or for NULL from the
+     * program's tables. NULL on the host, where it is as cheap to load the program again. */
+    gt_status (*reload_set)(gt_executable *executable, int32_t set, int32_t size, const gt_buffer *from,
+                            size_t offset, gt_error *err);
+    /* Whether it runs the sparse sums of the program's dynamic layers, in such batches, from a run's `edges`
+     * and not from its tables. May be NULL. */
+    bool (*follows_edges)(gt_device *device, const gt_program *program, int32_t rows);
 } gt_device_calls;
 
 /* The first member of each back end's own state. */

@@ -1,5 +1,7 @@
 #include "backend/run.h"
 
+#include "ir/program.h"
+
 gt_single_update gt_round_update(const gt_update *u) {
     return (gt_single_update){.rule = u->rule,
                               .rate = (float)u->rate,
@@ -30,4 +32,12 @@ gt_status gt_upload_steps(const gt_buffer *to, gt_dtype dtype, const gt_step *st
         return gt_buffer_write(to, 0, steps, (size_t)count * sizeof *steps, err);
     gt_round_steps(steps, count, room);
     return gt_buffer_write(to, 0, room, (size_t)count * sizeof *room, err);
+}
+
+gt_status gt_reload_set(const gt_buffer *tables, const gt_program *program, int32_t set, int32_t size,
+                        const gt_buffer *from, size_t offset, gt_error *err) {
+    const size_t first = (size_t)set * sizeof(int32_t),
+                 bytes = (size_t)gt_words_of_set(size) * sizeof(int32_t);
+    return from ? gt_buffer_copy(tables, first, from, offset, bytes, err)
+                : gt_buffer_write(tables, first, program->tables.at + set, bytes, err);
 }

@@ -41,12 +41,17 @@ struct gt_run {
     bool is_temporary;  /* the program is dropped after one call of the script, and seldom comes back */
     gt_specialisation specialisation;
     gt_other_ranks *ranks; /* NULL unless batch sums go over them */
+    gt_buffer edges; /* empty, or a gt_listed_edge for each of the dynamic layers'; see `follows_edges` */
+    int64_t edges_version; /* changes with them */
     int32_t step_count;
     const gt_step *steps; /* on the host, needed only during the call; all clip, or none does */
 };
 
 gt_single_update gt_round_update(const gt_update *update);
 void gt_round_steps(const gt_step *steps, int32_t count, gt_single_step *out);
+/* A device's `reload_set`, given its copy of the program's tables. */
+gt_status gt_reload_set(const gt_buffer *tables, const gt_program *program, int32_t set, int32_t size,
+                        const gt_buffer *from, size_t offset, gt_error *err);
 /* Puts the steps at the start of a device's buffer, as its kernels of this dtype read them. `room` is for as
  * many. */
 gt_status gt_upload_steps(const gt_buffer *to, gt_dtype dtype, const gt_step *steps, int32_t count,

@@ -11,13 +11,26 @@ typedef enum {
     GT_ELEMENTWISE_KERNEL,
     GT_EXPANSION_KERNEL,
     GT_REDUCTION_KERNEL,
-    /* The rest are in edges.cu, and for GPUs only. */
+    /* The rest are for GPUs only. Those of elements.cu: */
     GT_TAKE_KERNEL,
     GT_PUT_KERNEL,
     GT_MOVE_KERNEL,
+    /* Those of a round; see rounds.cu: */
+    GT_WEAKNESS_KERNEL,
+    GT_COUNT_DIGITS_KERNEL,
+    GT_TALLY_CHUNKS_KERNEL,
+    GT_LIST_SELECTED_KERNEL,
+    GT_TAKEN_EDGES_KERNEL,
+    GT_DRAWN_EDGES_KERNEL,
     GT_EDGE_GRADIENTS_KERNEL,
-    GT_COUNT_RANKS_KERNEL,
-    GT_COLLECT_CELLS_KERNEL
+    GT_STRIKE_OUT_KERNEL,
+    GT_PICKED_CELLS_KERNEL,
+    GT_PICKED_CANDIDATES_KERNEL,
+    GT_BEGIN_MOVES_KERNEL,
+    GT_MERGE_EDGES_KERNEL,
+    GT_USED_SOURCES_KERNEL,
+    GT_TRAINED_SLOTS_KERNEL,
+    GT_HEAD_STARTS_KERNEL
 } gt_tensor_kernel;
 
 struct gt_tensor_job {
@@ -28,10 +41,27 @@ struct gt_tensor_job {
 };
 
 static inline const char *gt_tensor_kernel_name(const gt_tensor_job *job) {
-    static const char *const names[] = {
-        "gt_elementwise_kernel",    "gt_expansion_kernel",   "gt_reduction_kernel",
-        "gt_take_kernel",           "gt_put_kernel",         "gt_move_kernel",
-        "gt_edge_gradients_kernel", "gt_count_ranks_kernel", "gt_collect_cells_kernel"};
+    static const char *const names[] = {"gt_elementwise_kernel",
+                                        "gt_expansion_kernel",
+                                        "gt_reduction_kernel",
+                                        "gt_take_kernel",
+                                        "gt_put_kernel",
+                                        "gt_move_kernel",
+                                        "gt_weakness_kernel",
+                                        "gt_count_digits_kernel",
+                                        "gt_tally_chunks_kernel",
+                                        "gt_list_selected_kernel",
+                                        "gt_taken_edges_kernel",
+                                        "gt_drawn_edges_kernel",
+                                        "gt_edge_gradients_kernel",
+                                        "gt_strike_out_kernel",
+                                        "gt_picked_cells_kernel",
+                                        "gt_picked_candidates_kernel",
+                                        "gt_begin_moves_kernel",
+                                        "gt_merge_edges_kernel",
+                                        "gt_used_sources_kernel",
+                                        "gt_trained_slots_kernel",
+                                        "gt_head_starts_kernel"};
     return names[job->kernel];
 }
 

@@ -129,6 +129,8 @@ static gt_status run_half(const job *j, const gt_half *half, const gt_step *step
                           gt_error *err) {
     gt_run run = j->run;
     run.rows = rows;
+    if (half == &j->compiled->update) /* it has none of their tasks */
+        run.edges = (gt_buffer){0};
     run.steps = step;
     run.step_count = 1;
     return half->executable ? j->model->settings.device->calls->run(half->executable, &run, err) : GT_OK;

@@ -90,6 +90,8 @@ typedef struct {
 typedef struct {
     int32_t forward, transposed, gradient; /* only a sparse sum has the second, and may have GT_NONE */
     int32_t *sources, *gradients;          /* by source, and by unit */
+    int32_t pieces[2];                     /* GT_NONE, or what adds the pieces of the first two's long rows */
+    int32_t count, inputs, units;
 } gt_dynamic_tasks;
 
 struct gt_program {
@@ -124,6 +126,7 @@ struct gt_program {
 
     GT_LIST(gt_dynamic_tasks) dynamic; /* by layer; see compile/layout/dynamic_tables.h */
     uint32_t *planned_slots;           /* with those: the slots that train wherever the edges lead to them */
+    bool has_moving_edges; /* in a scheduler's copy: the tables of their sparse sums are not to be read */
 
     GT_LIST(gt_node_offset) traced; /* GT_TRACE: activations, by the nodes of the expanded graph */
     GT_LIST(gt_id_offset)

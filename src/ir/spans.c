@@ -65,8 +65,32 @@ static void add_operand(void *context, const gt_task_operand *operand) {
         add_range(context, view->invariant, writes, view->index.base, (int32_t)gt_view_extent(view));
 }
 
+static void add_listed(const collector *c, const int32_t *offsets, int32_t count) {
+    int32_t least = INT32_MAX, most = -1;
+    gt_widen_range(offsets, count, &least, &most);
+    add_range(c, false, false, least, most + 1 - least);
+}
+
+/* All that a dynamic layer's sparse task may touch, wherever its edges lie. */
+static void add_any_edges(const collector *c, const gt_task *task) {
+    const gt_program *p = c->program;
+    const gt_dynamic_tasks *layer = &p->dynamic.at[task->dynamic_layer - 1];
+    const bool is_gradient = task->kind == GT_TASK_SDDMM, is_forward = task == &p->tasks.at[layer->forward];
+    if (is_gradient || is_forward)
+        add_listed(c, layer->sources, layer->inputs);
+    if (!is_forward)
+        add_listed(c, layer->gradients, layer->units);
+    if (!is_gradient)
+        add_index(c, false, true, task->spmm.out, task->spmm.count);
+    add_range(c, true, is_gradient, 0, p->invariant_count);
+}
+
 void gt_add_spans(gt_arena *arena, const gt_program *p, const gt_task *task, gt_spans *spans) {
     collector c = {arena, p, spans};
+    if (p->has_moving_edges && task->dynamic_layer && task->kind != GT_TASK_GEMM) {
+        add_any_edges(&c, task);
+        return;
+    }
     if (!gt_has_scattered_operands(task)) {
         gt_visit_operands(p, task, add_operand, &c);
         return;

@@ -35,8 +35,8 @@ static void add_weights(const gt_dynamic *d, const bool *reached, uint32_t *slot
                 slots[layer->slots[e] / 32] &= ~(1U << layer->slots[e] % 32);
 }
 
-bool *gt_reached_through(gt_arena *arena, const gt_graph *g, const gt_dynamic *d, const gt_node *roots,
-                         int32_t count, bool by_gradient, uint32_t *slots) {
+static bool *find_reached(gt_arena *arena, const gt_graph *g, const gt_dynamic *d, const gt_node *roots,
+                          int32_t count, bool by_gradient, uint32_t *slots, bool takes_edges) {
     walk w = {.reached = GT_TAKE(arena, bool, g->count)};
     int32_t *found = GT_TAKE(arena, int32_t, d->count); /* by layer: the sources that its units have led to */
     for (int32_t i = 0; i < count; i++)
@@ -50,17 +50,28 @@ bool *gt_reached_through(gt_arena *arena, const gt_graph *g, const gt_dynamic *d
         for (int which = layer != NULL; which < gt_arity_of(g, node); which++)
             if (!by_gradient || gt_op_passes_gradient(gt_op_of(g, node), which))
                 reach(arena, &w, gt_operand(g, node, which));
-        if (!layer || layer->reads_inputs || found[layer - d->layers] == layer->inputs)
+        if (!layer || !takes_edges || layer->reads_inputs || found[layer - d->layers] == layer->inputs)
             continue;
         const int32_t waiting = w.pending.count;
         for (int32_t e = layer->starts[unit]; e < layer->starts[unit + 1]; e++)
             reach(arena, &w, layer->source_nodes[layer->sources[e]]);
         found[layer - d->layers] += w.pending.count - waiting;
     }
-    if (slots)
-        add_weights(d, w.reached, slots);
     gt_arena_drop(arena, w.pending.at);
     return w.reached;
+}
+
+bool *gt_reached_through(gt_arena *arena, const gt_graph *g, const gt_dynamic *d, const gt_node *roots,
+                         int32_t count, bool by_gradient, uint32_t *slots) {
+    bool *reached = find_reached(arena, g, d, roots, count, by_gradient, slots, true);
+    if (slots)
+        add_weights(d, reached, slots);
+    return reached;
+}
+
+bool *gt_reached_around(gt_arena *arena, const gt_graph *g, const gt_dynamic *d, const gt_node *roots,
+                        int32_t count, bool by_gradient, uint32_t *slots) {
+    return find_reached(arena, g, d, roots, count, by_gradient, slots, false);
 }
 
 bool gt_link_edges(gt_graph *g, gt_node zero, gt_dynamic_layer *layer) {
@@ -93,12 +104,15 @@ static int64_t order_of(gt_edge edge) {
     return (int64_t)edge.source << 32 | edge.unit;
 }
 
+static bool is_in_range(const gt_dynamic_layer *layer, gt_edge edge) {
+    return edge.source >= 0 && edge.source < layer->inputs && edge.unit >= 0 && edge.unit < layer->units;
+}
+
 static bool is_in_order(const gt_dynamic_layer *layer, const gt_move *move) {
     for (int32_t i = 0; i < move->count; i++) {
         gt_edge edge = move->grown[i];
         if (move->dropped[i] < (i > 0 ? move->dropped[i - 1] + 1 : 0) || move->dropped[i] >= layer->count ||
-            edge.source < 0 || edge.source >= layer->inputs || edge.unit < 0 || edge.unit >= layer->units ||
-            (i > 0 && order_of(edge) <= order_of(move->grown[i - 1])))
+            !is_in_range(layer, edge) || (i > 0 && order_of(edge) <= order_of(move->grown[i - 1])))
             return false;
     }
     return true;
@@ -129,20 +143,28 @@ static bool merge_links(const gt_dynamic_layer *layer, const gt_move *move) {
     return true;
 }
 
-static void move_layer(gt_graph *g, gt_node zero, gt_dynamic_layer *layer, const gt_move *move) {
+static void count_move(gt_graph *g, const gt_link *link) {
+    gt_count_reuse(g, link->weight);
+    gt_count_reuse(g, link->product);
+    gt_count_reuse(g, link->add);
+}
+
+static void take_room(gt_graph *g, gt_node zero, gt_dynamic_layer *layer) {
     gt_link *old = layer->links;
-    for (int32_t i = 0; i < move->count; i++) {
-        const gt_link link = old[move->dropped[i]];
-        g->first[link.product] = layer->source_nodes[move->grown[i].source];
-        layer->fan_ins[link.edge.unit]--;
-        layer->fan_ins[move->grown[i].unit]++;
-        gt_count_reuse(g, link.weight);
-        gt_count_reuse(g, link.product);
-        gt_count_reuse(g, link.add);
-    }
     layer->links = layer->room;
     layer->room = old;
     gt_link_edges(g, zero, layer);
+}
+
+static void move_layer(gt_graph *g, gt_node zero, gt_dynamic_layer *layer, const gt_move *move) {
+    for (int32_t i = 0; i < move->count; i++) {
+        const gt_link link = layer->links[move->dropped[i]];
+        g->first[link.product] = layer->source_nodes[move->grown[i].source];
+        layer->fan_ins[link.edge.unit]--;
+        layer->fan_ins[move->grown[i].unit]++;
+        count_move(g, &link);
+    }
+    take_room(g, zero, layer);
 }
 
 typedef struct {
@@ -160,12 +182,16 @@ static void prepare_layers(void *context, int64_t first, int64_t end) {
     }
 }
 
+static bool are_prepared(const gt_dynamic *d) {
+    bool are_all = true;
+    for (int32_t i = 0; i < d->count; i++)
+        are_all &= d->layers[i].is_prepared;
+    return are_all;
+}
+
 bool gt_prepare_moves(gt_dynamic *d, const gt_move *moves) {
     gt_parallel_for(d->count, gt_work_of_edges(d), prepare_layers, &(moving){NULL, d, moves});
-    bool are_valid = true;
-    for (int32_t i = 0; i < d->count; i++)
-        are_valid &= d->layers[i].is_prepared;
-    return are_valid;
+    return are_prepared(d);
 }
 
 static void move_layers(void *context, int64_t first, int64_t end) {
@@ -179,4 +205,71 @@ void gt_move_edges(gt_graph *g, gt_dynamic *d, const gt_move *moves) {
     gt_drop_index(g);
     gt_parallel_for(d->count, gt_work_of_edges(d), move_layers, &(moving){g, d, moves});
     d->revision = ++g->revision;
+}
+
+typedef struct {
+    gt_graph *graph;
+    gt_dynamic *dynamic;
+    const gt_listed_edge *list;
+    const int32_t *moves;
+    int32_t *places; /* by slot: among its layer's links */
+} adopting;
+
+/* Writes the links to the layer's room. Gives whether they ascend, and have slots of the layer's. */
+static bool prepare_listed(const adopting *job, const gt_dynamic_layer *layer, const gt_listed_edge *list) {
+    for (int32_t i = 0; i < layer->count; i++)
+        job->places[layer->links[i].slot] = i;
+    for (int32_t i = 0; i < layer->count; i++) {
+        const gt_edge edge = {list[i].source, list[i].unit};
+        const int32_t slot = list[i].slot,
+                      place = slot >= 0 && slot < job->graph->slot_count ? job->places[slot] : 0;
+        if (place >= layer->count || layer->links[place].slot != slot || !is_in_range(layer, edge) ||
+            (i > 0 && order_of(edge) <= order_of(layer->room[i - 1].edge)))
+            return false;
+        layer->room[i] = layer->links[place];
+        layer->room[i].edge = edge;
+    }
+    return true;
+}
+
+static void prepare_listed_layers(void *context, int64_t first, int64_t end) {
+    const adopting *job = context;
+    const gt_listed_edge *list = job->list;
+    for (gt_dynamic_layer *layer = job->dynamic->layers; layer < job->dynamic->layers + end;
+         list += layer++->count)
+        if (layer >= job->dynamic->layers + first)
+            layer->is_prepared = prepare_listed(job, layer, list);
+}
+
+static void adopt_layers(void *context, int64_t first, int64_t end) {
+    const adopting *job = context;
+    for (gt_dynamic_layer *layer = job->dynamic->layers + first; layer < job->dynamic->layers + end;
+         layer++) {
+        memset(layer->fan_ins, 0, (size_t)layer->units * sizeof *layer->fan_ins);
+        for (const gt_link *link = layer->room; link < layer->room + layer->count; link++) {
+            layer->fan_ins[link->edge.unit]++;
+            if (job->moves[link->slot] > 0)
+                job->graph->first[link->product] = layer->source_nodes[link->edge.source];
+        }
+        take_room(job->graph, job->dynamic->zero, layer);
+    }
+}
+
+bool gt_adopt_edges(gt_arena *arena, gt_graph *g, gt_dynamic *d, const gt_listed_edge *list,
+                    const int32_t *moves) {
+    adopting job = {g, d, list, moves, GT_TAKE(arena, int32_t, g->slot_count)};
+    gt_parallel_for(d->count, gt_work_of_edges(d), prepare_listed_layers, &job);
+    gt_arena_drop(arena, job.places);
+    if (!are_prepared(d))
+        return false;
+    gt_drop_index(g);
+    gt_parallel_for(d->count, gt_work_of_edges(d), adopt_layers, &job);
+    return true;
+}
+
+void gt_count_moves(gt_graph *g, const gt_dynamic *d, const int32_t *moves) {
+    for (const gt_dynamic_layer *layer = d->layers; layer < d->layers + d->count; layer++)
+        for (const gt_link *link = layer->links; link < layer->links + layer->count; link++)
+            for (int32_t left = moves[link->slot]; left > 0; left--)
+                count_move(g, link);
 }

@@ -7,6 +7,8 @@
 #define GT_DYNAMIC_H
 #include "layer/edges.h"
 
+#include "kernels/shared/edges.h"
+
 typedef struct {
     gt_edge edge;
     int32_t slot;
@@ -45,6 +47,8 @@ typedef struct {
  * no other term than a bias. The graph must have no dots. Its values stay the same. */
 gt_status gt_make_dynamic(gt_graph *g, const gt_layer *layers, int32_t count, gt_dynamic *dynamic,
                           gt_error *err);
+/* Whether that call would do nothing. */
+bool gt_is_made_dynamic(const gt_graph *g, const gt_layer *layers, int32_t count, const gt_dynamic *dynamic);
 /* Leaves it zeroed. */
 void gt_dynamic_free(gt_dynamic *dynamic);
 size_t gt_dynamic_bytes(const gt_dynamic *dynamic);
@@ -66,6 +70,10 @@ const gt_dynamic_layer *gt_find_dynamic_unit(const gt_dynamic *dynamic, gt_node 
 bool *gt_reached_through(gt_arena *arena, const gt_graph *g, const gt_dynamic *dynamic, const gt_node *roots,
                          int32_t count, bool by_gradient, uint32_t *slots);
 
+/* The same, but it takes no edge of a dynamic layer, and so is right wherever those lie. */
+bool *gt_reached_around(gt_arena *arena, const gt_graph *g, const gt_dynamic *dynamic, const gt_node *roots,
+                        int32_t count, bool by_gradient, uint32_t *slots);
+
 /* *copy, which must be empty, becomes the graph with a stand-in for the edges of each unit: a dot of all its
  * layer's sources and all its weights. Those lists differ in length, so only the lifter can read it. It is
  * the same wherever the edges lie. It stays empty if some edge would make a cycle. */
@@ -83,6 +91,14 @@ typedef struct {
 bool gt_prepare_moves(gt_dynamic *dynamic, const gt_move *moves);
 /* Makes the moves that have been prepared. The values of the moved slots are left to the caller. */
 void gt_move_edges(gt_graph *g, gt_dynamic *dynamic, const gt_move *moves);
+
+/* For moves that a device has made, in any number of rounds. `list` has its edges, and `moves` how often each
+ * slot has moved. The revision is the caller's. Gives false, and changes nothing, if they cannot be the
+ * layers'. */
+bool gt_adopt_edges(gt_arena *arena, gt_graph *g, gt_dynamic *dynamic, const gt_listed_edge *list,
+                    const int32_t *moves);
+/* Then, and only once, this ends the handles of the moved edges' nodes. */
+void gt_count_moves(gt_graph *g, const gt_dynamic *dynamic, const int32_t *moves);
 
 /* The rest is for src/layer. */
 

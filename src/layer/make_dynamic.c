@@ -249,11 +249,19 @@ static gt_status begin_survey(gt_arena *scratch, void *context, gt_error *err) {
     return gt_arena_run(&s->dynamic->arena, survey_all, s, err);
 }
 
-gt_status gt_make_dynamic(gt_graph *g, const gt_layer *layers, int32_t count, gt_dynamic *d, gt_error *err) {
+static uint64_t hash_layers(const gt_layer *layers, int32_t count) {
     uint64_t hash = 1;
     for (int32_t i = 0; i < count; i++)
         hash = gt_mix(hash, (uint64_t)layers[i].weights);
-    if (d->hash == hash && gt_describes(d, g))
+    return hash;
+}
+
+bool gt_is_made_dynamic(const gt_graph *g, const gt_layer *layers, int32_t count, const gt_dynamic *d) {
+    return d->hash == hash_layers(layers, count) && gt_describes(d, g);
+}
+
+gt_status gt_make_dynamic(gt_graph *g, const gt_layer *layers, int32_t count, gt_dynamic *d, gt_error *err) {
+    if (gt_is_made_dynamic(g, layers, count, d))
         return GT_OK;
     gt_dynamic_free(d);
     d->zero = GT_NO_NODE;
@@ -262,7 +270,7 @@ gt_status gt_make_dynamic(gt_graph *g, const gt_layer *layers, int32_t count, gt
                            : gt_with_arena(begin_survey, &(survey){g, layers, count, .dynamic = d}, err);
     if (status != GT_OK || d->count == 0)
         gt_dynamic_free(d);
-    d->hash = status == GT_OK ? hash : 0;
+    d->hash = status == GT_OK ? hash_layers(layers, count) : 0;
     d->revision = g->revision;
     d->node_count = g->count;
     return status;

@@ -6,6 +6,7 @@
 #include "backend/gpu/schedule/schedule.h"
 #include "graph/dots.h"
 #include "runtime/by_slot.h"
+#include "runtime/growth/follow.h"
 #include "runtime/optimizer.h"
 #include "runtime/planning.h"
 #include "runtime/values.h"
@@ -22,10 +23,12 @@ static void drop_compiled(gt_compiled **link) {
         if (loaded[i])
             compiled->parameters.device->calls->unload(loaded[i]);
     gt_program_free(compiled->program);
-    gt_buffer *buffers[] = {&compiled->parameters, &compiled->scratch.elements, &compiled->scratch.offsets,
-                            &compiled->scratch.sizes};
+    gt_buffer *buffers[] = {&compiled->parameters, &compiled->scratch,
+                            &compiled->edges.list, &compiled->edges.state,
+                            &compiled->edges.work, &compiled->edges.head_starts.table};
     for (size_t i = 0; i < GT_LENGTH(buffers); i++)
         gt_buffer_free(buffers[i]);
+    free(compiled->edges.reach);
     free(compiled->removed_slots);
     free(compiled->loss_constants.at);
     gt_kinds_free(&compiled->kinds);
@@ -102,8 +105,9 @@ static size_t program_bytes(const gt_program *p) {
 }
 
 static size_t compiled_bytes(const gt_compiled *c) {
-    return sizeof *c + c->parameters.bytes + program_bytes(c->program) + c->scratch.elements.bytes +
-           c->scratch.sizes.bytes + c->kinds.by_offset_on_gpu.bytes +
+    return sizeof *c + c->parameters.bytes + program_bytes(c->program) + c->scratch.bytes +
+           c->edges.list.bytes + c->edges.state.bytes + c->edges.work.bytes +
+           c->kinds.by_offset_on_gpu.bytes +
            (c->kinds.by_offset ? (size_t)c->program->parameter_count * sizeof(int32_t) : 0);
 }
 
@@ -266,6 +270,7 @@ static gt_status make_room(gt_model *model, gt_error *err) {
 
 /* It becomes the first in the cache. */
 static gt_status add_program(gt_model *model, const gt_goal *goal, uint64_t key, gt_error *err) {
+    GT_TRY(gt_follow_device(model, err));
     GT_TRY(make_room(model, err));
     gt_compiled *c = gt_allocate(1, sizeof *c, err);
     if (!c)

@@ -1,7 +1,8 @@
 /* model.h: a graph with all that it takes to run it: its programs, and their memory on a device.
  *
  * Training leaves the newest parameters on the device, with the programs that trained them. Call
- * gt_model_pull before reading graph.values, and gt_model_touch after writing them. Edits need neither. */
+ * gt_model_pull before reading graph.values, and gt_model_touch after writing them. Edits need neither.
+ * Rewiring may leave the newest edges there too. Call gt_follow_device before anything but more of that. */
 #ifndef GT_MODEL_H
 #define GT_MODEL_H
 #include "backend/run.h"
@@ -10,6 +11,7 @@
 #include "graph/edit.h"
 #include "layer/loss.h"
 #include "runtime/groups.h"
+#include "runtime/growth/device_edges.h"
 #include "runtime/kinds.h"
 #include "runtime/layout_moves.h"
 #include "runtime/step_counts.h"
@@ -52,11 +54,6 @@ typedef struct {
     gt_executable *executable;
 } gt_half;
 
-/* Device memory for the rounds of a program with dynamic layers. */
-typedef struct {
-    gt_buffer elements, offsets, sizes;
-} gt_edge_scratch;
-
 typedef struct gt_compiled {
     struct gt_compiled *next;
     uint64_t key;   /* from gt_key_of_goal */
@@ -65,7 +62,8 @@ typedef struct gt_compiled {
     gt_executable *executable;
     gt_half gradients, update; /* loaded once ranks share the steps */
     gt_half probe;             /* loaded once a round needs the activations and their gradients */
-    gt_edge_scratch scratch;
+    gt_device_edges edges;
+    gt_buffer scratch; /* for scattered elements */
     gt_buffer parameters;
     gt_loss_constants loss_constants; /* among the program's literals */
     uint64_t loss_numbers;            /* a hash of what they hold */
@@ -142,6 +140,8 @@ typedef struct {
     gt_graph graph;
     gt_settings settings;
     gt_dynamic dynamic; /* the layers that were last made so */
+    gt_compiled
+        *ahead; /* NULL, or the one program, whose device has moved their edges; see growth/follow.h */
 
     gt_compiled *cache;
     int64_t cache_revision; /* of the wiring */

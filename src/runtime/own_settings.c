@@ -19,13 +19,17 @@ typedef struct {
     } known[61]; /* parameters join in few rounds, so few powers differ */
 } calculator;
 
+void gt_find_head_start(const gt_optimizer *o, gt_dtype dtype, int32_t steps, double own[GT_OWN_RATE]) {
+    own[GT_OWN_FIRST] = gt_rounded_to(dtype, 1 - pow(o->momentum, steps));
+    own[GT_OWN_SECOND] = gt_rounded_to(dtype, 1 - pow(o->smoothing, steps));
+}
+
 static void find_head_start(calculator *c, int32_t cohort, double *own) {
     int32_t steps = GT_MAX(c->counts->of[cohort].count - c->counts->fewest, 0),
             i = steps % (int32_t)GT_LENGTH(c->known);
     if (c->known[i].steps != steps) {
         c->known[i].steps = steps;
-        c->known[i].factors[0] = gt_rounded_to(c->dtype, 1 - pow(c->optimizer->momentum, steps));
-        c->known[i].factors[1] = gt_rounded_to(c->dtype, 1 - pow(c->optimizer->smoothing, steps));
+        gt_find_head_start(c->optimizer, c->dtype, steps, c->known[i].factors);
     }
     memcpy(own + GT_OWN_FIRST, c->known[i].factors, sizeof c->known[i].factors);
 }
@@ -138,7 +142,7 @@ static inline void spread(char *restrict by_offset, const char *restrict by_kind
 static gt_status spread_on_gpu(const gt_buffer *to, gt_compiled *compiled, const char *by_kind, size_t size,
                                gt_error *err) {
     gt_kinds *kinds = &compiled->kinds;
-    gt_buffer *scratch = &compiled->scratch.elements;
+    gt_buffer *scratch = &compiled->scratch;
     const size_t bytes = ((size_t)kinds->list.count + 1) * size;
     GT_TRY(gt_keep_places(&kinds->by_offset_on_gpu, to->device, kinds->by_offset,
                           (size_t)compiled->program->parameter_count * sizeof *kinds->by_offset, err));
@@ -224,8 +228,8 @@ static gt_status scatter_settings(gt_arena *arena, void *context, gt_error *err)
             else
                 memcpy(value, settings + (size_t)cohort->cohort * size, head);
         }
-    return gt_buffer_scatter(job->to, (gt_elements){places, count, size}, values,
-                             &job->compiled->scratch.elements, err);
+    return gt_buffer_scatter(job->to, (gt_elements){places, count, size}, values, &job->compiled->scratch,
+                             err);
 }
 
 static gt_status upload(gt_moments *moments, gt_device *device, const void *settings, size_t bytes,
@@ -250,14 +254,24 @@ static gt_status upload_spans(gt_moments *moments, gt_device *device, gt_error *
                : upload(moments, device, &all, gt_bytes_of(moments->dtype, GT_LENGTH(all.room)), err);
 }
 
+/* Spans round differently from a table, so a program must not find those of the other sort. */
+static uint64_t hash_settings(const gt_optimizer *o, const gt_program *program) {
+    return (gt_is_grouped(o) ? o->groups->hash : 0) ^
+           (program->dynamic.count > 0 ? program->trained_hash : 0);
+}
+
+void gt_accept_own_settings(gt_moments *moments, const gt_optimizer *o, const gt_program *program) {
+    moments->span_count = 0;
+    moments->groups_hash = hash_settings(o, program);
+    moments->has_own_settings = true;
+}
+
 gt_status gt_write_own_settings(gt_moments *moments, const gt_optimizer *o, gt_device *device,
                                 gt_compiled *compiled, gt_error *err) {
     const gt_program *program = compiled->program;
     int64_t width = GT_OWN_FLOATS_OF(gt_is_grouped(o) ? GT_RULE_GROUPED : GT_RULE_STAGGERED_ADAM);
     size_t bytes = gt_bytes_in(program, program->parameter_count * width);
-    /* Spans round differently from a table, so a program must not find those of the other sort. */
-    uint64_t hash =
-        (gt_is_grouped(o) ? o->groups->hash : 0) ^ (program->dynamic.count > 0 ? program->trained_hash : 0);
+    uint64_t hash = hash_settings(o, program);
     bool is_there = (moments->span_count > 0 && device->is_host) ||
                     (moments->own_settings.device == device &&
                      (moments->span_count > 0 || moments->own_settings.bytes >= bytes));

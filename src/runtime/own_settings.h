@@ -16,4 +16,10 @@ static inline bool gt_is_grouped(const gt_optimizer *optimizer) {
 /* Makes the state's `spans` or else its `own_settings` right for the program, unless they are. */
 gt_status gt_write_own_settings(gt_moments *moments, const gt_optimizer *optimizer, gt_device *device,
                                 gt_compiled *compiled, gt_error *err);
+
+/* The settings of a parameter that has had so many more of Adam's steps than the youngest. */
+void gt_find_head_start(const gt_optimizer *optimizer, gt_dtype dtype, int32_t steps,
+                        double own[GT_OWN_RATE]);
+/* For when a device has itself written them into `own_settings`. */
+void gt_accept_own_settings(gt_moments *moments, const gt_optimizer *optimizer, const gt_program *program);
 #endif

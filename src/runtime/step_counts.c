@@ -287,3 +287,15 @@ gt_status gt_step_counts_restart(gt_step_counts **owner, int64_t now, const gt_r
     *owner = job.made;
     return GT_OK;
 }
+
+gt_status gt_step_counts_outline(gt_step_counts **owner, int64_t now, int32_t fewest, int32_t most,
+                                 gt_error *err) {
+    gt_step_counts *made;
+    GT_TRY(new_counts(now, (*owner)->cohorts, &made, err));
+    made->trained_hash = (*owner)->trained_hash;
+    made->fewest = fewest;
+    made->most = most;
+    gt_step_counts_assign(owner, NULL);
+    *owner = made;
+    return GT_OK;
+}

@@ -61,6 +61,10 @@ typedef struct {
 gt_status gt_step_counts_restart(gt_step_counts **owner, int64_t now, const gt_restart *restart,
                                  gt_error *err);
 
+/* Makes *owner's counts an outline, which has only the time and the bounds. A device has the rest. */
+gt_status gt_step_counts_outline(gt_step_counts **owner, int64_t now, int32_t fewest, int32_t most,
+                                 gt_error *err);
+
 /* Each slot's count when the optimizer's own is `now`. */
 void gt_list_step_counts(const gt_step_counts *c, int64_t now, int32_t slot_count, int32_t *counts);
 size_t gt_step_counts_bytes(const gt_step_counts *counts);

@@ -7,6 +7,9 @@
 #include "compile/layout/dynamic_tables.h"
 #include "graph/dots.h"
 #include "runtime/divergence.h"
+#include "runtime/growth/follow.h"
+#include "runtime/growth/rounds.h"
+#include "runtime/own_settings.h"
 #include "runtime/snapshot.h"
 #include "runtime/stream.h"
 
@@ -127,15 +130,24 @@ gt_goal gt_goal_of_steps(const gt_model *model, const gt_training *t) {
     return goal;
 }
 
+/* Whether the last round on the device has left all that these steps need. */
+static bool needs_only_device(const gt_compiled *compiled, const gt_training *t) {
+    return compiled->edges.moments == t->moments->id && !gt_is_grouped(&t->optimizer) && !t->world &&
+           (t->moments->has_own_settings || !gt_is_staggered(t->moments));
+}
+
 gt_status gt_begin_steps(gt_model *model, const gt_training *t, int32_t rows, gt_compiled **out, gt_run *run,
                          int32_t *chunk_steps, gt_error *err) {
     const gt_goal goal = gt_goal_of_steps(model, t);
     GT_TRY(gt_model_compile(model, &goal, out, err));
     gt_compiled *compiled = *out;
     GT_TRY(gt_check_batches(compiled->program, t->data->rows, t->batch_size, err));
+    if (model->ahead && !needs_only_device(compiled, t))
+        GT_TRY(gt_follow_device(model, err));
     GT_TRY(gt_moments_reserve(model, t->moments, &t->optimizer, compiled, err));
     GT_TRY(gt_model_begin_run(model, compiled, rows, t->first_step > 0 ? &model->epoch : NULL, run, err));
     GT_TRY(gt_bring_rows(model, t, rows, run, chunk_steps, err));
+    GT_TRY(gt_bring_edges(model, compiled, t->batch_size, run, err));
     run->usual_rows = t->batch_size;
     judge_length(model, compiled, t, run);
     run->specialisation = count_steps(model, compiled, t);

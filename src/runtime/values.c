@@ -1,6 +1,7 @@
 #include "runtime/values.h"
 
 #include "runtime/by_slot.h"
+#include "runtime/growth/follow.h"
 
 /* The programs that have trained since a version, the newest first. Gives how many they are. */
 static int list_trainers(const gt_model *model, int64_t since, const gt_compiled *trainers[GT_MOST_COPIES]) {
@@ -18,6 +19,7 @@ static int list_trainers(const gt_model *model, int64_t since, const gt_compiled
 
 gt_status gt_model_pull(gt_model *model, gt_error *err) {
     const gt_compiled *trainers[GT_MOST_COPIES];
+    GT_TRY(gt_follow_device(model, err));
     const int count = list_trainers(model, model->pulled_version, trainers);
     gt_snapshot *saved = &model->saved;
     if (count > 0 && saved->is_in_graph) {

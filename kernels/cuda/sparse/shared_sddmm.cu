@@ -1,5 +1,13 @@
 /* shared_sddmm.cu: see gt_shared_sddmm. CUDA only. */
 
+GT_INLINE gt_sddmm_grid gt_grid_of(const gt_threads *t, const gt_shared_sddmm *sddmm) {
+#ifdef GT_IS_DYNAMIC
+    return *(const gt_sddmm_grid *)(t->launch_tables + sddmm->staging.sizes);
+#else
+    return {GT_BLOCK_COUNT / sddmm->staging.parts, sddmm->staging.parts, sddmm->part_rows};
+#endif
+}
+
 /* A thread keeps the totals of SDDMMs that share a source, over its block's part of the rows. Odd threads
  * take an activation's later four rows first, so that neighbours read different banks.
  * Shared memory: each thread's rows of its source, then two stages, one filling while the other is read. */
@@ -8,7 +16,12 @@ __launch_bounds__(GT_STAGED_THREADS) void gt_shared_sddmm_kernel(GT_KERNEL_PARAM
                                                                  GT_BY_VALUE gt_shared_sddmm sddmm) {
     const gt_staging *staging = &sddmm.staging;
     gt_threads t = gt_grid_threads(GT_ARGUMENTS);
-    const int blocks = GT_BLOCK_COUNT / staging->parts, part = GT_BLOCK_NUMBER / blocks, odd = GT_THREAD % 2;
+    const gt_sddmm_grid grid = gt_grid_of(&t, &sddmm);
+    const int blocks = grid.blocks, part = GT_BLOCK_NUMBER / blocks, odd = GT_THREAD % 2;
+#ifdef GT_IS_DYNAMIC
+    if (part >= grid.parts)
+        return;
+#endif
     const gt_sddmm_part share =
         ((const gt_sddmm_part *)(t.launch_tables + sddmm.shares))[GT_BLOCK_NUMBER % blocks];
     const int slice = share.first_slice + GT_THREAD / GT_WARP * share.slice_step,
@@ -31,8 +44,8 @@ __launch_bounds__(GT_STAGED_THREADS) void gt_shared_sddmm_kernel(GT_KERNEL_PARAM
     gt_fill_spare_offsets(stages + stage_floats);
     gt_await_previous_kernel();
 
-    const int end = min(t.rows, (part + 1) * sddmm.part_rows);
-    for (int row = part * sddmm.part_rows, turn = 0; row < end + GT_STAGED_ROWS;
+    const int end = min(t.rows, (part + 1) * grid.part_rows);
+    for (int row = part * grid.part_rows, turn = 0; row < end + GT_STAGED_ROWS;
          row += GT_STAGED_ROWS, turn++) {
         gt_await_copies();
         const float4 a = GT_LOAD4(own + 12 * odd), b = GT_LOAD4(own + 4 + 4 * odd);
@@ -76,12 +89,13 @@ GT_KERNEL gt_finish_sddmm_kernel(GT_KERNEL_PARAMETERS, GT_BY_VALUE gt_shared_sdd
     gt_threads t = gt_grid_threads(GT_ARGUMENTS);
     const int i = GT_BLOCK_NUMBER * GT_BLOCK + GT_THREAD,
               out = i < sddmm.terms ? t.launch_tables[sddmm.outs + i] : -1;
+    const int parts = gt_grid_of(&t, &sddmm).parts;
     gt_await_previous_kernel();
     if (out < 0)
         return;
     float total = 0;
 #pragma unroll 8
-    for (int part = 0; part < sddmm.staging.parts; part++)
+    for (int part = 0; part < parts; part++)
         total += t.scratch[(gt_size)part * sddmm.terms + i];
     if (isnan(total)) {
         total = 0;

@@ -15,6 +15,19 @@ template <bool GUARDED> GT_INLINE void gt_add_staged(float totals[2][4], float4 
     }
 }
 
+/* Adds up the totals of each run of so many threads, a power of two. */
+GT_INLINE void gt_add_ways(float totals[2][4], int ways) {
+#pragma unroll 1
+    for (int distance = ways / 2; distance > 0; distance /= 2)
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+            const float first = __shfl_xor_sync(~0U, totals[0][i], distance),
+                        second = __shfl_xor_sync(~0U, totals[1][i], distance);
+            totals[0][i] += distance == 1 ? second : first;
+            totals[1][i] += distance == 1 ? first : second;
+        }
+}
+
 GT_INLINE void gt_read_rows(const gt_threads *t, float *values, int offset, int row) {
     const float *from = &GT_ACTIVATION(t, offset, row);
     const int last = t->rows - 1 - row;
@@ -72,16 +85,25 @@ __launch_bounds__(GT_STAGED_THREADS) void gt_shared_spmm_kernel(GT_KERNEL_PARAME
     const uint2 *offsets = (const uint2 *)(t.launch_tables + staging->offsets);
     const int slice_step = GT_STAGED_THREADS / GT_WARP * staging->parts;
     int slice = GT_THREAD / GT_WARP * staging->parts + GT_BLOCK_NUMBER % staging->parts;
-    int next_first = starts[min(slice, staging->slices)], next_end = starts[min(slice + 1, staging->slices)];
+#ifdef GT_IS_DYNAMIC
+    const int slices = t.launch_tables[staging->sizes + 1];
+    slice += t.launch_tables[staging->sizes];
+#else
+    const int slices = staging->slices;
+#endif
+    int next_first = starts[min(slice, slices)], next_end = starts[min(slice + 1, slices)];
     float4 next_weights = weights[min(next_first, spmm.records - 1) * GT_WARP + lane];
     uint2 next_offsets = offsets[min(next_first, spmm.records - 1) * GT_WARP + lane];
     gt_await_copies();
 
-    for (; slice < staging->slices; slice += slice_step) {
+    for (; slice < slices; slice += slice_step) {
         const int first = next_first, end = next_end, out = owners[slice * GT_WARP + lane];
         const float bias = t.packed[spmm.values + (GT_RECORD_TERMS * spmm.records + slice) * GT_WARP + lane];
-        next_first = starts[min(slice + slice_step, staging->slices)];
-        next_end = starts[min(slice + slice_step + 1, staging->slices)];
+        next_first = starts[min(slice + slice_step, slices)];
+        next_end = starts[min(slice + slice_step + 1, slices)];
+#ifdef GT_IS_DYNAMIC
+        const int ways = t.launch_tables[staging->ways + slice];
+#endif
         float totals[2][4] = {}, operands[2][4] = {}, all = 0;
 #pragma unroll 1
         for (int record = first; record < end; record++) {
@@ -112,6 +134,9 @@ __launch_bounds__(GT_STAGED_THREADS) void gt_shared_spmm_kernel(GT_KERNEL_PARAME
                 gt_add_staged<true>(totals, weights[record * GT_WARP + lane],
                                     offsets[record * GT_WARP + lane]);
         }
+#ifdef GT_IS_DYNAMIC
+        gt_add_ways(totals, ways);
+#endif
 #pragma unroll
         for (int i = 0; i < 4; i++) {
             const float own = totals[0][i] + bias, other = __shfl_xor_sync(~0U, totals[1][i] + bias, 1);

@@ -193,14 +193,18 @@ local function move_in_place(run, steps, all_steps)
   local like_steps = {
     batch_size = steps.batch_size, shuffle = steps.shuffle, key = batch.epoch_key, first = 0, count = 1, dynamic = true,
   }
-  local moves = core.choose_moves(g, feed.x, feed.y, feed.loss, optimizer, like_steps, WHAT, {
+  local round = {
     fraction = fraction_at(settings, run.step / last_step(settings, all_steps)),
     by_gradient = settings.method == "rigl", first_row = batch.first, key = batch.random_key,
-  })
-  if not moves then return false end
-  for i, move in ipairs(moves) do moves[i] = of_first_rank(move) end
-  core.move_edges(g, feed.x, feed.y, feed.loss, optimizer, like_steps, WHAT, moves)
-  for _, move in ipairs(moves) do move:close() end
+  }
+  local function call(action, own) return action(g, feed.x, feed.y, feed.loss, optimizer, like_steps, WHAT, own) end
+  if not call(core.rewire_on_device, round) then
+    local moves = call(core.choose_moves, round)
+    if not moves then return false end
+    for i, move in ipairs(moves) do moves[i] = of_first_rank(move) end
+    call(core.move_edges, moves)
+    for _, move in ipairs(moves) do move:close() end
+  end
   feed:follow(g)
   run.dynamic_revision = feed.revision
   return true

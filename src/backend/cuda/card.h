@@ -157,7 +157,8 @@ gt_status gt_cuda_load_program(gt_device *device, const gt_program *program, gt_
                                gt_error *err);
 gt_status gt_cuda_run(gt_executable *executable, const gt_run *run, gt_error *err);
 void gt_cuda_unload(gt_executable *executable);
-gt_status gt_cuda_reload_set(gt_executable *executable, int32_t set, int32_t size, gt_error *err);
+gt_status gt_cuda_reload_set(gt_executable *executable, int32_t set, int32_t size, const gt_buffer *from,
+                             size_t offset, gt_error *err);
 
 extern const gt_user_kernel_calls gt_cuda_user_kernels;
 extern const gt_upload_ring_calls gt_cuda_upload_ring;

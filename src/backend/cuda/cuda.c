@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "backend/cuda/card.h"
+#include "backend/gpu/forms/dynamic_sums.h"
 #include "backend/linear_algebra.h"
 #include "backend/tensor_job.h"
 
@@ -57,10 +58,15 @@ const gt_costs gt_cuda_costs = {.dense_term = {[GT_F32] = 0.15, [GT_TF32] = 0.03
                                 .most_stitched = GT_MOST_STITCHED,
                                 .runs_every_task = true};
 
+static bool follows_edges(gt_device *device, const gt_program *program, int32_t rows) {
+    return gt_suits_dynamic_sums(program, &((gt_card *)device)->limits, rows);
+}
+
 static const gt_device_calls calls = {gt_cuda_allocate,     gt_cuda_release,      gt_cuda_write,
                                       gt_cuda_read,         gt_cuda_copy,         compute,
                                       gt_cuda_load_program, gt_cuda_run,          gt_cuda_unload,
-                                      close_card,           gt_cuda_unused_bytes, gt_cuda_reload_set};
+                                      close_card,           gt_cuda_unused_bytes, gt_cuda_reload_set,
+                                      follows_edges};
 
 /* *count is 0 where there is plainly no card, and -1 where a driver is there but cannot tell. */
 static gt_status start_driver(gt_card *card, int *count, gt_error *err) {

@@ -7,12 +7,19 @@
 #include "base/background.h"
 #include "base/threads.h"
 
-enum { PREPARATIONS = 4, GRAPH_SIZES = 3, MOST_GRAPH_NODES = 4096, RUNS_BEFORE_A_GRAPH = 3, PROLOGUE = -1 };
+enum {
+    PREPARATIONS = 4,
+    GRAPH_SIZES = 3,
+    MOST_GRAPH_NODES = 4096,
+    RUNS_BEFORE_A_GRAPH = 3,
+    PROLOGUE = -1,
+    LAYOUT = -2
+};
 static const int32_t graph_steps[GRAPH_SIZES] = {64, 8, 1};
 
 /* All that a schedule and its graphs are made for. Compared as bytes. */
 typedef struct {
-    void *v, *u, *report, *x, *y, *result, *first_moments, *second_moments, *own_settings;
+    void *v, *u, *report, *x, *y, *result, *first_moments, *second_moments, *own_settings, *edges;
     int32_t rows, usual_rows;
     int16_t is_long, specialisation;
     int16_t clips, has_ranks;
@@ -26,6 +33,7 @@ typedef struct {
 typedef struct {
     binding binding;
     int64_t last_use, runs;
+    int64_t edges_version;                          /* that its tables are laid out for, from 1 */
     bool has_started_long, has_started_specialized; /* to compile the kernels that will follow its own */
     gt_schedule schedule;
     kernel *kernels; /* by launch; NULL when this entry is free */
@@ -94,10 +102,10 @@ gt_status gt_cuda_load_program(gt_device *device, const gt_program *program, gt_
     return status;
 }
 
-gt_status gt_cuda_reload_set(gt_executable *executable, int32_t set, int32_t size, gt_error *err) {
+gt_status gt_cuda_reload_set(gt_executable *executable, int32_t set, int32_t size, const gt_buffer *from,
+                             size_t offset, gt_error *err) {
     const cuda_executable *e = (cuda_executable *)executable;
-    return gt_buffer_write(&e->tables, (size_t)set * sizeof(int32_t), e->program->tables.at + set,
-                           (size_t)gt_words_of_set(size) * sizeof(int32_t), err);
+    return gt_reload_set(&e->tables, e->program, set, size, from, offset, err);
 }
 
 /* The library is only looked for once a schedule asks for it. */
@@ -221,7 +229,8 @@ static gt_status prepare(const cuda_executable *e, const gt_run *run, preparatio
 /* The data may move without a new schedule, since only the graphs hold its address. */
 static bool shares_schedule(const binding *a, const binding *b) {
     return a->v == b->v && a->rows == b->rows && a->usual_rows == b->usual_rows && a->is_long == b->is_long &&
-           a->specialisation == b->specialisation && a->clips == b->clips && a->has_ranks == b->has_ranks;
+           a->specialisation == b->specialisation && a->clips == b->clips && a->has_ranks == b->has_ranks &&
+           a->edges == b->edges;
 }
 
 static preparation *find_schedule(cuda_executable *e, binding wanted, gt_specialisation specialisation) {
@@ -265,6 +274,7 @@ static gt_status find_preparation(cuda_executable *e, const gt_run *run, prepara
         run->first_moments.memory,
         run->second_moments.memory,
         run->own_settings.memory,
+        run->edges.memory,
         run->rows,
         run->usual_rows,
         run->is_long,
@@ -291,13 +301,13 @@ static gt_status find_preparation(cuda_executable *e, const gt_run *run, prepara
     return GT_OK;
 }
 
-/* `step` is its position among the uploaded ones, or for the resident schedule how many to run, or PROLOGUE.
- */
+/* `step` is its position among the uploaded ones, or for the resident schedule how many to run, or PROLOGUE
+ * or LAYOUT. */
 static gt_status launch_step(cuda_executable *e, preparation *p, int step, gt_error *err) {
     binding *b = &p->binding;
     for (int32_t i = 0; i < p->schedule.launches.count; i++) {
         const gt_launch *launch = &p->schedule.launches.at[i];
-        if (launch->once != (step == PROLOGUE))
+        if (launch->once != (step == PROLOGUE) || launch->follows_edges != (step == LAYOUT))
             continue;
         gt_spread spread = launch->spread;
         spread.step = GT_MAX(step, 0);
@@ -318,7 +328,7 @@ static gt_status launch_step(cuda_executable *e, preparation *p, int step, gt_er
         if (p->kernels[i].gemm)
             GT_TRY(gt_cuda_gemm_run(e->card, p->kernels[i].gemm, err));
         else
-            GT_TRY(gt_cuda_launch(e->card, p->kernels[i].function, launch, true, arguments, err));
+            GT_TRY(gt_cuda_launch(e->card, p->kernels[i].function, launch, step != LAYOUT, arguments, err));
         if (launch->batch_sum && p->ranks)
             GT_TRY(p->ranks->add(p->ranks, launch->batch_sum->sums, launch->batch_sum->count, err));
     }
@@ -371,6 +381,11 @@ gt_status gt_cuda_run(gt_executable *executable, const gt_run *run, gt_error *er
     bool loops = p->schedule.kind == GT_RESIDENT_SCHEDULE;
     if (!loops)
         GT_TRY(capture_all(e, p, run->step_count, err));
+    if (run->edges.memory && p->edges_version != run->edges_version + 1) {
+        GT_TRY(launch_step(e, p, LAYOUT,
+                           err)); /* the write of the steps keeps their kernels from overlapping it */
+        p->edges_version = run->edges_version + 1;
+    }
     for (int32_t done = 0, count; done < run->step_count; done += count) {
         int size = loops ? GRAPH_SIZES : choose_graph(p, run->step_count - done);
         count = loops                ? GT_MIN(run->step_count - done, GT_UPLOADED_STEPS)

@@ -62,6 +62,8 @@ gt_status gt_cl_from_start(const gt_buffer *buffer, size_t first, size_t count, 
 
 gt_status gt_cl_load_program(gt_device *device, const gt_program *program, gt_executable **out,
                              gt_error *err);
+gt_status gt_cl_reload_set(gt_executable *executable, int32_t set, int32_t size, const gt_buffer *from,
+                           size_t offset, gt_error *err);
 gt_status gt_cl_run(gt_executable *executable, const gt_run *run, gt_error *err);
 void gt_cl_unload(gt_executable *executable);
 

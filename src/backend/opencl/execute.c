@@ -75,6 +75,12 @@ gt_status gt_cl_load_program(gt_device *device, const gt_program *program, gt_ex
     return status;
 }
 
+gt_status gt_cl_reload_set(gt_executable *executable, int32_t set, int32_t size, const gt_buffer *from,
+                           size_t offset, gt_error *err) {
+    const cl_executable *e = (cl_executable *)executable;
+    return gt_reload_set(&e->tables, e->program, set, size, from, offset, err);
+}
+
 static gt_status prepare(const cl_executable *e, const gt_run *run, preparation *p, gt_error *err) {
     gt_accelerator *a = e->accelerator;
     const gt_schedule *schedule = &p->schedule;

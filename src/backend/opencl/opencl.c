@@ -101,9 +101,9 @@ static void close_accelerator(gt_device *device) {
 
 static const gt_costs costs = {.dense_term = {0.15, 0.15, 0.15}, .least_patches = 1, .runs_every_task = true};
 
-static const gt_device_calls calls = {allocate,     release,           write_bytes,        read_bytes,
-                                      copy_bytes,   compute,           gt_cl_load_program, gt_cl_run,
-                                      gt_cl_unload, close_accelerator, unused_bytes,       NULL};
+static const gt_device_calls calls = {
+    allocate,  release,      write_bytes,       read_bytes,   copy_bytes,       compute, gt_cl_load_program,
+    gt_cl_run, gt_cl_unload, close_accelerator, unused_bytes, gt_cl_reload_set, NULL};
 
 static int count_devices(gt_error *why) {
     gt_opencl cl;

@@ -3,14 +3,26 @@
 #include "compile/repeats/choose.h"
 #include "graph/expand.h"
 #include "graph/unroll.h"
+#include "runtime/growth/follow.h"
 
-gt_lua_graph *gt_check_graph(lua_State *L, int index, const char *what) {
+gt_lua_graph *gt_check_graph_as_is(lua_State *L, int index, const char *what) {
     gt_lua_graph *graph = luaL_testudata(L, index, GT_GRAPH);
     if (!graph)
         gt_raise(L, "%s: expected a graph, got %s (methods are called with a colon)", what,
                  gt_type_name(L, index));
     if (!graph->open)
         gt_raise(L, "%s: the graph is closed", what);
+    return graph;
+}
+
+void gt_update_edges(lua_State *L, gt_lua_graph *graph, const char *what) {
+    if (graph->model.ahead)
+        GT_CHECK(L, what, gt_follow_device(&graph->model, &err));
+}
+
+gt_lua_graph *gt_check_graph(lua_State *L, int index, const char *what) {
+    gt_lua_graph *graph = gt_check_graph_as_is(L, index, what);
+    gt_update_edges(L, graph, what);
     return graph;
 }
 
@@ -90,8 +102,7 @@ gt_lua_graph *gt_check_graph_values(lua_State *L, int index, const char *what) {
     return graph;
 }
 
-gt_lua_graph *gt_check_graph_device(lua_State *L, int index, const char *what) {
-    gt_lua_graph *graph = gt_check_graph(L, index, what);
+gt_lua_graph *gt_open_device_of(lua_State *L, gt_lua_graph *graph, const char *what) {
     if (graph->model.settings.device)
         return graph;
     if (!graph->chosen.device && graph->chosen.engine != GT_REFERENCE)
@@ -99,6 +110,10 @@ gt_lua_graph *gt_check_graph_device(lua_State *L, int index, const char *what) {
     graph->model.settings.device =
         graph->chosen.engine == GT_REFERENCE ? gt_host_device(L) : graph->chosen.device;
     return graph;
+}
+
+gt_lua_graph *gt_check_graph_device(lua_State *L, int index, const char *what) {
+    return gt_open_device_of(L, gt_check_graph(L, index, what), what);
 }
 
 gt_lua_graph *gt_check_runnable(lua_State *L, int index, const char *what) {

@@ -68,7 +68,7 @@ static int l_is_open(lua_State *L) {
 }
 
 static int l_check_graph(lua_State *L) {
-    gt_check_graph(L, 1, luaL_checkstring(L, 2));
+    gt_check_graph_as_is(L, 1, luaL_checkstring(L, 2));
     lua_getiuservalue(L, 1, GT_GRAPH_STATE);
     return 1;
 }
@@ -107,7 +107,7 @@ static int l_configure(lua_State *L) {
 }
 
 static int l_settings(lua_State *L) {
-    const gt_model *model = &gt_check_graph_device(L, 1, "settings")->model;
+    const gt_model *model = &gt_open_device_of(L, gt_check_graph_as_is(L, 1, "settings"), "settings")->model;
     const gt_settings *settings = &model->settings;
     lua_pushstring(L, settings->device->name);
     lua_pushstring(L, engine_names[settings->engine]);
@@ -117,8 +117,8 @@ static int l_settings(lua_State *L) {
 }
 
 static int l_dtype(lua_State *L) {
-    lua_pushstring(L,
-                   gt_dtype_names[gt_check_graph(L, 1, luaL_optstring(L, 2, "settings"))->model.graph.dtype]);
+    lua_pushstring(
+        L, gt_dtype_names[gt_check_graph_as_is(L, 1, luaL_optstring(L, 2, "settings"))->model.graph.dtype]);
     return 1;
 }
 
@@ -269,7 +269,7 @@ static int l_count_nodes(lua_State *L) {
 }
 
 static int l_revision(lua_State *L) {
-    lua_pushinteger(L, gt_check_graph(L, 1, luaL_checkstring(L, 2))->model.graph.revision);
+    lua_pushinteger(L, gt_check_graph_as_is(L, 1, luaL_checkstring(L, 2))->model.graph.revision);
     return 1;
 }
 

@@ -44,7 +44,13 @@ typedef struct {
 
 gt_lua_graph *gt_push_graph(lua_State *L);
 gt_lua_graph *gt_check_graph(lua_State *L, int index, const char *what);
-/* The same, with the newest parameter values in the graph. */
+/* The same, but a device may have newer edges of its dynamic layers. It is for the calls that `fit` makes
+ * from one round to the next, none of which may read those. */
+gt_lua_graph *gt_check_graph_as_is(lua_State *L, int index, const char *what);
+/* Brings those edges to the graph, as every other check of it or of its nodes does. */
+void gt_update_edges(lua_State *L, gt_lua_graph *graph, const char *what);
+gt_lua_graph *gt_open_device_of(lua_State *L, gt_lua_graph *graph, const char *what);
+/* As gt_check_graph, with the newest parameter values in the graph. */
 gt_lua_graph *gt_check_graph_values(lua_State *L, int index, const char *what);
 /* The same, with its device open. */
 gt_lua_graph *gt_check_graph_device(lua_State *L, int index, const char *what);
@@ -107,6 +113,8 @@ void gt_to_ids(lua_State *L, int index, int32_t count, gt_builder *builder, gt_i
 
 /* A node of the graph; a number will not do. */
 gt_node gt_check_node(lua_State *L, int index, gt_lua_graph *graph, const char *what);
+/* The same, for a graph as it is. */
+gt_node gt_check_node_as_is(lua_State *L, int index, gt_lua_graph *graph, const char *what);
 /* A list of such nodes, in scratch memory that is pushed. */
 gt_node *gt_check_nodes(lua_State *L, int index, gt_lua_graph *graph, const char *what, int32_t *count);
 

@@ -239,6 +239,7 @@ const char *gt_staleness(gt_handle *self) {
 }
 
 gt_handle *gt_check_current(lua_State *L, gt_handle *self, const char *what) {
+    gt_update_edges(L, self->graph, what);
     if (gt_staleness(self))
         gt_raise(L, "%s: node %lld cannot be used: %s", what, (long long)self->id + 1, gt_staleness(self));
     return self;

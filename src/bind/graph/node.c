@@ -81,6 +81,8 @@ static int l_set(lua_State *L) {
 /* Tied parameters are one node. */
 static int l_equal(lua_State *L) {
     gt_handle *a = gt_to_handle(L, 1), *b = gt_to_handle(L, 2);
+    if (a)
+        gt_update_edges(L, a->graph, "==");
     lua_pushboolean(L, a && b && a->graph == b->graph && !gt_staleness(a) && !gt_staleness(b) &&
                            gt_current_id(a) == gt_current_id(b));
     return 1;
@@ -88,6 +90,7 @@ static int l_equal(lua_State *L) {
 
 static int l_tostring(lua_State *L) {
     gt_handle *self = luaL_checkudata(L, 1, GT_NODE);
+    gt_update_edges(L, self->graph, "tostring");
     if (gt_staleness(self)) {
         lua_pushfstring(L, GT_NODE " %I (%s)", (long long)self->id + 1, gt_staleness(self));
         return 1;

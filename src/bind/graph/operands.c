@@ -27,6 +27,13 @@ gt_node gt_check_node(lua_State *L, int index, gt_lua_graph *graph, const char *
     return node;
 }
 
+/* The loss that a device has rewired by is none of the nodes that move. */
+gt_node gt_check_node_as_is(lua_State *L, int index, gt_lua_graph *graph, const char *what) {
+    gt_handle *self = gt_to_handle(L, index);
+    const bool is_ready = graph->model.ahead && self && self->graph == graph && !gt_staleness(self);
+    return is_ready ? gt_current_scalar(self).node : gt_check_node(L, index, graph, what);
+}
+
 /* Until an edit or the end of a body, all its items stay as usable as its first. */
 static void check_id_list(lua_State *L, const gt_id_list *list, gt_lua_graph *graph, const char *what) {
     bool is_as_made = list->revision == gt_wiring_revision(&list->graph->model.graph) &&

@@ -23,6 +23,12 @@ static int l_structure(lua_State *L) {
     return 3;
 }
 
+/* Whether a device has edges that the graph has not. */
+static int l_is_behind(lua_State *L) {
+    lua_pushboolean(L, gt_check_graph_as_is(L, 1, "plan")->model.ahead != NULL);
+    return 1;
+}
+
 static int l_count_plans(lua_State *L) {
     const gt_model *model = &gt_check_graph(L, 1, "plan")->model;
     lua_pushinteger(L, model->plans);
@@ -176,6 +182,7 @@ static int l_merge_formula(lua_State *L) {
 void gt_open_formulas(lua_State *L) {
     static const luaL_Reg functions[] = {{"structure", l_structure},
                                          {"count_plans", l_count_plans},
+                                         {"is_behind", l_is_behind},
                                          {"mark", l_mark},
                                          {"formula_since", l_formula_since},
                                          {"compare_formula", l_compare_formula},

@@ -13,7 +13,7 @@ gt_loss gt_check_loss(lua_State *L, int index, gt_lua_graph *graph, const char *
     gt_loss loss = {.kind = (gt_loss_kind)gt_check_choice(L, -1, what, gt_loss_names)};
     lua_getfield(L, index, loss.kind == GT_LOSS_NODE ? "node" : "delta");
     if (loss.kind == GT_LOSS_NODE) {
-        loss.node = gt_check_node(L, -1, graph, what);
+        loss.node = gt_check_node_as_is(L, -1, graph, what);
         loss.id = gt_value_id(&graph->model.graph, loss.node);
     } else {
         loss.delta = lua_tonumber(L, -1);

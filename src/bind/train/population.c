@@ -68,6 +68,7 @@ static int l_check_steps(lua_State *L) {
     steps_request *r = lua_touserdata(L, STEPS_ARGUMENTS + 1);
     gt_training *t = &r->steps.training;
     gt_check_steps(L, &r->steps);
+    gt_update_edges(L, r->steps.graph, "fit");
     if (lua_getfield(L, 6, "epochs") != LUA_TNIL)
         r->epochs = (int32_t)gt_check_integer(L, -1, "epochs", 1, MOST_EPOCH_STEPS / t->step_count);
     t->world = NULL;

@@ -14,8 +14,9 @@ enum { OWN_ARGUMENT = 8 }; /* after those of `train` */
 
 /* (graph, layers) */
 static int l_make_dynamic(lua_State *L) {
-    gt_lua_graph *graph = gt_check_rewirable(L, WHAT);
-    gt_model *model = &graph->model;
+    gt_model *model = &gt_check_graph_as_is(L, 1, WHAT)->model;
+    if (!model->ahead)
+        gt_check_rewirable(L, WHAT);
     luaL_checktype(L, 2, LUA_TTABLE);
     int32_t count = (int32_t)lua_rawlen(L, 2);
     gt_layer *layers = gt_push_scratch(L, (size_t)count, sizeof *layers);
@@ -23,6 +24,8 @@ static int l_make_dynamic(lua_State *L) {
         lua_rawgeti(L, 2, i + 1);
         layers[i] = gt_check_layer(L, -1, &model->graph, WHAT);
     }
+    if (!gt_is_made_dynamic(&model->graph, layers, count, &model->dynamic))
+        gt_check_rewirable(L, WHAT);
     GT_CHECK(L, WHAT, gt_make_dynamic(&model->graph, layers, count, &model->dynamic, &err));
     return 0;
 }
@@ -50,7 +53,28 @@ static gt_round check_round(lua_State *L, const gt_training *t) {
     return round;
 }
 
-/* Collecting garbage may have dropped the program, so each try looks for it. */
+/* Collecting garbage may have dropped the program or the optimizer's state, so each try looks for them. */
+static gt_status rewire(gt_lua_steps *steps, const gt_round *round, bool *is_done, gt_error *err) {
+    gt_model *model = &steps->graph->model;
+    gt_compiled *compiled;
+    GT_TRY(gt_find_dynamic_program(model, &steps->training, &compiled, err));
+    steps->training.moments = gt_moments_find(model, steps->moments);
+    return compiled ? gt_rewire_on_device(model, compiled, &steps->training, round, is_done, err) : GT_OK;
+}
+
+/* (what `choose_moves` takes): whether the device has run the whole round. */
+static int l_rewire_on_device(lua_State *L) {
+    gt_lua_steps steps;
+    gt_check_steps(L, &steps);
+    const gt_round round = check_round(L, &steps.training);
+    bool is_done = false;
+    if (!steps.training.world && !gt_in_finaliser(L))
+        GT_CHECK(L, WHAT, rewire(&steps, &round, &is_done, &err));
+    gt_account_graph(L, steps.graph);
+    lua_pushboolean(L, is_done);
+    return 1;
+}
+
 static gt_status choose(gt_lua_steps *steps, const gt_round *round, const gt_move *moves, gt_error *err) {
     gt_model *model = &steps->graph->model;
     gt_compiled *compiled;
@@ -63,6 +87,7 @@ static gt_status choose(gt_lua_steps *steps, const gt_round *round, const gt_mov
  * or nothing if the program has none. */
 static int l_choose_moves(lua_State *L) {
     gt_lua_steps steps;
+    gt_check_graph(L, 1, WHAT);
     gt_check_steps(L, &steps);
     const gt_round round = check_round(L, &steps.training);
     if (!find_program(L, &steps))
@@ -109,6 +134,7 @@ static int l_move_edges(lua_State *L) {
 
 void gt_open_rounds(lua_State *L) {
     static const luaL_Reg functions[] = {{"make_dynamic", l_make_dynamic},
+                                         {"rewire_on_device", l_rewire_on_device},
                                          {"choose_moves", l_choose_moves},
                                          {"move_edges", l_move_edges},
                                          {NULL, NULL}};

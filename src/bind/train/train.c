@@ -65,7 +65,9 @@ static int train(lua_State *L, gt_lua_graph *graph, gt_training *training, int64
 
 void gt_check_steps(lua_State *L, gt_lua_steps *out) {
     const char *what = luaL_checkstring(L, 7);
-    gt_lua_graph *graph = out->graph = gt_check_runnable(L, 1, what);
+    gt_lua_graph *graph = out->graph = gt_check_graph_as_is(L, 1, what);
+    gt_check_outside_body(L, graph, what);
+    gt_open_device_of(L, graph, what);
     const gt_graph *g = &graph->model.graph;
     gt_data data = out->data = gt_check_data(L, graph, what);
     gt_loss loss = out->loss = gt_check_loss(L, 4, graph, what);
@@ -140,7 +142,7 @@ static int l_release_moments(lua_State *L) {
 
 static int l_steps_taken(lua_State *L) {
     const gt_moments *moments =
-        gt_moments_find(&gt_check_graph(L, 1, "optimizer")->model, luaL_checkinteger(L, 2));
+        gt_moments_find(&gt_check_graph_as_is(L, 1, "optimizer")->model, luaL_checkinteger(L, 2));
     lua_pushinteger(L, moments ? moments->steps : 0);
     return 1;
 }

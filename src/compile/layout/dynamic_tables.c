@@ -54,7 +54,7 @@ void gt_add_partial_sums(const gt_writer *w, const gt_dynamic *d) {
 
 /* Gives whether the layer has one task forwards, and one for its weights' gradients. */
 static bool find_tasks(const gt_program *p, int number, gt_dynamic_tasks *found) {
-    *found = (gt_dynamic_tasks){GT_NONE, GT_NONE, .gradient = GT_NONE};
+    *found = (gt_dynamic_tasks){GT_NONE, GT_NONE, GT_NONE, .pieces = {GT_NONE, GT_NONE}};
     for (int32_t i = 0; i < p->tasks.count; i++) {
         const gt_task *task = &p->tasks.at[i],
                       *forward = found->forward == GT_NONE ? NULL : &p->tasks.at[found->forward];
@@ -105,11 +105,12 @@ static gt_index reserve_before(const gt_writer *w, int32_t edges, int32_t first,
     return index;
 }
 
-static void reserve_tables(const gt_writer *w, const gt_dynamic_layer *layer, const gt_dynamic_tasks *found) {
+static void reserve_tables(const gt_writer *w, const gt_dynamic_layer *layer, gt_dynamic_tasks *found) {
     gt_task *tasks = w->program->tasks.at;
     const int32_t sums[] = {found->forward, found->transposed};
     for (size_t i = 0; i < GT_LENGTH(sums) && sums[i] != GT_NONE; i++) {
         const int32_t entries = layer->count + most_pieces(layer, i == 0 ? layer->inputs : layer->units);
+        found->pieces[i] = entries > layer->count ? sums[i] - 1 : GT_NONE;
         tasks[sums[i]].spmm.source = reserve_table(w, entries);
         tasks[sums[i]].spmm.factor = reserve_table(w, entries);
     }
@@ -132,6 +133,9 @@ void gt_reserve_dynamic_tables(const gt_writer *w, const gt_dynamic *d) {
     for (int32_t i = 0; i < d->count; i++) {
         const gt_task *task = &p->tasks.at[all[i].gradient];
         bool is_matrix = task->kind == GT_TASK_GEMM_GRADIENT;
+        all[i].count = d->layers[i].count;
+        all[i].inputs = d->layers[i].inputs;
+        all[i].units = d->layers[i].units;
         all[i].sources = list_offsets(w, is_matrix ? gt_consecutive(task->gemm.in) : task->spmm.factor,
                                       d->layers[i].inputs);
         all[i].gradients = list_offsets(w, is_matrix ? gt_consecutive(task->gemm.out) : task->spmm.source,
@@ -207,7 +211,7 @@ static void write_forward(const gt_program *p, const gt_dynamic_layer *layer, co
     memcpy(p->tables.at + task->spmm.start.table, layer->starts,
            (size_t)(layer->units + 1) * sizeof(int32_t));
     write_sum(p, task, &(edge_list){found->sources, layer->sources, layer->slots, 1},
-              most_pieces(layer, layer->inputs) > 0);
+              found->pieces[0] != GT_NONE);
 }
 
 static void write_transposed(const gt_program *p, const gt_dynamic_layer *layer,
@@ -222,7 +226,7 @@ static void write_transposed(const gt_program *p, const gt_dynamic_layer *layer,
     const int32_t *links = (const int32_t *)layer->links;
     const edge_list list = {found->gradients, links + offsetof(gt_link, edge.unit) / sizeof *links,
                             links + offsetof(gt_link, slot) / sizeof *links, sizeof(gt_link) / sizeof *links};
-    write_sum(p, task, &list, most_pieces(layer, layer->units) > 0);
+    write_sum(p, task, &list, found->pieces[1] != GT_NONE);
 }
 
 /* By unit, which is how a GPU groups them. */

@@ -1,14 +1,12 @@
-/* Chooses what a round moves. Only the weights of the edges leave the device, and the few best gradients. */
-#include <math.h>
+/* Chooses what a round moves, for the host to apply. A GPU chooses by itself, except in float64. */
 #include <stdlib.h>
 
 #include "backend/scatter.h"
-#include "base/random.h"
 #include "base/select.h"
 #include "base/threads.h"
+#include "runtime/growth/device_round.h"
+#include "runtime/growth/follow.h"
 #include "runtime/growth/gradients.h"
-#include "runtime/growth/rounds.h"
-#include "runtime/stream.h"
 
 typedef struct {
     const void *weights;
@@ -38,10 +36,6 @@ gt_status gt_find_dynamic_program(gt_model *model, const gt_training *t, gt_comp
     return GT_OK;
 }
 
-int32_t gt_count_moved(const gt_dynamic_layer *layer, const gt_round *round) {
-    return (int32_t)llround(round->fraction * layer->count);
-}
-
 static gt_status read_weights(gt_arena *arena, const choosing *job, gt_error *err) {
     const gt_dynamic *d = &job->model->dynamic;
     const gt_program *p = job->compiled->program;
@@ -54,7 +48,7 @@ static gt_status read_weights(gt_arena *arena, const choosing *job, gt_error *er
     }
     GT_TRY(gt_buffer_gather(&job->compiled->parameters,
                             (gt_elements){places, count, gt_element_bytes(p->dtype)}, weights,
-                            &job->compiled->scratch.elements, err));
+                            &job->compiled->scratch, err));
     gt_arena_drop(arena, places);
     return GT_OK;
 }
@@ -126,42 +120,9 @@ static void describe_layers(gt_arena *arena, const choosing *job) {
     }
 }
 
-/* Starts the program, up to its update. That leaves the activations in the model's `values`. */
-static gt_status start_probe(const choosing *job, gt_error *err) {
-    gt_model *model = job->model;
-    gt_device *device = model->settings.device;
-    const gt_training *t = job->training;
-    gt_half *probe = &job->compiled->probe;
-    if (!probe->executable) {
-        gt_program_halve(job->compiled->program, &probe->program, &(gt_program){0});
-        probe->program.purpose = GT_TRACE;
-        probe->program.precision = GT_F32;
-        probe->program.schedule = GT_ANY_SCHEDULE;
-        GT_TRY(device->calls->load(device, &probe->program, &probe->executable, err));
-    }
-    gt_run run;
-    int32_t chunk_steps;
-    GT_TRY(gt_model_begin_run(model, job->compiled, t->batch_size, NULL, &run, err));
-    GT_TRY(gt_bring_rows(model, t, t->batch_size, &run, &chunk_steps, err));
-    gt_step step = {.number = 1,
-                    .first_row = job->round->first_row,
-                    .shuffled_rows = t->shuffles ? t->data->rows : 0,
-                    .shuffle_key = (unsigned)gt_mix(t->key, 0),
-                    .random_key = (unsigned)job->round->key,
-                    .row_weight = 1};
-    if (chunk_steps > 0)
-        GT_TRY(gt_stream_chunk(model, t->data, &step, 1, t->batch_size, err));
-    run.steps = &step;
-    run.step_count = 1;
-    return device->calls->run(probe->executable, &run, err);
-}
-
 static gt_status choose_by_gradient(gt_arena *arena, const choosing *job, gt_error *err) {
     const gt_program *p = job->compiled->program;
-    gt_report report;
-    double loss;
-    GT_TRY(gt_model_read_report(job->model, &report, &loss, err));
-    GT_TRY(gt_check_batch_loss(loss, err));
+    GT_TRY(gt_await_factors(job->model, err));
     for (int32_t i = 0; i < p->dynamic.count; i++) {
         if (job->moves[i].count == 0)
             continue;
@@ -169,10 +130,7 @@ static gt_status choose_by_gradient(gt_arena *arena, const choosing *job, gt_err
         const gt_factors factors = {&job->model->values,        p->dtype,
                                     job->training->batch_size,  p->dynamic.at[i].sources,
                                     p->dynamic.at[i].gradients, job->round->host};
-        if (gt_suits_device(&factors, &strongest))
-            GT_TRY(gt_offer_from_device(arena, &factors, &job->compiled->scratch, &strongest, err));
-        else
-            GT_TRY(gt_offer_from_host(arena, &factors, &strongest, err));
+        GT_TRY(gt_offer_factors(arena, &factors, &strongest, err));
         gt_end_choosing(&strongest);
     }
     return GT_OK;
@@ -182,11 +140,20 @@ static gt_status choose(gt_arena *arena, void *context, gt_error *err) {
     choosing *job = context;
     const gt_graph *g = &job->model->graph;
     const gt_dynamic *d = &job->model->dynamic;
+    if (gt_chooses_on_device(job->model, job->compiled)) {
+        gt_device_round r = {arena, job->model, job->compiled, job->training, .round = job->round};
+        bool has_chosen;
+        GT_TRY(gt_begin_device_round(&r, err));
+        GT_TRY(gt_choose_on_device(&r, &has_chosen, err));
+        if (has_chosen)
+            return gt_read_moves(&r, job->moves, err);
+    }
+    GT_TRY(gt_follow_device(job->model, err));
     job->layers = GT_TAKE(arena, layer_choice, d->count);
     describe_layers(arena, job);
     GT_TRY(read_weights(arena, job, err));
     if (job->round->by_gradient) /* a GPU runs it while the host chooses what to drop */
-        GT_TRY(start_probe(job, err));
+        GT_TRY(gt_start_factors(job->model, job->compiled, job->training, job->round, err));
     else
         job->live = gt_reached_through(arena, g, d, g->outputs.at, g->outputs.count, false, NULL);
     gt_parallel_for(d->count, gt_work_of_edges(d), choose_in_layers, job);

@@ -2,6 +2,7 @@
 #ifndef GT_GROWTH_GRADIENTS_H
 #define GT_GROWTH_GRADIENTS_H
 #include "runtime/growth/probe.h"
+#include "runtime/growth/rounds.h"
 #include "runtime/growth/strongest.h"
 
 /* Multiplies the sources by the units' gradients, a tile at a time. There is a probe for each term. */
@@ -14,6 +15,13 @@ bool *gt_find_under_derivatives(gt_arena *arena, const gt_graph *g, const gt_ter
 gt_status gt_offer_trials(gt_arena *arena, const gt_probe_request *request, gt_strongest *strongest,
                           gt_error *err);
 
+/* Starts the training program on the round's batch, up to its update. That leaves the activations in the
+ * model's `values`. */
+gt_status gt_start_factors(gt_model *model, gt_compiled *compiled, const gt_training *training,
+                           const gt_round *round, gt_error *err);
+/* Fails if the loss is not finite. */
+gt_status gt_await_factors(const gt_model *model, gt_error *err);
+
 /* Where a program has left a dynamic layer's sources and the gradients of its units. */
 typedef struct {
     const gt_buffer *values; /* the activations */
@@ -23,10 +31,6 @@ typedef struct {
     gt_device *host;
 } gt_factors;
 
-gt_status gt_offer_from_host(gt_arena *arena, const gt_factors *factors, gt_strongest *strongest,
-                             gt_error *err);
-/* Whether the device that has the values can do the same. */
-bool gt_suits_device(const gt_factors *factors, const gt_strongest *strongest);
-gt_status gt_offer_from_device(gt_arena *arena, const gt_factors *factors, gt_edge_scratch *scratch,
-                               gt_strongest *strongest, gt_error *err);
+gt_status gt_offer_factors(gt_arena *arena, const gt_factors *factors, gt_strongest *strongest,
+                           gt_error *err);
 #endif

@@ -45,7 +45,7 @@ const char *gt_member_kernel(gt_arena *arena) {
 
 /* The first has all the kernels that the others do not name. */
 static const struct {
-    const char *kernels, *definitions, *files[6];
+    const char *kernels, *definitions, *files[9];
     bool is_deferred;
 } modules[GT_MODULES_A_DTYPE] = {
     {"", "", .files = {"portable/spmm.cu", "portable/update.cu", "portable/matmul.cu", "portable/steps.cu"}},
@@ -77,9 +77,16 @@ static const struct {
     {"gt_elementwise_kernel gt_expansion_kernel gt_reduction_kernel", "",
      .files = {"shared/tensor_ops.h", "shared/tensor_functions.h", "portable/tensors.cu"},
      .is_deferred = true},
-    {"gt_take_kernel gt_put_kernel gt_move_kernel "
-     "gt_edge_gradients_kernel gt_count_ranks_kernel gt_collect_cells_kernel",
-     "", .files = {"shared/tensor_ops.h", "portable/edges.cu"}, .is_deferred = true},
+    {"gt_take_kernel gt_put_kernel gt_move_kernel gt_weakness_kernel gt_count_digits_kernel "
+     "gt_tally_chunks_kernel gt_list_selected_kernel gt_taken_edges_kernel gt_drawn_edges_kernel "
+     "gt_edge_gradients_kernel gt_strike_out_kernel gt_picked_cells_kernel gt_picked_candidates_kernel "
+     "gt_begin_moves_kernel gt_merge_edges_kernel gt_used_sources_kernel gt_trained_slots_kernel "
+     "gt_head_starts_kernel",
+     "",
+     .files = {"shared/tensor_ops.h", "shared/edges.h", "portable/elements.cu", "portable/scan.cu",
+               "portable/rounds.cu", "portable/select.cu", "portable/choose_edges.cu",
+               "portable/move_edges.cu"},
+     .is_deferred = true},
 };
 
 int gt_static_module_of(const char *kernel, gt_dtype dtype) {

@@ -10,8 +10,7 @@ typedef struct {
 } batch;
 
 static gt_layout new_layout(gt_scheduler *s) {
-    return (gt_layout){s, .room = (gt_shared_room(s) / GT_STAGED_BYTES - GT_STAGED_THREADS) / 2 -
-                                  GT_SPARE_OFFSETS};
+    return (gt_layout){s, .room = gt_sddmm_room(s->limits)};
 }
 
 bool gt_suits_shared_sddmm(gt_scheduler *s, const gt_task *task) {
@@ -73,17 +72,15 @@ static void add_task(batch *b, const gt_task *task) {
     gt_arena_drop(arena, order);
 }
 
-/* The parts of the rows that take the fewest turns in all, counting two for a block's start and end. */
-static int32_t choose_part_rows(const gt_scheduler *s, int32_t blocks) {
-    int32_t groups = gt_pieces(s->run->rows, GT_STAGED_ROWS), best = groups;
-    int64_t least = INT64_MAX;
-    for (int32_t parts = 1; parts <= GT_MAX(s->limits->processors / blocks, 8); parts++) {
-        int64_t turns =
-            gt_pieces((int64_t)blocks * parts, s->limits->processors) * (gt_pieces(groups, parts) + 2L);
-        best = turns < least ? gt_pieces(groups, parts) : best;
-        least = GT_MIN(least, turns);
-    }
-    return best * GT_STAGED_ROWS;
+void gt_add_shared_sddmm(gt_scheduler *s, const gt_shared_sddmm *sddmm, int32_t blocks, int32_t module) {
+    s->scratch_floats = GT_MAX(s->scratch_floats, (int64_t)sddmm->staging.parts * sddmm->terms);
+    gt_launch *launch = gt_add_launch(s, "gt_shared_sddmm_kernel", blocks, sddmm, sizeof *sddmm);
+    launch->module = module;
+    launch->threads = GT_STAGED_THREADS;
+    launch->shared_bytes =
+        (GT_STAGED_THREADS + 2 * (GT_SPARE_OFFSETS + sddmm->staging.count)) * GT_STAGED_BYTES;
+    gt_add_launch(s, "gt_finish_sddmm_kernel", gt_pieces(sddmm->terms, GT_BLOCK), sddmm, sizeof *sddmm)
+        ->module = module;
 }
 
 void gt_launch_shared_sddmm(gt_scheduler *s, const gt_task *const *tasks, int32_t count) {
@@ -91,22 +88,13 @@ void gt_launch_shared_sddmm(gt_scheduler *s, const gt_task *const *tasks, int32_
     for (int32_t i = 0; i < count; i++)
         add_task(&b, tasks[i]);
     gt_shared_sddmm sddmm = {gt_list_staging(&b.layout, 0, b.most_staged),
-                             choose_part_rows(s, b.shares.count), b.outs.count,
-                             .accumulate = tasks[0]->spmm.accumulate};
+                             gt_choose_part_rows(s->run->rows, b.shares.count, s->limits->processors),
+                             b.outs.count, .accumulate = tasks[0]->spmm.accumulate};
     sddmm.staging.parts = gt_pieces(s->run->rows, sddmm.part_rows);
     sddmm.outs = gt_list(s, b.outs.at, sddmm.terms);
     sddmm.sources = gt_list(s, b.sources.at, sddmm.terms);
     sddmm.factors = gt_list(s, b.factors.at, sddmm.terms);
     sddmm.shares = gt_list(s, b.shares.at, b.shares.count * (int64_t)(sizeof *b.shares.at / sizeof(int)));
     gt_drop_layout(&b.layout);
-    s->scratch_floats = GT_MAX(s->scratch_floats, (int64_t)sddmm.staging.parts * sddmm.terms);
-    int32_t module = GT_MODULE(s, "portable/spmm.cu", "cuda/copies.cu", "cuda/sparse/staging.cu",
-                               "cuda/sparse/shared_sddmm.cu");
-    gt_launch *launch = gt_add_launch(s, "gt_shared_sddmm_kernel", b.shares.count * sddmm.staging.parts,
-                                      &sddmm, sizeof sddmm);
-    launch->module = module;
-    launch->threads = GT_STAGED_THREADS;
-    launch->shared_bytes = (GT_STAGED_THREADS + 2 * (GT_SPARE_OFFSETS + b.most_staged)) * GT_STAGED_BYTES;
-    gt_add_launch(s, "gt_finish_sddmm_kernel", gt_pieces(sddmm.terms, GT_BLOCK), &sddmm, sizeof sddmm)
-        ->module = module;
+    gt_add_shared_sddmm(s, &sddmm, b.shares.count * sddmm.staging.parts, GT_MODULE(s, GT_SHARED_SDDMM_FILES));
 }

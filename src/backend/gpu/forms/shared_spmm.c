@@ -1,9 +1,12 @@
 /* Launches large sparse sums; see gt_shared_spmm. */
+#include "backend/gpu/forms/dynamic_sums.h"
 #include "backend/gpu/forms/staging.h"
 
 static bool suits_shared_spmm(gt_scheduler *s, const gt_task *task, gt_layout *l) {
     const gt_spmm *spmm = &task->spmm;
-    *l = (gt_layout){s, .room = gt_shared_room(s) / GT_STAGED_BYTES - GT_SPARE_OFFSETS};
+    *l = (gt_layout){s, gt_spmm_room(s->limits), .passes = gt_count_dynamic_passes(s, task)};
+    if (l->passes > 0)
+        return true;
     return !gt_has_single_entries(spmm) && gt_has_fixed_factors(spmm) &&
            gt_begin_staging(l, task, spmm->source);
 }
@@ -23,9 +26,7 @@ static void lay_out_pass(gt_layout *l, const gt_spmm *spmm, int32_t pass) {
     gt_end_pass(l);
 }
 
-/* Completes `staged`, which says where a map's activations are. */
-static void launch_pass(gt_layout *l, const gt_spmm *spmm, int32_t pass, gt_shared_spmm staged,
-                        int32_t module) {
+static void describe_pass(gt_layout *l, const gt_spmm *spmm, int32_t pass, gt_shared_spmm *staged) {
     gt_scheduler *s = l->scheduler;
     const gt_program *p = s->program;
     lay_out_pass(l, spmm, pass);
@@ -37,12 +38,27 @@ static void launch_pass(gt_layout *l, const gt_spmm *spmm, int32_t pass, gt_shar
         GT_PUSH(s->arena, values, bias < 0 ? GT_PACK_ZERO : bias);
         *owner = *owner < 0 ? -1 : gt_at(p, spmm->out, *owner);
     }
-    staged.staging = gt_list_staging(l, l->first_number, l->end_number - l->first_number);
-    staged.values = gt_pack_parameters(s, &values);
-    staged.records = l->starts.at[staged.staging.slices];
-    staged.guarded = spmm->guarded;
-    staged.accumulate = spmm->accumulate || pass > 0;
+    staged->staging = gt_list_staging(l, l->first_number, l->end_number - l->first_number);
+    staged->values = gt_pack_parameters(s, &values);
+    staged->records = l->starts.at[staged->staging.slices];
     gt_arena_drop(s->arena, values.at);
+}
+
+/* Completes `staged`, which says where the activations of the map are, if there is one. */
+static void launch_pass(gt_layout *l, const gt_task *task, int32_t pass, const gt_task *map,
+                        gt_shared_spmm staged) {
+    gt_scheduler *s = l->scheduler;
+    const bool is_dynamic = gt_count_dynamic_passes(s, task) > 0;
+    if (is_dynamic)
+        gt_describe_dynamic_pass(s, task, pass, &staged);
+    else
+        describe_pass(l, &task->spmm, pass, &staged);
+    staged.guarded = task->spmm.guarded;
+    staged.accumulate = task->spmm.accumulate || pass > 0;
+    static const char *const files[] = {"cuda/sparse/dynamic.cu", GT_SHARED_SPMM_FILES, NULL};
+    const int32_t module =
+        gt_add_module(s, map ? gt_module_with_map(s->arena, s->program, map, files + !is_dynamic)
+                             : gt_module_of_files(s->arena, files + !is_dynamic));
     int32_t groups = gt_pieces(s->run->rows, GT_STAGED_ROWS);
     int32_t full_blocks = gt_pieces(staged.staging.slices, GT_STAGED_THREADS / GT_WARP);
     staged.staging.parts = GT_MAX(GT_MIN(s->limits->processors / groups, full_blocks), 1);
@@ -57,8 +73,7 @@ bool gt_try_shared_spmm(gt_scheduler *s, const gt_task *task) {
     gt_layout l;
     bool stages = suits_shared_spmm(s, task, &l);
     for (int32_t pass = 0; stages && pass < l.passes; pass++)
-        launch_pass(&l, &task->spmm, pass, (gt_shared_spmm){0},
-                    GT_MODULE(s, "cuda/copies.cu", "cuda/sparse/staging.cu", "cuda/sparse/shared_spmm.cu"));
+        launch_pass(&l, task, pass, NULL, (gt_shared_spmm){0});
     gt_drop_layout(&l);
     return stages;
 }
@@ -93,9 +108,7 @@ bool gt_try_shared_spmm_with_map(gt_scheduler *s, const gt_task *task, const gt_
     gt_shared_spmm staged = {.to_mapped = (adjoint ? operand->destination.at.base : map->map.out) - first,
                              .to_operand = operand->at.base - first,
                              .is_only_mapped = !is_touched_after(s, map, first, task->spmm.count)};
-    launch_pass(
-        &l, &task->spmm, 0, staged,
-        GT_MODULE_WITH_MAP(s, map, "cuda/copies.cu", "cuda/sparse/staging.cu", "cuda/sparse/shared_spmm.cu"));
+    launch_pass(&l, task, 0, map, staged);
     gt_drop_layout(&l);
     return true;
 }

@@ -10,15 +10,21 @@ enum {
     MATCHED_TOGETHER = 1024, /* pieces, so that threads can share the matching */
     WORK_A_LOOKUP = 8,
     WORK_A_TERM = 64, /* to arrange it, as gt_parallel_for counts */
-    APART = 2,        /* neighbouring threads read different rows */
     CANDIDATES = 64   /* for each position in a group of pieces */
 };
+
+bool gt_is_worth_staging(int32_t terms, int32_t rows) {
+    return rows >= LEAST_ROWS && (int64_t)terms * rows >= LEAST_WORK;
+}
+
+bool gt_reuses_stage(int32_t terms, int32_t staged, int64_t results) {
+    return terms >= LEAST_REUSE * GT_MAX(staged, results);
+}
 
 bool gt_begin_staging(gt_layout *l, const gt_task *task, gt_index index) {
     gt_scheduler *s = l->scheduler;
     int32_t entries = gt_at(s->program, task->spmm.start, task->spmm.count);
-    if (!s->tunes || task->invariant || s->run->rows < LEAST_ROWS ||
-        (int64_t)entries * s->run->rows < LEAST_WORK)
+    if (!s->tunes || task->invariant || !gt_is_worth_staging(entries, s->run->rows))
         return false;
     const int32_t *table = index.table < 0 ? NULL : s->program->tables.at + index.table;
     const int32_t ends[] = {index.base, index.base + (entries - 1) * index.stride};
@@ -45,7 +51,7 @@ bool gt_begin_staging(gt_layout *l, const gt_task *task, gt_index index) {
     int32_t count = l->sources.count - l->first_of_task,
             owners = task->kind == GT_TASK_SPMM ? task->spmm.count : 1;
     l->passes = gt_pieces(count, GT_MIN(l->room, UINT16_MAX / 2 - GT_SPARE_OFFSETS));
-    return entries >= LEAST_REUSE * GT_MAX(count, (int64_t)l->passes * owners);
+    return gt_reuses_stage(entries, count, (int64_t)l->passes * owners);
 }
 
 void gt_begin_pass(gt_layout *l, int32_t pass, int32_t entries) {
@@ -59,33 +65,8 @@ void gt_begin_pass(gt_layout *l, int32_t pass, int32_t entries) {
 /* A piece's terms that are still to be placed, by group of banks. */
 typedef struct {
     const gt_staged_term *next[GT_BANK_GROUPS]; /* at or before the group's next one */
-    int32_t counts[GT_BANK_GROUPS], total;
+    int32_t *counts, total;
 } hand;
-
-/* Gives each of four pieces a group of its own, two bits each, so as to serve first those that cannot wait,
- * and then the groups with the most left. */
-static unsigned deal_groups(const hand *hands, int32_t steps_left) {
-    static const uint8_t orders[] = {0x1b, 0x1e, 0x27, 0x2d, 0x36, 0x39, 0x4b, 0x4e, 0x63, 0x6c, 0x72, 0x78,
-                                     0x87, 0x8d, 0x93, 0x9c, 0xb1, 0xb4, 0xc6, 0xc9, 0xd2, 0xd8, 0xe1, 0xe4};
-    int32_t worth[GT_BANK_GROUPS][GT_BANK_GROUPS], most = -1;
-    for (int32_t group = 0; group < GT_BANK_GROUPS; group++) {
-        int32_t wanted =
-            hands[0].counts[group] + hands[1].counts[group] + hands[2].counts[group] + hands[3].counts[group];
-        for (int32_t i = 0; i < GT_BANK_GROUPS; i++)
-            worth[i][group] = hands[i].counts[group] == 0
-                                  ? 0
-                                  : hands[i].counts[group] + wanted +
-                                        (hands[i].total == steps_left ? 8 * GT_LONGEST_SUM : 0);
-    }
-    unsigned best = 0;
-    for (const uint8_t *order = orders; order < orders + GT_LENGTH(orders); order++) {
-        int32_t sum = worth[0][*order & 3] + worth[1][*order >> 2 & 3] + worth[2][*order >> 4 & 3] +
-                      worth[3][*order >> 6];
-        best = sum > most ? *order : best;
-        most = GT_MAX(sum, most);
-    }
-    return best;
-}
 
 /* Padding reads a zero in the group, unless the piece has no step to spare. */
 static gt_staged_term play(hand *h, int32_t group, int32_t steps_left) {
@@ -100,12 +81,14 @@ static gt_staged_term play(hand *h, int32_t group, int32_t steps_left) {
     return *h->next[group]++;
 }
 
-/* Orders the terms of four pieces that read at the same time, APART from each other, so that few share
- * banks. `first` is the place of the first one's first term among the layout's entries. */
+/* Orders the terms of four pieces that read at the same time, GT_LANES_APART from each other, so that few
+ * share banks. `first` is the place of the first one's first term among the layout's entries. */
 static void arrange(const gt_layout *l, const gt_piece *pieces, int32_t first, int32_t length) {
     hand hands[GT_BANK_GROUPS] = {0};
+    int32_t left[GT_BANK_GROUPS][GT_BANK_GROUPS] = {0};
     for (int32_t i = 0; i < GT_BANK_GROUPS; i++) {
-        const gt_piece *p = &pieces[(ptrdiff_t)i * APART];
+        const gt_piece *p = &pieces[(ptrdiff_t)i * GT_LANES_APART];
+        hands[i].counts = left[i];
         hands[i].total = p->count;
         for (int32_t n = p->first + p->count - 1; n >= p->first; n--) {
             hands[i].counts[l->terms.at[n].offset % GT_BANK_GROUPS]++;
@@ -113,10 +96,10 @@ static void arrange(const gt_layout *l, const gt_piece *pieces, int32_t first, i
         }
     }
     for (int32_t step = 0; step < length; step++) {
-        unsigned groups = deal_groups(hands, length - step);
+        const int32_t groups = gt_deal_groups(left, length - step);
         for (int32_t i = 0; i < GT_BANK_GROUPS; i++) {
-            gt_staged_term term = play(&hands[i], (int32_t)(groups >> 2 * i & 3), length - step);
-            int32_t at = first + (step / GT_RECORD_TERMS * GT_WARP + i * APART) * GT_RECORD_TERMS +
+            gt_staged_term term = play(&hands[i], groups >> 2 * i & 3, length - step);
+            int32_t at = first + (step / GT_RECORD_TERMS * GT_WARP + i * GT_LANES_APART) * GT_RECORD_TERMS +
                          step % GT_RECORD_TERMS;
             uint32_t *pair = (uint32_t *)&l->offsets.at[at / 2];
             *pair = at % 2 ? *pair | 2 * (uint32_t)term.offset << 16 : 2 * (uint32_t)term.offset;
@@ -140,7 +123,7 @@ static void arrange_slices(void *context, int64_t first, int64_t end) {
     const slices *all = context;
     for (int64_t slice = first; slice < end; slice++)
         for (int32_t i = 0; i < GT_WARP; i++)
-            if (i % (GT_BANK_GROUPS * APART) < APART)
+            if (i % (GT_BANK_GROUPS * GT_LANES_APART) < GT_LANES_APART)
                 arrange(all->layout, all->pieces + slice * GT_WARP + i,
                         (all->starts[slice] * GT_WARP + i) * GT_RECORD_TERMS,
                         length_of_slice(all->pieces + slice * GT_WARP));
@@ -172,14 +155,12 @@ static void match_pieces(const gt_piece *pieces, const int32_t *shortness, int32
         for (int32_t other = i; i % GT_BANK_GROUPS > 0 && other < GT_MIN(count, i + CANDIDATES) &&
                                 shortness[order[other]] == shortness[order[i]];
              other++) {
-            int32_t spread = 0, total = 0;
-            for (int32_t group = 0; group < GT_BANK_GROUPS; group++) {
-                int32_t load = loads[group] + pieces[order[other]].by_group[group];
-                spread += GT_BANK_GROUPS * load * load;
-                total += load;
-            }
-            best = spread - total * total < least ? other : best;
-            least = GT_MIN(least, spread - total * total);
+            int32_t joined[GT_BANK_GROUPS];
+            for (int32_t group = 0; group < GT_BANK_GROUPS; group++)
+                joined[group] = loads[group] + pieces[order[other]].by_group[group];
+            const int32_t unevenness = gt_unevenness(joined);
+            best = unevenness < least ? other : best;
+            least = GT_MIN(least, unevenness);
         }
         int32_t chosen = order[best];
         order[best] = order[i];
@@ -220,11 +201,9 @@ void gt_end_pass(gt_layout *l) {
                     match_runs, &(matching){l, shortness, order});
     const int32_t count = gt_pieces(l->pieces.count, GT_WARP);
     gt_piece *pieces = GT_TAKE(arena, gt_piece, (int64_t)count * GT_WARP);
-    for (int32_t n = 0; n < count * GT_WARP; n++) {
-        int32_t i = n % GT_WARP, four = i / GT_BANK_GROUPS,
-                lane = (four / APART * GT_BANK_GROUPS + i % GT_BANK_GROUPS) * APART + four % APART;
-        pieces[n - i + lane] = n < l->pieces.count ? l->pieces.at[order[n]] : (gt_piece){.owner = -1};
-    }
+    for (int32_t n = 0; n < count * GT_WARP; n++)
+        pieces[n - n % GT_WARP + gt_lane_of_piece(n % GT_WARP)] =
+            n < l->pieces.count ? l->pieces.at[order[n]] : (gt_piece){.owner = -1};
     add_slices(l, pieces, count);
     gt_arena_drop(arena, pieces);
     gt_arena_drop(arena, shortness);

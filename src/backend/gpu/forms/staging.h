@@ -3,11 +3,32 @@
 #ifndef GT_STAGING_H
 #define GT_STAGING_H
 #include "backend/gpu/schedule/scheduler.h"
+#include "base/host_kernels.h"
 
-enum {
-    GT_BANK_GROUPS = 4, /* staged activations whose rows lie side by side in the banks */
-    GT_STAGED_BYTES = GT_STAGED_ROWS * sizeof(float)
-};
+#include "kernels/shared/staging.h"
+
+enum { GT_STAGED_BYTES = GT_STAGED_ROWS * sizeof(float) };
+
+#define GT_SHARED_SPMM_FILES "cuda/copies.cu", "cuda/sparse/staging.cu", "cuda/sparse/shared_spmm.cu"
+#define GT_SHARED_SDDMM_FILES                                                                                \
+    "portable/spmm.cu", "cuda/copies.cu", "cuda/sparse/staging.cu", "cuda/sparse/shared_sddmm.cu"
+
+/* The activations that a stage holds. An SDDMM has two, and each thread's rows of its source. */
+static inline int32_t gt_spmm_room(const gt_gpu_limits *limits) {
+    return (limits->shared_bytes - GT_STATIC_SHARED) / GT_STAGED_BYTES - GT_SPARE_OFFSETS;
+}
+
+static inline int32_t gt_sddmm_room(const gt_gpu_limits *limits) {
+    return (gt_spmm_room(limits) - GT_SPARE_OFFSETS - GT_STAGED_THREADS) / 2;
+}
+
+/* Whether a task is large enough for staging, and whether its terms read the stage often enough to pay for
+ * that and for writing so many results. */
+bool gt_is_worth_staging(int32_t terms, int32_t rows);
+bool gt_reuses_stage(int32_t terms, int32_t staged, int64_t results);
+
+/* Adds both launches of an SDDMM, and scratch for its parts. */
+void gt_add_shared_sddmm(gt_scheduler *s, const gt_shared_sddmm *sddmm, int32_t blocks, int32_t module);
 
 typedef struct {
     int32_t offset, entry; /* the entry is -1 for padding */

@@ -23,7 +23,8 @@ static bool may_overlap(const gt_scheduler *s, const gt_task *task) {
         return gt_suits_pipelined_gemm(s, task) || (mm.tile > 0 && mm.parts == 1);
     }
     if (task->kind == GT_TASK_SPMM)
-        return (int64_t)gt_at(s->program, task->spmm.start, task->spmm.count) * s->run->rows < MOST_ENTRIES;
+        return !(s->dynamic && task->dynamic_layer) &&
+               (int64_t)gt_at(s->program, task->spmm.start, task->spmm.count) * s->run->rows < MOST_ENTRIES;
     if (gt_is_map(task))
         return s->regions.count == 0;
     return task->kind == GT_TASK_GEMM || task->kind == GT_TASK_BATCHED_GEMM || task->kind == GT_TASK_MIN_MAX;

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "backend/gpu/forms/dynamic_sums.h"
 #include "backend/gpu/forms/listed_gemms.h"
 #include "backend/gpu/forms/storage.h"
 #include "backend/gpu/stitch/stitch.h"
@@ -41,7 +42,8 @@ static void order_tasks(gt_scheduler *s) {
 /* A fused kernel takes a second or so to compile, which only a long run pays back. It needs an activation for
  * each value. */
 static gt_schedule_kind most_fused(const gt_scheduler *s) {
-    if (s->program->purpose != GT_TRAIN || s->limits->shared_bytes == 0 || s->program->allocations.count > 0)
+    if (s->program->purpose != GT_TRAIN || s->limits->shared_bytes == 0 ||
+        s->program->allocations.count > 0 || s->dynamic)
         return GT_STEPS_SCHEDULE;
     if (s->program->schedule != GT_ANY_SCHEDULE)
         return s->program->schedule;
@@ -88,6 +90,7 @@ static gt_status make_schedule(gt_arena *arena, void *context, gt_error *err) {
     s->variants = gt_find_variants(arena, s->program);
     s->interprets_maps = suits_interpreter(s);
     order_tasks(s);
+    gt_plan_dynamic_sums(s);
     schedule->kind = most_fused(s);
     if (schedule->kind != GT_RESIDENT_SCHEDULE || !gt_try_resident(s)) {
         for (int32_t i = 0; i < s->first_row_task; i++)
@@ -96,7 +99,9 @@ static gt_status make_schedule(gt_arena *arena, void *context, gt_error *err) {
         launch_row_tasks(s);
         gt_launch_packing(s, s->first_row_launch);
         gt_launch_rounding(s, s->first_row_launch);
+        gt_launch_dynamic_sddmms(s);
         gt_launch_gradients(s);
+        gt_launch_dynamic_layout(s);
     }
     int32_t packed = gt_reserve_workspace(s, s->packed.count),
             rounded = gt_reserve_workspace(s, s->rounded.count / 2),
@@ -118,7 +123,9 @@ gt_status gt_schedule_new(const gt_program *program, const gt_run *run, const gt
     memcpy(general.compiled_map_work, limits->compiled_map_work, sizeof general.compiled_map_work);
     if (program->dtype == GT_FLOAT64) /* every fast form is for float32 */
         limits = &general;
-    gt_scheduler s = {.program = program,
+    gt_program own = *program;
+    own.has_moving_edges = run->edges.memory != NULL;
+    gt_scheduler s = {.program = &own,
                       .run = run,
                       .limits = limits,
                       .schedule = out,

@@ -34,9 +34,10 @@ typedef struct {
     int32_t module;
     char name[40];
     int32_t blocks, threads, shared_bytes;
-    int32_t cluster;  /* blocks in each, where the kernel has them */
-    bool once;        /* before a run's first step, and not in each */
-    gt_spread spread; /* but for its step */
+    int32_t cluster;    /* blocks in each, where the kernel has them */
+    bool once;          /* before a run's first step, and not in each */
+    bool follows_edges; /* only when the run's edges have changed, before all others */
+    gt_spread spread;   /* but for its step */
     void *argument;
     size_t argument_bytes;
     const gt_batch_sum *batch_sum; /* whose sums it finishes, or NULL */

@@ -73,7 +73,8 @@ int32_t gt_pack_parameters(gt_scheduler *s, const gt_ints *offsets) {
 void gt_launch_packing(gt_scheduler *s, int32_t position) {
     if (s->packed.count == 0)
         return;
-    gt_pack pack = {gt_list(s, s->packed.at, s->packed.count), s->packed.count};
+    s->packed_offsets = gt_list(s, s->packed.at, s->packed.count);
+    gt_pack pack = {s->packed_offsets, s->packed.count};
     gt_add_launch(s, "gt_pack_kernel", gt_pieces(pack.count, GT_BLOCK), &pack, sizeof pack);
     gt_move_last_launch(s, position);
 }

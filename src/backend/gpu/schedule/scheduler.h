@@ -9,6 +9,7 @@ enum { GT_BLOCKS_A_PROCESSOR = 64 }; /* past this, threads loop */
 
 typedef struct gt_region gt_region;                 /* storage.h */
 typedef struct gt_planned_stitch gt_planned_stitch; /* stitch.h */
+typedef struct gt_dynamic_plan gt_dynamic_plan;     /* dynamic_sums.c */
 
 typedef struct {
     gt_cast cast;
@@ -29,6 +30,8 @@ typedef struct {
     int32_t map_module;                     /* GT_STATIC_MODULE until a map needs its own kernel */
     int64_t reserved_units, scratch_floats; /* of the workspace */
     gt_ints packed;                         /* offsets in the parameters */
+    int32_t packed_offsets;                 /* where the launch tables have those, once they are packed */
+    gt_dynamic_plan *dynamic;               /* or NULL */
     gt_ints rounded;                        /* likewise, of the weights that each step rounds to bf16 */
     int32_t first_row_launch;
     GT_LIST(gt_region) regions;
