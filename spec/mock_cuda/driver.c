@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/gpu/schedule/member.h"
 #include "kernels/shared/transfers.h"
 #include "mock.h"
 
@@ -193,6 +194,12 @@ static void transfer(const gt_transfers *all) {
         *all->signal = all->ticket;
 }
 
+/* The host acts on a member's report, so it must not be what the memory held before. */
+static void clear_reports(const gt_member_launch *members, unsigned count) {
+    for (unsigned i = 0; i < count; i++)
+        memset(members[i].report, 0, sizeof *members[i].report);
+}
+
 int cuLaunchKernelEx(const gt_cu_launch *launch, void *function, void **arguments, void **extra) {
     const kernel *k = function;
     if (cluster_of(k, launch) > current->cluster)
@@ -200,6 +207,8 @@ int cuLaunchKernelEx(const gt_cu_launch *launch, void *function, void **argument
                       cluster_of(k, launch), current->cluster);
     if (strcmp(k->name, "gt_transfer_kernel") == 0)
         transfer(arguments[0]);
+    if (strcmp(k->name, "gt_members_kernel") == 0)
+        clear_reports(*(const gt_member_launch **)arguments[0], launch->grid[0]);
     printf("mock: launched %s in clusters of %d\n", k->name, cluster_of(k, launch));
     return check_shape(k, launch);
 }
