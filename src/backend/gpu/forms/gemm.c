@@ -36,11 +36,12 @@ bool gt_try_gathering(gt_scheduler *s, const gt_task *load) {
 }
 
 void gt_launch_gemm(gt_scheduler *s, const gt_task *task) {
+    gt_matmul mm = gt_matmul_of(s, task);
     if (task->kind == GT_TASK_GEMM && gt_suits_halos(s, task)) {
         gt_launch_halo_convolution(s, task);
         return;
     }
-    if (task->kind == GT_TASK_GEMM && gt_suits_pipelined_gemm(s, task)) {
+    if (task->kind == GT_TASK_GEMM && gt_suits_pipelined_gemm(s, task) && !gt_is_small_gemm(s, &mm)) {
         gt_launch_pipelined_gemms(s, &task, 1);
         return;
     }
@@ -48,7 +49,6 @@ void gt_launch_gemm(gt_scheduler *s, const gt_task *task) {
         gt_launch_convolution(s, task);
         return;
     }
-    gt_matmul mm = gt_matmul_of(s, task);
     if (gt_is_small_gemm(s, &mm)) {
         gt_launch *launch = gt_add_launch(s, "gt_small_gemm_kernel", gt_matmul_blocks(&mm), &mm, sizeof mm);
         launch->module = GT_MODULE(s, "portable/update.cu", "portable/matmul.cu", "cuda/copies.cu",

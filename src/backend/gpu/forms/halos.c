@@ -5,6 +5,7 @@
 enum {
     LINE_BYTES = 2 * GT_MMA_SIDE,
     MOST_HALO_BYTES = 84 << 10, /* so that two blocks fit on a processor */
+    HALOS_A_PROCESSOR = 2,
     GRADIENT_JOBS_A_PROCESSOR = 4,
     MOST_HELD_WEIGHTS = 40 << 10,
     MOST_GRADIENT_SOURCES = GT_HALO_THREADS / GT_WARP * GT_MMA_SIDE
@@ -132,7 +133,7 @@ void gt_launch_halo_convolution(gt_scheduler *s, const gt_task *task) {
     const slice whole = {&task->convolution, .sources = p->sources};
     const int32_t chunks = gt_pieces(s->run->rows, GT_MMA_SIDE),
                   weights = padded(p->units) * padded(p->sources);
-    const halos all = list_halos(s, whole, s->limits->processors / chunks);
+    const halos all = list_halos(s, whole, HALOS_A_PROCESSOR * s->limits->processors / chunks);
     const bool holds_weights =
         weights <= MOST_HELD_WEIGHTS && bytes_of(all) + 2 * weights <= gt_shared_room(s);
     const gt_halo_convolution argument = {*p,

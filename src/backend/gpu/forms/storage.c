@@ -14,7 +14,7 @@ typedef struct {
 
 bool gt_is_long_map(const gt_scheduler *s, const gt_task *task) {
     int32_t rows = s->run->rows;
-    return gt_is_map(task) && s->tunes && !task->invariant && rows % 8 == 0 && rows >= GT_LONG_ROWS &&
+    return gt_is_map(task) && s->tunes && !task->invariant && gt_has_long_rows(s) &&
            (int64_t)task->map.lanes * rows >= GT_LONG_VALUES &&
            gt_operand_count(s->program, task) <= GT_LONG_MAP_LEAVES;
 }

@@ -6,6 +6,11 @@
 
 enum { GT_LONG_VALUES = 1 << 17, GT_LONG_ROWS = 32 }; /* from which a task is bound by memory */
 
+/* Whether the batch suits a long map. */
+static inline bool gt_has_long_rows(const gt_scheduler *s) {
+    return s->run->rows % 8 == 0 && s->run->rows >= GT_LONG_ROWS;
+}
+
 /* The activations of one operand or result of the library. */
 struct gt_region {
     int32_t count;

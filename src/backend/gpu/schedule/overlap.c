@@ -56,9 +56,9 @@ int32_t gt_launch_side_by_side(gt_scheduler *s, int32_t first) {
     for (int32_t i = first; i < end; i++)
         if (gt_suits_pipelined_gemm(s, s->tasks[i]))
             move_task(s, i, first + gemms++);
-    if (gemms > 0)
+    if (gemms > 1)
         gt_launch_pipelined_gemms(s, s->tasks + first, gemms);
-    for (int32_t i = first + gemms; i < end; i++) {
+    for (int32_t i = first + (gemms > 1 ? gemms : 0); i < end; i++) {
         int32_t own = s->schedule->launches.count;
         gt_launch_task(s, s->tasks[i]);
         if (own > leader)

@@ -1,5 +1,6 @@
 /* Shares a stitch out among blocks, as bundles of components and chunks of rows. Work is counted in the
  * elements that items read and write. */
+#include "backend/gpu/forms/storage.h"
 #include "backend/gpu/stitch/stitch.h"
 #include "base/sort.h"
 
@@ -9,8 +10,9 @@ enum {
     LEAST_BLOCK_WORK = 2048,
     MOST_WORK_A_TASK = 8 << 10, /* of a block, so that several fit on a processor */
     LONG_TASK = 1 << 18,        /* values, from which memory bounds a task rather than latency */
-    FEW_BLOCKS = 2,             /* on a processor at once, */
-    MANY_BLOCKS = 4,            /* and where there are more than that */
+    FEWEST_PASSES = 7,
+    FEW_BLOCKS = 2,  /* on a processor at once, */
+    MANY_BLOCKS = 4, /* and where there are more than that */
     FEWEST_THREADS = 4 * GT_WARP,
     MOST_HELD_WORDS = 4096,
     CONSTANT_BYTES = 9 << 10 /* at most, with what the driver keeps for a block */
@@ -36,6 +38,23 @@ bool gt_is_balanced(const gt_dataflow *flow, int32_t vector) {
     const int64_t allowed =
         (int64_t)LAUNCH_WORK * (1 + flow->task_count / TASKS_A_LAUNCH) + 3 * fair_share(flow);
     return fewest_rows(flow) <= GT_WARP * vector && flow->largest_work * fewest_rows(flow) <= allowed;
+}
+
+/* A long map's own kernel moves values faster, so a stitch must save several passes over them. */
+bool gt_is_worth_stitching(const gt_dataflow *flow) {
+    const gt_scheduler *s = flow->scheduler;
+    int64_t longest = 0, all = 0;
+    for (const gt_stitched_task *task = flow->tasks; task < flow->tasks + flow->task_count; task++)
+        for (const gt_port *port = task->ports; !task->is_copy && port < task->ports + task->port_count;
+             port++) {
+            const int64_t elements = gt_is_read(port) || gt_is_result(port)
+                                         ? gt_first_element(s->program, task, port, task->items)
+                                         : 0;
+            longest = GT_MAX(longest, elements);
+            all += elements;
+        }
+    return !gt_has_long_rows(s) || longest * s->run->rows < 2 * (int64_t)LONG_TASK ||
+           all >= FEWEST_PASSES * longest;
 }
 
 /* A line of the cache if the components are small enough, and more if there are too few to fill a block. */
@@ -106,8 +125,8 @@ static gt_block_shape choose_shape(const gt_dataflow *flow, int32_t rows, int32_
 
 gt_planned_stitch gt_share_out(const gt_dataflow *flow, int32_t vector) {
     gt_scheduler *s = flow->scheduler;
-    const int64_t block_work = GT_MIN(GT_MAX(fair_share(flow) / FEW_BLOCKS, LEAST_BLOCK_WORK),
-                                      (int64_t)MOST_WORK_A_TASK * flow->task_count);
+    const int64_t block_work =
+        GT_MIN(GT_MAX(fair_share(flow), LEAST_BLOCK_WORK), (int64_t)MOST_WORK_A_TASK * flow->task_count);
     const int32_t rows = choose_rows(flow, vector, block_work), chunks = gt_pieces(s->run->rows, rows);
     int32_t bundle_count, *bundles = find_bundles(flow, block_work / rows, &bundle_count);
     const gt_block_shape shape = choose_shape(flow, rows, vector, bundle_count);

@@ -33,7 +33,7 @@ static void cut_into_stitches(gt_scheduler *s, gt_stitched_task *tasks, int32_t 
     s->stitches = GT_TAKE(s->arena, gt_planned_stitch *, program->tasks.count);
     for (int32_t first = s->first_row_task; first < s->end_row_task; first += GT_MAX(flow.task_count, 1)) {
         follow_longest(&flow, tasks + first, vector);
-        if (flow.task_count == 0)
+        if (flow.task_count == 0 || !gt_is_worth_stitching(&flow))
             continue;
         gt_planned_stitch *stitch = GT_TAKE(s->arena, gt_planned_stitch, 1);
         *stitch = gt_share_out(&flow, vector);

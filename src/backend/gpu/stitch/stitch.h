@@ -117,6 +117,7 @@ struct gt_planned_stitch {
 int32_t gt_vector_for(int32_t rows, int32_t most_items);
 /* Whether the largest component's block would take not much longer than the tasks' own kernels. */
 bool gt_is_balanced(const gt_dataflow *flow, int32_t vector);
+bool gt_is_worth_stitching(const gt_dataflow *flow);
 /* Writes the records too. */
 gt_planned_stitch gt_share_out(const gt_dataflow *flow, int32_t vector);
 
