@@ -15,11 +15,23 @@ GT_INLINE gt_vector gt_all(float value) {
     return all;
 }
 
+/* Evenly spaced elements. */
+struct gt_line {
+    char *first;
+    int pitch; /* in bytes */
+
+    __device__ gt_vector *at(int i) const {
+        return (gt_vector *)(first + (long long)i * pitch);
+    }
+};
+
+/* A stage is mostly one short chain of instructions, so addresses are found without a branch. */
 struct gt_block {
     const gt_threads *grid;
-    const int *record;
+    const int *tables;
     const float *constants;
-    float *slots, *activations; /* both at this thread's rows */
+    float *slots;                     /* at this thread's rows */
+    gt_line in_slots, in_activations; /* likewise, by word */
     int row_bits, vector_bits;
     int row; /* this thread's first */
 
@@ -38,7 +50,10 @@ struct gt_block {
 
     __device__ int word(const gt_stitched_operand *operand, int i) const {
         const gt_stitched_operand index = *operand;
-        return index.table < 0 ? index.base + i * index.stride : record[index.table + i];
+        int found = index.base + i * index.stride;
+        if (index.table >= 0)
+            found = tables[index.table + i];
+        return found;
     }
 
     __device__ gt_vector *slot(int number) const {
@@ -46,12 +61,23 @@ struct gt_block {
     }
 
     __device__ gt_vector *activation(int offset) const {
-        return (gt_vector *)(activations + (gt_size)(unsigned)offset * (unsigned)grid->rows);
+        return in_activations.at(offset);
+    }
+
+    __device__ gt_line space_of(int word) const {
+        return {word < 0 ? in_slots.first : in_activations.first,
+                word < 0 ? in_slots.pitch : in_activations.pitch};
     }
 
     __device__ gt_vector value(const gt_stitched_operand *operand, int i) const {
         const int at = word(operand, i);
-        return *(at < 0 ? slot(~at) : activation(at));
+        return *space_of(at).at(at);
+    }
+
+    /* For an operand without a table, whose elements are then all in one kind of memory. */
+    __device__ gt_line line(const gt_stitched_operand &operand) const {
+        const gt_line space = space_of(operand.base);
+        return {(char *)space.at(operand.base), space.pitch * operand.stride};
     }
 
     __device__ float parameter(const gt_stitched_operand *operand, int i) const {
@@ -144,6 +170,19 @@ GT_INLINE void gt_reduce(const gt_block &b, const gt_stitched_stage *stage, floa
     }
 }
 
+template <typename JOIN, typename FINISH>
+GT_INLINE void gt_reduce_values(const gt_block &b, const gt_stitched_stage *stage, float identity, JOIN join,
+                                FINISH finish) {
+    const gt_stitched_operand sources = gt_operands_of(stage)[1];
+    const gt_line line = b.line(sources);
+    if (sources.table < 0)
+        gt_reduce(
+            b, stage, identity, [&](int entry) { return *line.at(entry); }, join, finish);
+    else
+        gt_reduce(
+            b, stage, identity, [&](int entry) { return b.value(&sources, entry); }, join, finish);
+}
+
 GT_INLINE void gt_sum_stage(const gt_block &b, const gt_stitched_stage *stage) {
     const gt_stitched_operand *operands = gt_operands_of(stage), sources = operands[1], factors = operands[2];
     const auto add = [](float x, float y) { return x + y; };
@@ -154,8 +193,7 @@ GT_INLINE void gt_sum_stage(const gt_block &b, const gt_stitched_stage *stage) {
         b.add(operands + 4, i, total);
     };
     if (stage->sum.factors == GT_NO_FACTORS)
-        return gt_reduce(
-            b, stage, 0, [&](int entry) { return b.value(&sources, entry); }, add, finish);
+        return gt_reduce_values(b, stage, 0, add, finish);
     const bool is_fixed = stage->sum.factors == GT_FIXED_FACTORS, guarded = stage->sum.guarded;
     const auto product = [&](int entry) {
         gt_vector term = b.value(&sources, entry);
@@ -168,11 +206,10 @@ GT_INLINE void gt_sum_stage(const gt_block &b, const gt_stitched_stage *stage) {
 }
 
 GT_INLINE void gt_min_max_stage(const gt_block &b, const gt_stitched_stage *stage) {
-    const gt_stitched_operand *operands = gt_operands_of(stage), sources = operands[1];
+    const gt_stitched_operand *operands = gt_operands_of(stage);
     const bool is_max = stage->op == GT_OP_MAX;
-    gt_reduce(
+    gt_reduce_values(
         b, stage, __uint_as_float(is_max ? 0xff800000U : 0x7f800000U),
-        [&](int entry) { return b.value(&sources, entry); },
         [&](float x, float y) { return is_max ? gt_value_MAX(x, y, 0) : gt_value_MIN(x, y, 0); },
         [&](int i, gt_vector best) { b.write(operands + 2, i, best); });
 }
@@ -232,16 +269,21 @@ GT_INLINE void gt_gemm_stage(const gt_block &b, const gt_stitched_stage *stage) 
             weights[n] = b.grid->parameters + p.weights + unit * p.unit_stride;
             totals[n] = gt_all(p.bias < 0 ? 0 : b.grid->parameters[p.bias + unit]);
         }
-#pragma unroll 4
-        for (int k = 0; k < p.sources; k++) {
-            const gt_vector source = b.value(&sources, position * p.sources + k);
+        const auto add_term = [&](int k, gt_vector source) {
 #pragma unroll
             for (int n = 0; n < UNITS; n++) {
-                const float weight = weights[n][k * p.source_stride];
+                const float weight = __ldg(weights[n] + k * p.source_stride);
                 GT_EACH_ELEMENT(e)
                 totals[n].at[e] += weight * source.at[e];
             }
-        }
+        };
+        const gt_line line = b.line(sources);
+#pragma unroll 5
+        for (int k = 0; k < (sources.table < 0 ? p.sources : 0); k++)
+            add_term(k, *line.at(position * p.sources + k));
+#pragma unroll 4
+        for (int k = 0; k < (sources.table < 0 ? 0 : p.sources); k++)
+            add_term(k, b.value(&sources, position * p.sources + k));
 #pragma unroll
         for (int n = 0; n < UNITS; n++)
             if (first + n < p.units)

@@ -123,8 +123,8 @@ static gemm_jobs cut_into_parts(gt_scheduler *s, const gt_calls *calls, int64_t 
         for (end = i + 1; end < calls->count && (end + 1 - i) * stages <= stages_a_job &&
                           calls->at[end]->gemm.positions == calls->at[i]->gemm.positions;)
             end++;
-        const int32_t length =
-            gt_pieces(stages, gt_pieces(stages, stages_a_job)) * GT_STAGE_DEPTH(t.height, t.width);
+        const int32_t length = gt_pieces(stages, GT_MAX((stages + stages_a_job / 2) / stages_a_job, 1)) *
+                               GT_STAGE_DEPTH(t.height, t.width);
         for (int64_t begin = 0; begin < mm.depth; begin += length)
             GT_PUSH(s->arena, parts,
                     (gt_gemm_job){mm, 0, 0, t.height, t.width, listed + 2 * i, listed + 2 * end, (int)begin,

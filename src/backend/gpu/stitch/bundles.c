@@ -5,7 +5,7 @@
 #include "base/sort.h"
 
 enum {
-    LAUNCH_WORK = 24 << 10, /* that a block does in the time of a launch */
+    LAUNCH_WORK = 12 << 10, /* that a block does in the time of a launch */
     TASKS_A_LAUNCH = 4,     /* a stitch may lose that much time for so many of its tasks */
     LEAST_BLOCK_WORK = 2048,
     MOST_WORK_A_TASK = 8 << 10, /* of a block, so that several fit on a processor */
@@ -19,7 +19,7 @@ enum {
 };
 
 int32_t gt_vector_for(int32_t rows, int32_t most_items) {
-    return rows % 4 == 0 && (int64_t)most_items * rows >= LONG_TASK ? 4 : rows % 2 == 0 ? 2 : 1;
+    return rows % 8 == 0 && (int64_t)most_items * rows >= LONG_TASK ? 4 : rows % 2 == 0 ? 2 : 1;
 }
 
 /* A long task must read whole sectors, and a cluster must have all the rows of a batch sum. */
@@ -34,10 +34,22 @@ static int64_t fair_share(const gt_dataflow *flow) {
     return flow->work * flow->scheduler->run->rows / flow->scheduler->limits->processors;
 }
 
+/* The most that a record has before its tables. */
+static int32_t count_stage_words(const gt_dataflow *flow) {
+    size_t bytes = sizeof(gt_bundle);
+    for (const gt_stitched_task *task = flow->tasks; task < flow->tasks + flow->task_count; task++) {
+        bytes += sizeof(gt_stitched_stage) + sizeof(gt_stitched_operand);
+        for (const gt_port *port = task->ports; port < task->ports + task->port_count; port++)
+            bytes += (gt_is_result(port) ? 3 : 1) * sizeof(gt_stitched_operand);
+    }
+    return (int32_t)(bytes / sizeof(int32_t));
+}
+
 bool gt_is_balanced(const gt_dataflow *flow, int32_t vector) {
     const int64_t allowed =
         (int64_t)LAUNCH_WORK * (1 + flow->task_count / TASKS_A_LAUNCH) + 3 * fair_share(flow);
-    return fewest_rows(flow) <= GT_WARP * vector && flow->largest_work * fewest_rows(flow) <= allowed;
+    return count_stage_words(flow) <= MOST_HELD_WORDS && fewest_rows(flow) <= GT_WARP * vector &&
+           flow->largest_work * fewest_rows(flow) <= allowed;
 }
 
 /* A long map's own kernel moves values faster, so a stitch must save several passes over them. */
@@ -68,16 +80,19 @@ static int32_t choose_rows(const gt_dataflow *flow, int32_t vector, int64_t bloc
     return chunk;
 }
 
-/* Gives each item's bundle. Neighbouring components share one. */
+/* Gives each item's bundle. Neighbouring components share one if they start in the same task, since a block
+ * takes its stages one after another. */
 static int32_t *find_bundles(const gt_dataflow *flow, int64_t room, int32_t *count) {
     int32_t *bundles = GT_TAKE(flow->scheduler->arena, int32_t, flow->parents.count);
     int64_t filled = 0;
-    *count = 1;
-    for (int32_t item = 0; item < flow->parents.count; item++) {
+    *count = 0;
+    for (int32_t item = 0, task = 0, first_task = -1; item < flow->parents.count; item++) {
         const int32_t root = gt_component_of(flow, item);
-        if (root == item && filled > 0 && filled + flow->works.at[root] > room) {
+        task += item == flow->tasks[task].first_item + flow->tasks[task].items;
+        if (root == item && (task != first_task || filled + flow->works.at[root] > room)) {
             ++*count;
             filled = 0;
+            first_task = task;
         }
         filled += root == item ? flow->works.at[root] : 0;
         bundles[item] = root == item ? *count - 1 : bundles[root];
@@ -132,7 +147,8 @@ gt_planned_stitch gt_share_out(const gt_dataflow *flow, int32_t vector) {
     const gt_block_shape shape = choose_shape(flow, rows, vector, bundle_count);
     gt_block_needs needs = {0};
     gt_stitch argument = {.starts = write_records(flow, bundles, shape, &needs)};
-    argument.held_words = needs.words <= MOST_HELD_WORDS ? needs.words : MOST_HELD_WORDS / 4;
+    argument.held_words =
+        needs.words <= MOST_HELD_WORDS ? needs.words : GT_MAX(count_stage_words(flow), MOST_HELD_WORDS / 4);
     argument.constant_count = gt_pieces(GT_FIRST_FREE + needs.constants, 4) * 4;
     gt_arena_drop(s->arena, bundles);
     return (gt_planned_stitch){

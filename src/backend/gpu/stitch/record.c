@@ -1,5 +1,6 @@
 /* Writes a bundle's record, and decides which of its values lie in shared memory. One that gets no slot
  * passes through its activation, so any bundle can be run. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "backend/gpu/stitch/stitch.h"
@@ -149,8 +150,11 @@ static void append_words(gt_recorder *r, gt_ints *to, const void *words, int64_t
 static void set_operand(gt_recorder *r, int32_t at, const gt_ints *words) {
     gt_stitched_operand operand = {words->count > 0 ? words->at[0] : 0,
                                    words->count > 1 ? words->at[1] - words->at[0] : 0, -1, 0};
-    for (int32_t i = 2; operand.table < 0 && i < words->count; i++)
-        if (words->at[i] - words->at[i - 1] != operand.stride) {
+    const bool is_far =
+        (int64_t)abs(operand.stride) * GT_MAX(r->flow->scheduler->run->rows, GT_WARP * 4) > INT32_MAX / 4;
+    for (int32_t i = 1; operand.table < 0 && i < words->count; i++)
+        if (words->at[i] - words->at[i - 1] != operand.stride || (words->at[i] ^ operand.base) < 0 ||
+            is_far) {
             operand.table = r->tables.count;
             GT_PUSH(r->arena, r->indexed, at);
             append_words(r, &r->tables, words->at, words->count);

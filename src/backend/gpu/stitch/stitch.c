@@ -55,7 +55,7 @@ static void cut_into_stitches(gt_scheduler *s, gt_stitched_task *tasks, int32_t 
  * smaller batch is not worth a kernel of its own. */
 void gt_plan_stitches(gt_scheduler *s) {
     if (!s->tunes || s->program->purpose != GT_TRAIN || s->program->dynamic.count > 0 ||
-        gt_shared_room(s) <= 0)
+        gt_shared_room(s) <= 0 || s->run->rows > INT32_MAX / (int32_t)sizeof(float))
         return;
     int32_t most_items = 0;
     gt_stitched_task *tasks = describe_tasks(s, &most_items);
