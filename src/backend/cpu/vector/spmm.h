@@ -72,7 +72,7 @@ OUTLINE void sum_one_with_care(gt_job job, int32_t r, size_t row, size_t rows) {
 }
 
 INLINE size_t offset_at(const int32_t *tables, gt_index index, int32_t i) {
-    return (size_t)(index.base + (index.table < 0 ? i * index.stride : tables[index.table + i]));
+    return (size_t)(index.base + (index.table < 0 ? (int64_t)i * index.stride : tables[index.table + i]));
 }
 
 /* As in the statistics of a normalization and their adjoints. Such a task most often goes through memory in

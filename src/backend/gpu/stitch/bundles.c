@@ -85,11 +85,11 @@ static int32_t choose_rows(const gt_dataflow *flow, int32_t vector, int64_t bloc
 static int32_t *find_bundles(const gt_dataflow *flow, int64_t room, int32_t *count) {
     int32_t *bundles = GT_TAKE(flow->scheduler->arena, int32_t, flow->parents.count);
     int64_t filled = 0;
-    *count = 0;
-    for (int32_t item = 0, task = 0, first_task = -1; item < flow->parents.count; item++) {
+    *count = 1;
+    for (int32_t item = 0, task = 0, first_task = 0; item < flow->parents.count; item++) {
         const int32_t root = gt_component_of(flow, item);
         task += item == flow->tasks[task].first_item + flow->tasks[task].items;
-        if (root == item && (task != first_task || filled + flow->works.at[root] > room)) {
+        if (item > 0 && root == item && (task != first_task || filled + flow->works.at[root] > room)) {
             ++*count;
             filled = 0;
             first_task = task;
