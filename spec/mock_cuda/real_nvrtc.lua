@@ -1,5 +1,5 @@
 -- Every form of launch, compiled by a real NVRTC, against the limits of cards that the mock driver plays. The cubins
--- tell it each kernel's static shared memory, threads and cluster. This takes a minute, so only .ci/run runs it.
+-- tell it each kernel's static shared memory, threads and cluster. This takes minutes, so only .ci/run runs it.
 -- usage: NVRTC_12=PREFIX NVRTC_13=PREFIX scripts/test spec/mock_cuda/real_nvrtc.lua
 local machine = require "spec.mock_cuda.machine"
 
