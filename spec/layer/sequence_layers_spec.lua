@@ -179,4 +179,16 @@ describe("attention with a mask", function()
     support.assert_raises("one item for each of 3 steps, got 4", function() layer(x, { mask = x:at(1) }) end)
     assert.same({ 3, 4 }, layer(gt.GRU { units = 4 }(x)).shape)
   end)
+
+  it("tells a bare mask from a state, whatever their sizes", function()
+    for _, size in ipairs { { 4, 4 }, { 8, 4 }, { 1, 4 }, { 48, 48 } } do
+      local x, layer = gt.graph { device = "cpu" }:input(size), gt.SelfAttention { heads = 1 }
+      for _, mask in ipairs { gt.less(x:at(1, 2), 0), x:slice(1, 1, 2) * 2, x:at(1):slice(1, 3) } do
+        support.assert_raises("a mask goes in a table", function() layer(x, mask) end)
+      end
+      for _, recurrent in ipairs { gt.GRU, gt.LSTM } do
+        assert.same(size, layer(recurrent { units = size[2] }(x)).shape)
+      end
+    end
+  end)
 end)

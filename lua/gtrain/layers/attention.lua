@@ -36,13 +36,24 @@ end
 -- Finite, so that a step which may see nothing gives no NaN.
 local HIDDEN_SCORE = -1e30
 
--- What the mask adds to each step's score. A list in place of the options may be the state from `attention(gru(x))`.
-local function penalties_of(layer, options, steps, width)
+-- In `attention(lstm(x))`, the state comes in place of the options. It starts with the last step of the sequence.
+local function is_state_of(x, list, what)
+  local items, shape = lists.read(x, what)
+  local state, width = lists.read(list, what), shape[2]
+  for i = 1, width do
+    if state[i] ~= items[#items - width + i] then return false end
+  end
+  return true
+end
+
+-- What the mask adds to each step's score.
+local function penalties_of(layer, x, options, steps)
   local what = layer:name()
   if options == nil then return nil end
   if lists.has_nodes(options) then
-    if #options ~= steps or steps == width or options.shape and #options.shape > 1 then return nil end
-    check.fail("%s: a mask goes in a table, as in attention(x, { mask = mask })", what)
+    if is_state_of(x, options, what) then return nil end
+    check.fail("%s: a mask goes in a table, as in attention(x, { mask = mask }); if this list is a call's second " ..
+      "result, put that call in parentheses", what)
   end
   local mask = check.options(options, what, { "mask" }).mask
   if mask == nil then return nil end
@@ -56,7 +67,7 @@ local function run(layer, x, options, settings)
   if width % settings.heads ~= 0 then
     check.fail("%s: the width %d cannot be shared out among %d heads", layer:name(), width, settings.heads)
   end
-  local penalties = penalties_of(layer, options, steps, width)
+  local penalties = penalties_of(layer, x, options, steps)
   local for_scores = (settings.causal and 2.0 or 4.0) * steps * steps * settings.heads
   nodes.reserve(layer, 4.0 * width * width + for_scores / settings.heads)
   local first <close> = first_weights(layer, width)
