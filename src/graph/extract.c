@@ -16,10 +16,10 @@ static void need(gt_extraction *e, gt_node node) {
     GT_PUSH(e->arena, *list, node);
 }
 
-static void sort_nodes(gt_arena *arena, gt_ints nodes, const int32_t *ranks) {
+static void sort_nodes(gt_arena *arena, gt_ints nodes) {
     int32_t *keys = GT_TAKE(arena, int32_t, nodes.count);
     for (int32_t i = 0; i < nodes.count; i++)
-        keys[i] = ranks ? ranks[nodes.at[i]] : nodes.at[i];
+        keys[i] = nodes.at[i];
     gt_sort_by(arena, nodes.at, keys, nodes.count);
     gt_arena_drop(arena, keys);
 }
@@ -40,31 +40,58 @@ static gt_node copy_of(gt_extraction *e, gt_builder *builder, gt_node node) {
 
 static gt_node copy_formula(gt_extraction *e, gt_builder *builder, gt_node node) {
     const gt_op op = gt_op_of(e->graph, node);
+    if (gt_op_arity[op] == 0)
+        return gt_add_unary(
+            builder, op, op == GT_OP_RANDOM ? gt_leaf_number(e->graph, node) - e->first_stream : GT_NO_NODE);
     gt_node operands[3] = {0};
     for (int which = 0; which < gt_op_arity[op]; which++)
         operands[which] = copy_of(e, builder, gt_operand(e->graph, node, which));
     if (op == GT_OP_DOT)
         gt_begin_dots(builder, 1, gt_dot_length(e->graph, node), false);
-    return gt_op_arity[op] > 0 ? gt_add_op(builder, op, operands) : gt_add_leaf(builder, op);
+    return gt_add_op(builder, op, operands);
+}
+
+/* Only in an edited graph does a node wait for a later one, and then it is no dot. */
+static void copy_in_order(gt_extraction *e, gt_builder *builder, gt_node root) {
+    const gt_graph *g = e->graph;
+    GT_PUSH(e->arena, e->pending, root);
+    while (e->pending.count > 0) {
+        int32_t waiting = e->pending.count;
+        gt_node node = e->pending.at[waiting - 1];
+        for (int which = 0; gt_op_of(g, node) != GT_OP_DOT && which < gt_arity_of(g, node); which++)
+            if (e->copies[gt_operand(g, node, which)] == NEEDED)
+                GT_PUSH(e->arena, e->pending, gt_operand(g, node, which));
+        if (e->pending.count > waiting)
+            continue;
+        if (e->copies[node] == NEEDED)
+            e->copies[node] = copy_formula(e, builder, node) + 1;
+        e->pending.count--;
+    }
 }
 
 static void find_needed(gt_extraction *e, const gt_node *roots, int32_t count) {
-    gt_ints *lists[] = {&e->constants, &e->inputs, &e->formulas};
-    for (size_t k = 0; k < GT_LENGTH(lists); k++)
-        while (lists[k]->count > 0)
-            e->copies[lists[k]->at[--lists[k]->count]] = UNSEEN;
+    e->constants.count = e->inputs.count = e->formulas.count = 0;
     for (int32_t i = 0; i < count; i++)
         need(e, roots[i]);
     for (int32_t i = 0; i < e->formulas.count; i++)
         for (int which = 0, arity = gt_arity_of(e->graph, e->formulas.at[i]); which < arity; which++)
             need(e, gt_operand(e->graph, e->formulas.at[i], which));
-    for (size_t k = 0; k < GT_LENGTH(lists); k++)
-        sort_nodes(e->arena, *lists[k], lists[k] == &e->formulas ? e->ranks : NULL);
+    sort_nodes(e->arena, e->constants);
+    sort_nodes(e->arena, e->inputs);
+    sort_nodes(e->arena, e->formulas);
+    e->first_stream = e->graph->stream_count;
+    for (const gt_node *node = e->formulas.at; node < e->formulas.at + e->formulas.count; node++)
+        if (gt_op_of(e->graph, *node) == GT_OP_RANDOM)
+            e->first_stream = GT_MIN(e->first_stream, gt_leaf_number(e->graph, *node));
+}
+
+static void forget(const gt_extraction *e, gt_ints nodes) {
+    for (int32_t i = 0; i < nodes.count; i++)
+        e->copies[nodes.at[i]] = UNSEEN;
 }
 
 gt_status gt_extract(gt_extraction *e, const gt_node *roots, int32_t count, gt_graph *copy, gt_error *err) {
     const gt_graph *g = e->graph;
-    e->copies = e->copies ? e->copies : GT_TAKE(e->arena, gt_node, g->count);
     find_needed(e, roots, count);
     copy->dtype = g->dtype;
     gt_builder builder = gt_build(copy, err);
@@ -79,10 +106,13 @@ gt_status gt_extract(gt_extraction *e, const gt_node *roots, int32_t count, gt_g
         e->copies[e->inputs.at[i]] = gt_add_leaf(&builder, GT_OP_INPUT) + 1;
     for (int32_t i = 0; builder.status == GT_OK && i < e->formulas.count; i++)
         if (gt_op_of(g, e->formulas.at[i]) != GT_OP_LIST)
-            e->copies[e->formulas.at[i]] = copy_formula(e, &builder, e->formulas.at[i]) + 1;
+            copy_in_order(e, &builder, e->formulas.at[i]);
     GT_TRY(builder.status);
     gt_extend_with_zeros(e->arena, &e->members, count);
     for (int32_t i = 0; i < count; i++)
         e->members.at[i] = e->copies[roots[i]] - 1;
+    forget(e, e->constants);
+    forget(e, e->inputs);
+    forget(e, e->formulas);
     return gt_graph_set_outputs(copy, e->members.at, count, err);
 }

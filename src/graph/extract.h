@@ -10,11 +10,11 @@ typedef struct {
     /* Where a copy stops. It must be true of inputs, targets, arguments and results, and not of lists. */
     bool (*is_input)(void *context, gt_node node);
     void *context;
-    const int32_t *ranks; /* by node, for a graph that is unordered; else NULL */
+    gt_node *copies; /* a zero for each node, as after every copy that succeeds */
 
-    gt_ints inputs; /* the nodes that those of the last copy stand for, ascending */
-    gt_node *copies;
-    gt_ints constants, formulas, members;
+    gt_ints constants, inputs; /* the nodes that those of the last copy stand for, ascending */
+    int32_t first_stream;      /* of random numbers, which is the copy's stream 0 */
+    gt_ints formulas, pending, members;
 } gt_extraction;
 
 /* The roots become the outputs of *copy, which must be empty. Constants keep their order. The caller frees

@@ -1,12 +1,9 @@
 /* Copies a piece to a graph of its own, and lifts that. */
 #include "base/random.h"
-#include "base/sort.h"
 #include "compile/canonicalize/canonicalize.h"
 #include "compile/canonicalize/open_dots.h"
 #include "compile/repeats/pieces.h"
-
-/* What `copies` holds besides a node of the copy plus one. */
-enum { UNSEEN = 0, NEEDED = -1 };
+#include "graph/extract.h"
 
 typedef struct {
     gt_piece_plan *plan;
@@ -17,12 +14,11 @@ typedef struct {
     gt_request request;
     gt_lifter lifter;
     gt_graph copy, opened, canonical;
-    gt_builder builder;
-    gt_ints constants, formulas, pending, members;
 } lifting;
 
 /* Lists and columns are no values, so each piece has its own. */
-static bool is_input(const lifting *job, gt_node node) {
+static bool is_input(void *context, gt_node node) {
+    const lifting *job = context;
     gt_op op = gt_op_of(job->plan->graph, node);
     if (op == GT_OP_INPUT || op == GT_OP_TARGET || op == GT_OP_ARGUMENT || op == GT_OP_RESULT)
         return true;
@@ -30,128 +26,20 @@ static bool is_input(const lifting *job, gt_node node) {
            op != GT_OP_ENTRY;
 }
 
-static void need(lifting *job, gt_node node) {
-    gt_arena *arena = job->lifter.arena;
-    if (job->plan->copies[node] != UNSEEN)
-        return;
-    job->plan->copies[node] = NEEDED;
-    if (gt_op_of(job->plan->graph, node) == GT_OP_CONST)
-        GT_PUSH(arena, job->constants, node);
-    else if (is_input(job, node))
-        GT_PUSH(arena, job->piece->inputs, node);
-    else
-        GT_PUSH(arena, job->formulas, node);
-}
-
-static void sort_nodes(gt_arena *arena, gt_ints *nodes) {
-    int32_t *keys = GT_TAKE(arena, int32_t, nodes->count);
-    for (int32_t i = 0; i < nodes->count; i++)
-        keys[i] = nodes->at[i];
-    gt_sort_by(arena, nodes->at, keys, nodes->count);
-    gt_arena_drop(arena, keys);
-}
-
-static void find_needed(lifting *job) {
-    const gt_graph *g = job->plan->graph;
-    for (int32_t i = 0; i < job->piece->roots.count; i++)
-        need(job, job->piece->roots.at[i]);
-    for (int32_t i = 0; i < job->formulas.count; i++)
-        for (int which = 0, arity = gt_arity_of(g, job->formulas.at[i]); which < arity; which++)
-            need(job, gt_operand(g, job->formulas.at[i], which));
-    gt_ints *lists[] = {&job->constants, &job->piece->inputs, &job->formulas};
-    for (size_t i = 0; i < GT_LENGTH(lists); i++)
-        sort_nodes(job->lifter.arena, lists[i]);
-    job->piece->first_stream = g->stream_count;
-    for (const gt_node *node = job->formulas.at; node < job->formulas.at + job->formulas.count; node++)
-        if (gt_op_of(g, *node) == GT_OP_RANDOM)
-            job->piece->first_stream = GT_MIN(job->piece->first_stream, gt_leaf_number(g, *node));
-}
-
-static gt_node copy_of(const lifting *job, gt_node node) {
-    return job->plan->copies[node] - 1;
-}
-
-/* A list waits for the first dot that reads it, since it must come just before one. */
-static gt_node copy_list(lifting *job, gt_node node) {
-    const gt_graph *g = job->plan->graph;
-    const gt_node_list *list = gt_list_at(g, node);
-    if (job->plan->copies[node] != NEEDED)
-        return copy_of(job, node);
-    gt_extend_with_zeros(job->lifter.arena, &job->members, list->count);
-    for (int32_t k = 0; k < list->count; k++)
-        job->members.at[k] = copy_of(job, gt_list_member(g, list, k));
-    gt_sequence members = {job->members.at, list->count, .is_weights = list->is_weights};
-    job->plan->copies[node] = gt_append_list(&job->builder, members) + 1;
-    return copy_of(job, node);
-}
-
-static gt_node copy_formula(lifting *job, gt_node node) {
-    const gt_graph *g = job->plan->graph;
-    gt_op op = gt_op_of(g, node);
-    if (gt_op_arity[op] == 0)
-        return gt_add_unary(&job->builder, op,
-                            op == GT_OP_RANDOM ? gt_leaf_number(g, node) - job->piece->first_stream
-                                               : GT_NO_NODE);
-    gt_node operands[3] = {0};
-    for (int which = 0; which < gt_op_arity[op]; which++)
-        operands[which] = op == GT_OP_DOT ? copy_list(job, gt_operand(g, node, which))
-                                          : copy_of(job, gt_operand(g, node, which));
-    if (op == GT_OP_DOT)
-        gt_begin_dots(&job->builder, 1, gt_dot_length(g, node), false);
-    return gt_add_op(&job->builder, op, operands);
-}
-
-/* Only in an edited graph does a node wait for a later one, and then it is no dot. */
-static void copy_in_order(lifting *job, gt_node root) {
-    const gt_graph *g = job->plan->graph;
-    gt_node *copies = job->plan->copies;
-    GT_PUSH(job->lifter.arena, job->pending, root);
-    while (job->pending.count > 0) {
-        int32_t waiting = job->pending.count;
-        gt_node node = job->pending.at[waiting - 1];
-        for (int which = 0; gt_op_of(g, node) != GT_OP_DOT && which < gt_arity_of(g, node); which++)
-            if (copies[gt_operand(g, node, which)] == NEEDED)
-                GT_PUSH(job->lifter.arena, job->pending, gt_operand(g, node, which));
-        if (job->pending.count > waiting)
-            continue;
-        if (copies[node] == NEEDED)
-            copies[node] = copy_formula(job, node) + 1;
-        job->pending.count--;
-    }
-}
-
 /* Slots keep their order, so the graph's own come before those of a loss. */
 static gt_status copy_piece(lifting *job, gt_error *err) {
     const gt_graph *g = job->plan->graph;
     gt_piece *piece = job->piece;
-    gt_node *copies = job->plan->copies;
-    job->copy.dtype = g->dtype;
-    job->builder = gt_build(&job->copy, err);
-    gt_build_reserve(&job->builder, (int64_t)job->constants.count + piece->inputs.count + job->formulas.count,
-                     job->constants.count);
-    piece->slots = job->constants;
+    gt_extraction e = {job->lifter.arena, g, is_input, job, .copies = job->plan->copies};
+    GT_TRY(gt_extract(&e, piece->roots.at, piece->roots.count, &job->copy, err));
+    piece->inputs = e.inputs;
+    piece->first_stream = e.first_stream;
+    piece->slots = e.constants;
     for (int32_t i = 0; i < piece->slots.count; i++) {
-        gt_node node = job->constants.at[i];
-        int32_t slot = gt_leaf_number(g, node);
-        copies[node] = gt_add_value(&job->builder, gt_slot_value(g, slot), (gt_role)g->roles[slot]) + 1;
-        job->request.own_slots += slot < job->plan->request->own_slots;
-    }
-    for (int32_t i = 0; i < piece->inputs.count; i++)
-        copies[piece->inputs.at[i]] = gt_add_leaf(&job->builder, GT_OP_INPUT) + 1;
-    for (int32_t i = 0; job->builder.status == GT_OK && i < job->formulas.count; i++)
-        if (gt_op_of(g, job->formulas.at[i]) != GT_OP_LIST)
-            copy_in_order(job, job->formulas.at[i]);
-    GT_TRY(job->builder.status);
-    gt_node *roots = GT_TAKE(job->lifter.arena, gt_node, piece->roots.count);
-    for (int32_t i = 0; i < piece->roots.count; i++)
-        roots[i] = copy_of(job, piece->roots.at[i]);
-    const gt_ints *lists[] = {&job->constants, &piece->inputs, &job->formulas};
-    for (size_t k = 0; k < GT_LENGTH(lists); k++)
-        for (int32_t i = 0; i < lists[k]->count; i++)
-            copies[lists[k]->at[i]] = UNSEEN;
-    for (int32_t i = 0; i < piece->slots.count; i++)
         piece->slots.at[i] = gt_leaf_number(g, piece->slots.at[i]);
-    return gt_graph_set_outputs(&job->copy, roots, piece->roots.count, err);
+        job->request.own_slots += piece->slots.at[i] < job->plan->request->own_slots;
+    }
+    return GT_OK;
 }
 
 static gt_status canonicalize(lifting *job, gt_error *err) {
@@ -245,7 +133,6 @@ static gt_status copy_and_lift(gt_arena *arena, void *context, gt_error *err) {
     const gt_piece_plan *plan = job->plan;
     gt_piece *piece = job->piece;
     job->lifter.arena = arena;
-    find_needed(job);
     GT_TRY(copy_piece(job, err));
     gt_arena_move(arena, plan->arena, piece->inputs.at);
     gt_arena_move(arena, plan->arena, piece->slots.at);

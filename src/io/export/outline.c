@@ -259,8 +259,8 @@ static gt_status write_with_loops(gt_arena *arena, void *context, gt_error *err)
             return GT_FAIL(err, GT_EINVAL, "the outputs depend on a target");
     const gt_order order = gt_order_all(arena, g);
     c->varies = gt_varying(arena, g, &order);
-    c->extraction = (gt_extraction){arena, g, is_input_of_piece, c,
-                                    .ranks = order.nodes ? gt_ranks(arena, &order) : NULL};
+    c->extraction =
+        (gt_extraction){arena, g, is_input_of_piece, c, .copies = GT_TAKE(arena, gt_node, g->count)};
     c->offsets = GT_TAKE(arena, int32_t, g->count);
     c->results = GT_TAKE(arena, loop_results, g->repeats.count);
     for (int32_t column = 0; column < g->inputs.count; column++)
