@@ -10,7 +10,7 @@ bool gt_suits_listed_gradient(const gt_scheduler *s, const gt_task *task) {
 static bool is_another_call(const gt_scheduler *s, const gt_task *first, const gt_task *task) {
     const gt_matmul a = gt_matmul_of(s, first), b = gt_matmul_of(s, task);
     return b.accumulate && a.c.first == b.c.first && a.c.stride == b.c.stride && a.m == b.m && a.n == b.n &&
-           (first->gemm.in < 0) == (task->gemm.in < 0) && first->gemm.in >= 0;
+           first->gemm.in >= 0 && task->gemm.in >= 0;
 }
 
 /* Lines of matrices with one pitch may interleave. */

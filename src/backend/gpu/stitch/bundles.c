@@ -59,9 +59,8 @@ bool gt_is_worth_stitching(const gt_dataflow *flow) {
     for (const gt_stitched_task *task = flow->tasks; task < flow->tasks + flow->task_count; task++)
         for (const gt_port *port = task->ports; !task->is_copy && port < task->ports + task->port_count;
              port++) {
-            const int64_t elements = gt_is_read(port) || gt_is_result(port)
-                                         ? gt_first_element(s->program, task, port, task->items)
-                                         : 0;
+            const int64_t elements =
+                gt_is_read(port) || gt_is_result(port) ? gt_count_elements(s->program, task, port) : 0;
             longest = GT_MAX(longest, elements);
             all += elements;
         }

@@ -22,24 +22,21 @@ static void note_operand(void *context, const gt_task_operand *operand) {
         note_use(l, gt_at(l->program, operand->view.index, i), !l->writes);
 }
 
-static int32_t count_elements(const gt_program *p, const gt_stitched_task *task, const gt_port *port) {
-    return gt_first_element(p, task, port, task->items);
-}
-
 static void note_ports(gt_arena *arena, liveness *l, gt_stitched_task *task) {
     const gt_program *p = l->program;
     int64_t results = 0;
     for (const gt_port *port = task->ports; port < task->ports + task->port_count; port++)
-        results += gt_is_result(port) ? count_elements(p, task, port) : 0;
+        results += gt_is_result(port) ? gt_count_elements(p, task, port) : 0;
     uint8_t *life = task->lives = GT_TAKE(arena, uint8_t, results);
     for (const gt_port *port = task->ports; port < task->ports + task->port_count; port++)
-        for (int32_t e = 0, count = gt_is_result(port) ? count_elements(p, task, port) : 0; e < count; e++) {
+        for (int32_t e = 0, count = gt_is_result(port) ? gt_count_elements(p, task, port) : 0; e < count;
+             e++) {
             const int32_t offset = gt_element_offset(p, task, port, e);
             *life++ = (uint8_t)GT_MIN(GT_MAX(l->last_readers[offset] - l->task, 0), UINT8_MAX);
             note_use(l, offset, false);
         }
     for (const gt_port *port = task->ports; port < task->ports + task->port_count; port++)
-        for (int32_t e = 0, count = gt_is_read(port) ? count_elements(p, task, port) : 0; e < count; e++)
+        for (int32_t e = 0, count = gt_is_read(port) ? gt_count_elements(p, task, port) : 0; e < count; e++)
             note_use(l, gt_element_offset(p, task, port, e), true);
 }
 
@@ -102,7 +99,7 @@ static bool may_write(const gt_dataflow *flow, const gt_port *port, int32_t offs
 static bool follow_port(gt_dataflow *flow, const gt_stitched_task *task, gt_port *port,
                         const uint8_t **life) {
     const gt_program *p = flow->scheduler->program;
-    const int32_t count = count_elements(p, task, port);
+    const int32_t count = gt_count_elements(p, task, port);
     port->values = gt_is_read(port) ? GT_TAKE(flow->scheduler->arena, int32_t, count) : NULL;
     for (int32_t i = 0, e = 0; i < task->items; i++)
         for (const int32_t end = gt_first_element(p, task, port, i + 1); e < end; e++) {
@@ -137,7 +134,8 @@ static void add_items(gt_dataflow *flow, gt_stitched_task *task) {
         flow->work += work;
         flow->largest_work = GT_MAX(flow->largest_work, work);
     }
-    flow->most_items = GT_MAX(flow->most_items, count_elements(p, task, &task->ports[task->port_count - 1]));
+    flow->most_items =
+        GT_MAX(flow->most_items, gt_count_elements(p, task, &task->ports[task->port_count - 1]));
 }
 
 bool gt_follow_task(gt_dataflow *flow) {

@@ -66,6 +66,11 @@ static inline int32_t gt_first_element(const gt_program *p, const gt_stitched_ta
     return port->width == GT_BY_ENTRY ? gt_at(p, task->start, item) : item * port->width;
 }
 
+static inline int32_t gt_count_elements(const gt_program *p, const gt_stitched_task *task,
+                                        const gt_port *port) {
+    return gt_first_element(p, task, port, task->items);
+}
+
 /* A GEMM keeps the positions of one source or unit together. */
 static inline int32_t gt_element_offset(const gt_program *p, const gt_stitched_task *task,
                                         const gt_port *port, int32_t element) {
